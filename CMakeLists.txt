@@ -1,0 +1,69 @@
+cmake_minimum_required(VERSION 3.25...4.0)
+project(jitstash VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A cluster-safe cache for JIT-compiled kernels")
+
+option(JITSTASH_PYTHON "Build the Python package" ON)
+option(JITSTASH_TESTS "Build the C++ tests" OFF)
+option(JITSTASH_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "jitstash runs on Linux only.")
+endif()
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+include(cmake/Dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -ffunction-sections -fdata-sections
+                    $<$<BOOL:${JITSTASH_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict) # It fires on every "text" + std::string.
+endif()
+add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+
+file(GLOB core_sources CONFIGURE_DEPENDS
+     src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/admin/*.cpp)
+add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
+target_include_directories(jitstash_core PUBLIC src include)
+target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"
+                                                _FILE_OFFSET_BITS=64)
+target_link_libraries(jitstash_core PUBLIC jitstash_dependencies)
+
+# Every rank starts the launcher and loads the extension. With libstdc++ inside, they start sooner,
+# and do not care which one a module or a conda environment puts on the library path.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" JITSTASH_STATIC_RUNTIME)
+
+add_library(jitstash SHARED src/api/cache.cpp src/api/c_interface.cpp)
+add_library(jitstash::jitstash ALIAS jitstash)
+target_link_libraries(jitstash PRIVATE jitstash_core)
+target_include_directories(jitstash INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:include>)
+# Abandoned threads and the exit handler run our code after a dlclose().
+target_link_options(jitstash PRIVATE LINKER:-z,nodelete)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(jitstash_cli ${cli_sources})
+set_target_properties(jitstash_cli PROPERTIES OUTPUT_NAME jitstash RUNTIME_OUTPUT_DIRECTORY bin)
+target_link_libraries(jitstash_cli PRIVATE jitstash_core CLI11::CLI11)
+if(JITSTASH_STATIC_RUNTIME)
+  target_link_options(jitstash_cli PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+
+include(cmake/Install.cmake)
+
+if(JITSTASH_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(JITSTASH_TESTS)
+  enable_testing()
+  add_subdirectory(tests/core)
+endif()

@@ -1,0 +1,21 @@
+# A wheel and "cmake --install" give the same prefix, but for where the Python package lies.
+# Install::hook_directory() knows both places.
+if(SKBUILD)
+  set(to_bin "${SKBUILD_SCRIPTS_DIR}")
+  set(to_prefix "${SKBUILD_DATA_DIR}")
+  set(to_package jitstash)
+else()
+  set(to_bin bin)
+  set(to_prefix .)
+  set(to_package lib/jitstash/python/jitstash)
+endif()
+
+install(TARGETS jitstash_cli DESTINATION "${to_bin}")
+install(TARGETS jitstash DESTINATION "${to_prefix}/lib")
+install(DIRECTORY include/jitstash DESTINATION "${to_prefix}/include")
+
+# Written by hand, since install(EXPORT) would record the wheel's staging directory.
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(jitstash-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/jitstash-config.cmake "${PROJECT_BINARY_DIR}/jitstash-config-version.cmake"
+        DESTINATION "${to_prefix}/lib/cmake/jitstash")

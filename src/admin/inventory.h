@@ -1,0 +1,32 @@
+#pragma once
+
+#include "tier/tier.h"
+
+namespace jitstash {
+
+/// What a job of this user could load from a tier.
+struct Inventory {
+  struct Entry {
+    Digest id;
+    std::uint32_t rank = 0;
+    std::string space;
+    std::string label;
+    std::uint64_t size = 0; ///< As stored.
+    Duration compile_time{};
+    Time created;
+    std::string pack;
+  };
+
+  std::string tier;
+  std::size_t packs = 0;
+  std::uint64_t bytes = 0;
+  std::vector<Entry> entries; ///< Each key's winner, by namespace and label.
+  std::vector<Error> problems;
+  bool complete = true; ///< False if the tier could not be listed, or stopped answering.
+};
+
+/// Reads every trusted pack of the tier. The listing and each pack get `timeout`.
+Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout,
+                         bool must_exist);
+
+} // namespace jitstash

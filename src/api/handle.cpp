@@ -1,0 +1,78 @@
+#include "api/handle.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+namespace jitstash {
+namespace {
+
+void check_size(std::string_view what, std::string_view bytes, std::size_t limit,
+                std::string_view fix) {
+  if (bytes.size() <= limit) return;
+  throw std::invalid_argument(
+      fmt::format("the {} has {} bytes, and the limit is {}; {}", what, bytes.size(), limit, fix));
+}
+
+std::string_view checked_name(std::string_view name) {
+  if (name.empty()) throw std::invalid_argument("the cache's name is empty; name your library");
+  check_size("cache's name", name, k_longest_name, "choose a shorter one");
+  return name;
+}
+
+void check_key(std::string_view key) {
+  check_size("key", key, k_longest_key, "use a SHA-256 digest of it");
+}
+
+} // namespace
+
+Session& current_session() {
+  const auto session = Session::current();
+  if (!session) throw std::invalid_argument(session.error().message());
+  return **session;
+}
+
+Handle::Handle(std::string_view name)
+    : m_session(&current_session()), m_shelf(m_session->shelf(checked_name(name))) {}
+
+std::optional<std::string> Handle::get(std::string_view key) const {
+  check_key(key);
+  return m_shelf != nullptr ? m_shelf->get(key) : std::nullopt;
+}
+
+Lookup Handle::get_or_take_turn(std::string_view key,
+                                const std::function<bool()>& interrupted) const {
+  check_key(key);
+  return m_shelf != nullptr ? m_shelf->get_or_take_turn(key, interrupted) : Lookup{};
+}
+
+void Handle::put(std::string_view key, std::string_view value, std::string_view label,
+                 Duration compile_time) const {
+  check_key(key);
+  check_size("value", value, k_largest_value, "store it in parts");
+  if (m_shelf == nullptr) return;
+  m_shelf->put(key, value, label, compile_time, Reach::tiers);
+  m_session->watch_for_quiet();
+}
+
+void Handle::offer(std::string_view key, std::string_view value, std::string_view label,
+                   Duration compile_time) const {
+  if (value.size() > k_largest_value) {
+    decline(key, "the value is over the limit of 1 GiB", label, compile_time);
+  } else {
+    put(key, value, label, compile_time);
+  }
+}
+
+void Handle::keep(std::string_view key, std::string_view value, std::string_view label,
+                  Duration compile_time) const {
+  check_key(key);
+  if (m_shelf == nullptr || value.size() > k_largest_value) return;
+  m_shelf->put(key, value, label, compile_time, Reach::node);
+}
+
+void Handle::decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time) const {
+  if (m_shelf != nullptr) m_shelf->decline(key, reason, label, compile_time);
+}
+
+} // namespace jitstash

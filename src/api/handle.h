@@ -1,0 +1,34 @@
+#pragma once
+
+#include "cache/session.h"
+
+namespace jitstash {
+
+/// A namespace as the C++, C and Python interfaces use it. It checks their arguments, throws
+/// std::invalid_argument for wrong ones, and always misses if caching is off.
+class Handle {
+public:
+  explicit Handle(std::string_view name);
+
+  [[nodiscard]] std::optional<std::string> get(std::string_view key) const;
+  [[nodiscard]] Lookup get_or_take_turn(std::string_view key,
+                                        const std::function<bool()>& interrupted = {}) const;
+  void put(std::string_view key, std::string_view value, std::string_view label,
+           Duration compile_time) const;
+  /// Like put(), but a value that is too large is no error: the caller has it, and wants it.
+  void offer(std::string_view key, std::string_view value, std::string_view label,
+             Duration compile_time) const;
+  /// Like offer(), but the entry never leaves the node.
+  void keep(std::string_view key, std::string_view value, std::string_view label,
+            Duration compile_time) const;
+  void decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time) const;
+
+private:
+  Session* m_session;
+  Shelf* m_shelf;
+};
+
+/// Session::current(), or std::invalid_argument.
+Session& current_session();
+
+} // namespace jitstash

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "base/hash.h"
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace jitstash {
+
+constexpr std::size_t k_kib = 1024;
+constexpr std::size_t k_mib = 1024 * k_kib;
+
+/// Appends `value` in little-endian order.
+template <std::unsigned_integral T> void append_number(std::string& out, T value) {
+  for (std::size_t i = 0; i < sizeof(T); ++i) out += static_cast<char>(value >> (8 * i));
+}
+
+inline void append_digest(std::string& out, const Digest& value) {
+  append_number(out, value.low);
+  append_number(out, value.high);
+}
+
+/// Reads fields from the front of a buffer. Past the end it yields zeros and clears ok().
+class ByteReader {
+public:
+  explicit ByteReader(std::string_view bytes) : m_rest(bytes) {}
+
+  std::string_view bytes(std::size_t size) {
+    m_ok = m_ok && size <= m_rest.size();
+    const auto taken = m_rest.substr(0, size);
+    m_rest.remove_prefix(taken.size());
+    return taken;
+  }
+
+  template <std::unsigned_integral T> T number() {
+    std::uint64_t value = 0;
+    const auto taken = bytes(sizeof(T));
+    for (std::size_t i = 0; i < taken.size(); ++i) {
+      value |= std::uint64_t{static_cast<unsigned char>(taken[i])} << (8 * i);
+    }
+    return static_cast<T>(value);
+  }
+
+  Digest digest() {
+    const auto low = number<std::uint64_t>();
+    return {number<std::uint64_t>(), low};
+  }
+
+  [[nodiscard]] std::string_view rest() const { return m_rest; }
+  [[nodiscard]] bool ok() const { return m_ok; }
+
+private:
+  std::string_view m_rest;
+  bool m_ok = true;
+};
+
+} // namespace jitstash

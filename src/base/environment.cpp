@@ -1,0 +1,92 @@
+#include "base/environment.h"
+
+#include "base/bytes.h"
+
+#include <fmt/format.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <vector>
+
+namespace jitstash {
+namespace {
+
+constexpr std::string_view k_name_characters =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+
+/// The home directory of `user`, or of the caller if that is empty. "" if there is no account.
+std::string home_in_account(const std::string& user) {
+  passwd account{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(16 * k_kib);
+  if (user.empty()) {
+    getpwuid_r(geteuid(), &account, buffer.data(), buffer.size(), &found);
+  } else {
+    getpwnam_r(user.c_str(), &account, buffer.data(), buffer.size(), &found);
+  }
+  return found == nullptr ? "" : found->pw_dir;
+}
+
+} // namespace
+
+Environment Environment::current() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const auto equals = text.find('='); equals != std::string_view::npos) {
+      environment.variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+  }
+  std::array<char, PATH_MAX> buffer{};
+  if (getcwd(buffer.data(), buffer.size()) != nullptr) environment.directory = buffer.data();
+  return environment;
+}
+
+std::string Environment::get(std::string_view name) const {
+  const auto found = variables.find(name);
+  return found == variables.end() ? "" : found->second;
+}
+
+std::string Environment::first_of(std::initializer_list<std::string_view> names) const {
+  for (const auto name : names) {
+    if (auto value = get(name); !value.empty()) return value;
+  }
+  return {};
+}
+
+Result<std::string> Environment::expand(std::string_view path) const {
+  const auto invalid = [path](std::string cause) {
+    return fail(ErrorKind::invalid, std::string(path), std::move(cause));
+  };
+  std::string result;
+  std::string_view rest = path;
+  if (rest.starts_with('~')) {
+    const std::string user(rest.substr(0, rest.find('/')).substr(1));
+    result = user.empty() ? get("HOME") : "";
+    if (result.empty()) result = home_in_account(user);
+    if (result.empty()) return invalid("that home directory is unknown; give the full path");
+    rest.remove_prefix(user.size() + 1);
+  }
+  for (auto dollar = rest.find('$'); dollar != std::string_view::npos; dollar = rest.find('$')) {
+    result += rest.substr(0, dollar);
+    rest.remove_prefix(dollar + 1);
+    const bool braced = rest.starts_with('{');
+    rest.remove_prefix(braced ? 1 : 0);
+    const auto name = rest.substr(0, rest.find_first_not_of(k_name_characters));
+    rest.remove_prefix(name.size());
+    if (braced && (name.empty() || !rest.starts_with('}'))) {
+      return invalid("write a variable as $NAME or ${NAME}");
+    }
+    if (braced || (name.empty() && rest.starts_with('$'))) rest.remove_prefix(1);
+    const std::string value = name.empty() ? "$" : get(name);
+    if (value.empty()) {
+      return invalid(fmt::format("${} is not set; set it, or write $$ for a dollar sign", name));
+    }
+    result += value;
+  }
+  return result.append(rest);
+}
+
+} // namespace jitstash

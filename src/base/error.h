@@ -1,0 +1,58 @@
+#pragma once
+
+#include <tl/expected.hpp>
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace jitstash {
+
+enum class ErrorKind : std::uint8_t {
+  system,    ///< A system call failed.
+  missing,   ///< The file is not there, or went away while it was being read.
+  exists,    ///< The name is taken.
+  read_only, ///< This user cannot write there.
+  damaged,   ///< The bytes are not what was written.
+  newer,     ///< Written in a format that this version does not know.
+  untrusted, ///< Someone whose code we do not run could have written it.
+  timeout,   ///< No answer before the deadline.
+  invalid,   ///< The user's input is wrong. The cause says how to fix it.
+};
+
+struct Error {
+  ErrorKind kind;
+  std::string subject; ///< The path or setting concerned.
+  std::string cause;
+
+  /// "subject: cause"
+  [[nodiscard]] std::string message() const;
+};
+
+template <class T> using Result = tl::expected<T, Error>;
+using Failure = tl::unexpected<Error>;
+
+Failure fail(ErrorKind kind, std::string subject, std::string cause);
+Failure fail_with_errno(int code, std::string path);
+
+template <class T> bool failed_as(const Result<T>& result, ErrorKind kind) {
+  return !result && result.error().kind == kind;
+}
+
+/// Marks a result as dropped on purpose, as in clean-up that has no remedy.
+template <class T> void best_effort(const Result<T>& /*result*/) {}
+
+namespace detail {
+template <class T> T take(Result<T>& result) { return std::move(*result); }
+inline void take(Result<void>& /*result*/) {}
+} // namespace detail
+
+} // namespace jitstash
+
+/// The value of a Result, or else a return of its error from the enclosing function.
+#define TRY(...)                                                                                   \
+  __extension__({                                                                                  \
+    auto tried = (__VA_ARGS__);                                                                    \
+    if (!tried) return ::jitstash::Failure(std::move(tried.error()));                              \
+    ::jitstash::detail::take(tried);                                                               \
+  })

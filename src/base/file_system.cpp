@@ -1,0 +1,281 @@
+#include "base/file_system.h"
+
+#include "base/bytes.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+
+namespace jitstash {
+namespace {
+
+constexpr int k_closed = -1;
+
+// statfs types. Whatever is not listed counts as shared, FUSE and overlays included.
+constexpr std::array<std::uint32_t, 7> k_local_types{
+    0x0000EF53, // ext2, ext3, ext4
+    0x58465342, // XFS
+    0x9123683E, // Btrfs
+    0x2FC12FC1, // ZFS
+    0xF2F52010, // F2FS
+    0x01021994, // tmpfs
+    0x858458F6, // ramfs
+};
+
+FileStatus to_status(const struct stat& raw) {
+  const Duration modified =
+      std::chrono::seconds(raw.st_mtim.tv_sec) + Duration(raw.st_mtim.tv_nsec);
+  return {raw.st_mode,
+          raw.st_uid,
+          static_cast<std::uint64_t>(raw.st_size),
+          Time(modified),
+          {raw.st_dev, raw.st_ino}};
+}
+
+struct flock lock_request(std::uint64_t byte, LockMode mode) {
+  constexpr std::array<short, 3> k_types{F_UNLCK, F_RDLCK, F_WRLCK};
+  struct flock request{};
+  request.l_type = k_types.at(static_cast<std::size_t>(mode));
+  request.l_whence = SEEK_SET;
+  request.l_start = static_cast<off_t>(byte);
+  request.l_len = 1;
+  return request;
+}
+
+int link_flag(Links links) { return links == Links::refuse ? O_NOFOLLOW : 0; }
+
+} // namespace
+
+FileSystem& FileSystem::real() {
+  static auto* const instance = new FileSystem; // Abandoned threads may use it during exit.
+  return *instance;
+}
+
+File FileSystem::top() { return {*this, AT_FDCWD, ""}; }
+
+Time FileSystem::now() const { return std::chrono::system_clock::now(); }
+
+long FileSystem::call(FileOperation /*operation*/, const std::string& /*path*/,
+                      const std::function<long()>& system_call) {
+  return system_call();
+}
+
+bool FileStatus::is_file() const { return S_ISREG(mode); }
+bool FileStatus::is_directory() const { return S_ISDIR(mode); }
+bool FileStatus::others_can_write() const { return (mode & (S_IWGRP | S_IWOTH)) != 0; }
+
+File::File(FileSystem& file_system, int descriptor, std::string path)
+    : m_file_system(&file_system), m_descriptor(descriptor), m_path(std::move(path)) {}
+
+File::File(File&& other) noexcept
+    : m_file_system(other.m_file_system), m_descriptor(std::exchange(other.m_descriptor, k_closed)),
+      m_path(std::move(other.m_path)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(m_file_system, other.m_file_system);
+  std::swap(m_descriptor, other.m_descriptor);
+  std::swap(m_path, other.m_path);
+  return *this;
+}
+
+File::~File() {
+  if (m_descriptor >= 0) ::close(m_descriptor);
+}
+
+std::string File::path_of(std::string_view name) const {
+  if (m_path.empty() || name.starts_with('/')) return std::string(name);
+  if (name == ".") return m_path;
+  return (m_path == "/" ? "" : m_path) + '/' + std::string(name);
+}
+
+Result<long> File::call(FileOperation operation, const std::string& path,
+                        const std::function<long()>& system_call) const {
+  while (true) {
+    const long result = m_file_system->call(operation, path, system_call);
+    if (result >= 0) return result;
+    const int code = errno;
+    if (code != EINTR || operation == FileOperation::close) return fail_with_errno(code, path);
+  }
+}
+
+Result<void> File::change(FileOperation operation, const std::string& name,
+                          const std::function<long()>& system_call) const {
+  TRY(call(operation, path_of(name), system_call));
+  return {};
+}
+
+Result<File> File::open(const std::string& name, int flags, mode_t mode) const {
+  std::string path = path_of(name);
+  const long descriptor = TRY(call(FileOperation::open, path, [&] {
+    const int opened = ::openat(m_descriptor, name.c_str(), flags | O_CLOEXEC, mode);
+    if (opened < 0 || opened > STDERR_FILENO) return opened;
+    // The program closed a standard stream; what it prints must not end up in our file.
+    const int moved = ::fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(opened);
+    return moved;
+  }));
+  return File(*m_file_system, static_cast<int>(descriptor), std::move(path));
+}
+
+Result<File> File::directory(const std::string& name, Links links) const {
+  return open(name, O_PATH | O_DIRECTORY | link_flag(links));
+}
+
+Result<File> File::open_to_read(const std::string& name, Links links) const {
+  return open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | link_flag(links));
+}
+
+Result<File> File::create(const std::string& name, mode_t mode) const {
+  return open(name, O_WRONLY | O_CREAT | O_EXCL, mode);
+}
+
+Result<FileStatus> File::status() const {
+  struct stat raw{};
+  TRY(call(FileOperation::status, m_path, [&] { return ::fstat(m_descriptor, &raw); }));
+  return to_status(raw);
+}
+
+Result<FileStatus> File::status(const std::string& name) const {
+  struct stat raw{};
+  TRY(call(FileOperation::status, path_of(name),
+           [&] { return ::fstatat(m_descriptor, name.c_str(), &raw, AT_SYMLINK_NOFOLLOW); }));
+  return to_status(raw);
+}
+
+Result<bool> File::is_node_local() const {
+  struct statfs raw{};
+  TRY(call(FileOperation::status, m_path, [&] { return ::fstatfs(m_descriptor, &raw); }));
+  return std::ranges::count(k_local_types, static_cast<std::uint32_t>(raw.f_type)) > 0;
+}
+
+Result<std::string> File::link_target(const std::string& name) const {
+  std::string target(PATH_MAX, '\0');
+  const long size = TRY(call(FileOperation::status, path_of(name), [&] {
+    return ::readlinkat(m_descriptor, name.c_str(), target.data(), target.size());
+  }));
+  target.resize(static_cast<std::size_t>(size));
+  return target;
+}
+
+Result<std::vector<std::string>> File::list(const std::string& name) const {
+  File opened = TRY(open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  std::vector<std::string> names;
+  TRY(call(FileOperation::list, opened.m_path, [&] {
+    DIR* stream = ::fdopendir(opened.m_descriptor);
+    if (stream == nullptr) return -1;
+    opened.m_descriptor = k_closed; // The stream owns it now.
+    while (true) {
+      errno = 0;
+      const dirent* entry = ::readdir(stream);
+      if (entry == nullptr) break;
+      const std::string_view found = entry->d_name;
+      if (found != "." && found != "..") names.emplace_back(found);
+    }
+    const int code = errno;
+    ::closedir(stream);
+    errno = code;
+    return code == 0 ? 0 : -1;
+  }));
+  std::ranges::sort(names);
+  return names;
+}
+
+Result<void> File::make_directory(const std::string& name, mode_t mode) const {
+  return change(FileOperation::make_directory, name,
+                [&] { return ::mkdirat(m_descriptor, name.c_str(), mode); });
+}
+
+Result<void> File::rename(const std::string& from, const std::string& to) const {
+  return change(FileOperation::rename, to,
+                [&] { return ::renameat(m_descriptor, from.c_str(), m_descriptor, to.c_str()); });
+}
+
+Result<void> File::remove(const std::string& name) const {
+  return change(FileOperation::remove, name,
+                [&] { return ::unlinkat(m_descriptor, name.c_str(), 0); });
+}
+
+Result<void> File::remove_directory(const std::string& name) const {
+  return change(FileOperation::remove, name,
+                [&] { return ::unlinkat(m_descriptor, name.c_str(), AT_REMOVEDIR); });
+}
+
+Result<void> File::set_mode(mode_t mode) const {
+  return change(FileOperation::set_mode, ".", [&] {
+    const int result = ::fchmod(m_descriptor, mode);
+    // fchmod refuses the O_PATH descriptor of a directory.
+    return result < 0 && errno == EBADF ? ::fchmodat(m_descriptor, ".", mode, 0) : result;
+  });
+}
+
+Result<std::string> File::read(std::uint64_t offset, std::size_t size) const {
+  std::string bytes(size, '\0');
+  for (std::size_t done = 0; done < size;) {
+    const long got = TRY(call(FileOperation::read, m_path, [&] {
+      return ::pread(m_descriptor, &bytes[done], size - done, static_cast<off_t>(offset + done));
+    }));
+    if (got == 0) return fail(ErrorKind::missing, m_path, "the file became shorter");
+    done += static_cast<std::size_t>(got);
+  }
+  return bytes;
+}
+
+Result<std::string> File::read_to_end(std::size_t limit) const {
+  std::string bytes;
+  for (std::size_t done = 0; done <= limit;) {
+    if (done == bytes.size()) bytes.resize(std::min(std::max(2 * done, 4 * k_kib), limit + 1));
+    const long got = TRY(call(FileOperation::read, m_path, [&] {
+      return ::read(m_descriptor, &bytes[done], bytes.size() - done);
+    }));
+    if (got == 0) {
+      bytes.resize(done);
+      return bytes;
+    }
+    done += static_cast<std::size_t>(got);
+  }
+  return fail(ErrorKind::invalid, m_path, fmt::format("larger than the limit of {} bytes", limit));
+}
+
+Result<void> File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const long put = TRY(call(FileOperation::write, m_path,
+                              [&] { return ::write(m_descriptor, bytes.data(), bytes.size()); }));
+    bytes.remove_prefix(static_cast<std::size_t>(put));
+  }
+  return {};
+}
+
+Result<void> File::sync() const {
+  return change(FileOperation::sync, ".", [&] { return ::fsync(m_descriptor); });
+}
+
+Result<void> File::close() {
+  return change(FileOperation::close, ".",
+                [&] { return ::close(std::exchange(m_descriptor, k_closed)); });
+}
+
+Result<bool> File::try_lock(std::uint64_t byte, LockMode mode) const {
+  struct flock request = lock_request(byte, mode);
+  const long busy = TRY(call(FileOperation::lock, m_path, [&] {
+    const int result = ::fcntl(m_descriptor, F_SETLK, &request);
+    return result < 0 && (errno == EAGAIN || errno == EACCES) ? 1 : result;
+  }));
+  return busy == 0;
+}
+
+Result<std::optional<pid_t>> File::lock_holder(std::uint64_t byte) const {
+  struct flock request = lock_request(byte, LockMode::exclusive);
+  TRY(call(FileOperation::lock, m_path, [&] { return ::fcntl(m_descriptor, F_GETLK, &request); }));
+  return request.l_type == F_UNLCK ? std::nullopt : std::optional(request.l_pid);
+}
+
+} // namespace jitstash

@@ -1,0 +1,136 @@
+#pragma once
+
+#include "base/error.h"
+#include "base/time.h"
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jitstash {
+
+class File;
+
+enum class FileOperation : std::uint8_t {
+  open,
+  close,
+  read,
+  write,
+  sync,
+  status,
+  list,
+  make_directory,
+  rename,
+  remove,
+  set_mode,
+  lock,
+};
+
+/// The seam: every file operation and wall-clock read of the core passes through here.
+/// Tests override call() to count, delay or fail operations. An instance must outlive its files,
+/// also those that an abandoned thread still uses.
+class FileSystem {
+public:
+  FileSystem() = default;
+  FileSystem(const FileSystem&) = delete;
+  FileSystem& operator=(const FileSystem&) = delete;
+  virtual ~FileSystem() = default;
+
+  static FileSystem& real();
+
+  /// The directory that absolute paths and paths relative to the working directory start from.
+  File top();
+
+  [[nodiscard]] virtual Time now() const;
+
+  /// Runs `system_call`, which returns a negative number and sets errno on failure.
+  virtual long call(FileOperation operation, const std::string& path,
+                    const std::function<long()>& system_call);
+};
+
+struct FileStatus {
+  mode_t mode = 0;
+  uid_t owner = 0;
+  std::uint64_t size = 0;
+  Time modified;
+  std::pair<dev_t, ino_t> identity;
+
+  [[nodiscard]] bool is_file() const;
+  [[nodiscard]] bool is_directory() const;
+  [[nodiscard]] bool others_can_write() const;
+};
+
+enum class LockMode : std::uint8_t { unlocked, shared, exclusive };
+enum class Links : std::uint8_t { refuse, follow };
+
+/// An open file or directory. Any number of threads may call its const methods.
+/// A `name` is a path relative to this directory.
+class File {
+public:
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  [[nodiscard]] const std::string& path() const { return m_path; }
+  [[nodiscard]] std::string path_of(std::string_view name) const;
+  [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
+
+  /// Costs a file server no more than looking up the name.
+  [[nodiscard]] Result<File> directory(const std::string& name, Links links = Links::refuse) const;
+  /// Never waits for the other end of a FIFO.
+  [[nodiscard]] Result<File> open_to_read(const std::string& name,
+                                          Links links = Links::refuse) const;
+  /// Fails with `exists` if the name is taken.
+  [[nodiscard]] Result<File> create(const std::string& name, mode_t mode) const;
+  /// open(2) with any flags.
+  [[nodiscard]] Result<File> open(const std::string& name, int flags, mode_t mode = 0) const;
+
+  [[nodiscard]] Result<FileStatus> status() const;
+  /// Of a link itself, not of its target.
+  [[nodiscard]] Result<FileStatus> status(const std::string& name) const;
+  /// Whether the file system is of a type that is known not to be shared.
+  [[nodiscard]] Result<bool> is_node_local() const;
+  [[nodiscard]] Result<std::string> link_target(const std::string& name) const;
+  /// Sorted, without "." and "..".
+  [[nodiscard]] Result<std::vector<std::string>> list(const std::string& name = ".") const;
+
+  [[nodiscard]] Result<void> make_directory(const std::string& name, mode_t mode) const;
+  [[nodiscard]] Result<void> rename(const std::string& from, const std::string& to) const;
+  [[nodiscard]] Result<void> remove(const std::string& name) const;
+  [[nodiscard]] Result<void> remove_directory(const std::string& name) const;
+  [[nodiscard]] Result<void> set_mode(mode_t mode) const;
+
+  /// Exactly `size` bytes. Fails with `missing` if the file has become shorter.
+  [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const;
+  /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
+  [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
+  [[nodiscard]] Result<void> write(std::string_view bytes) const;
+  [[nodiscard]] Result<void> sync() const;
+  /// NFS and Lustre report a full quota here. The descriptor is gone either way.
+  [[nodiscard]] Result<void> close();
+
+  /// Sets this process's fcntl lock on one byte. False if another process is in the way.
+  [[nodiscard]] Result<bool> try_lock(std::uint64_t byte, LockMode mode) const;
+  /// Another process that holds a lock on the byte. 0 stands for one in another PID namespace.
+  [[nodiscard]] Result<std::optional<pid_t>> lock_holder(std::uint64_t byte) const;
+
+private:
+  friend class FileSystem;
+  File(FileSystem& file_system, int descriptor, std::string path);
+
+  Result<long> call(FileOperation operation, const std::string& path,
+                    const std::function<long()>& system_call) const;
+  Result<void> change(FileOperation operation, const std::string& name,
+                      const std::function<long()>& system_call) const;
+
+  FileSystem* m_file_system;
+  int m_descriptor;
+  std::string m_path;
+};
+
+} // namespace jitstash

@@ -1,0 +1,75 @@
+#include "base/files.h"
+
+#include <sys/stat.h>
+
+namespace jitstash {
+
+std::string parent_of(std::string_view path) {
+  const auto slash = path.rfind('/');
+  if (slash == std::string_view::npos || path == "/") return {};
+  return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
+                              Links links) {
+  auto existing = parent.directory(name, links);
+  if (!failed_as(existing, ErrorKind::missing)) return existing;
+
+  const auto made = parent.make_directory(name, mode);
+  if (failed_as(made, ErrorKind::exists)) return parent.directory(name, links);
+  TRY(made);
+  File directory = TRY(parent.directory(name));
+  const mode_t actual = TRY(directory.status()).mode;
+  // The setgid bit comes from the parent, and keeps a project's files in its group.
+  if ((actual & mode) != mode) TRY(directory.set_mode(mode | (actual & S_ISGID)));
+  return directory;
+}
+
+Result<File> ensure_path(const File& top, const std::string& path, mode_t mode) {
+  auto directory = ensure_directory(top, path, mode, Links::follow);
+  const std::string parent = parent_of(path);
+  if (!failed_as(directory, ErrorKind::missing) || parent.empty()) return directory;
+  TRY(ensure_path(top, parent, mode));
+  return ensure_directory(top, path, mode, Links::follow);
+}
+
+void remove_tree(const File& parent, const std::string& name) {
+  const auto directory = parent.directory(name);
+  if (!directory) return;
+  for (const auto& child : directory->list().value_or(std::vector<std::string>{})) {
+    if (!directory->remove(child)) remove_tree(*directory, child);
+  }
+  best_effort(parent.remove_directory(name));
+}
+
+Result<Draft> Draft::create(const File& directory, std::string name, mode_t mode) {
+  File file = TRY(directory.create(name, mode));
+  return Draft(directory, std::move(name), std::move(file));
+}
+
+Draft::Draft(const File& directory, std::string name, File file)
+    : m_directory(&directory), m_name(std::move(name)), m_file(std::move(file)) {}
+
+Draft::Draft(Draft&& other) noexcept
+    : m_directory(other.m_directory), m_name(std::exchange(other.m_name, {})),
+      m_file(std::move(other.m_file)) {}
+
+Draft::~Draft() {
+  if (m_name.empty()) return;
+  // NFS keeps a removed file under another name for as long as it is open.
+  best_effort(m_file.close());
+  best_effort(m_directory->remove(m_name));
+}
+
+Result<void> Draft::commit(const std::string& name) {
+  TRY(m_file.close());
+  auto renamed = m_directory->rename(m_name, name);
+  // NFS can report a failed rename that in fact happened (rename(2), BUGS), so look first.
+  const bool happened = renamed || (failed_as(m_directory->status(m_name), ErrorKind::missing) &&
+                                    m_directory->status(name));
+  if (!happened) return renamed;
+  m_name.clear();
+  return {};
+}
+
+} // namespace jitstash

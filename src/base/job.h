@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/environment.h"
+#include "base/file_system.h"
+
+#include <string>
+
+namespace jitstash {
+
+/// What the scheduler and the MPI launcher say about this process. All of it is a hint: launchers
+/// nest, and children inherit the outer one's variables. Unknown texts are empty.
+struct Job {
+  std::string id; ///< Differs for a requeued job, and between clusters.
+  std::string step;
+  std::string rank;
+  std::string scratch; ///< Node-local storage that the scheduler provides.
+  int nodes = 0;       ///< 0 if unknown.
+  bool on_first_node = true;
+  bool first_on_node = true;
+
+  static Job detect(const Environment& environment);
+};
+
+/// One `jitstash run` with all its processes, or one process that has no launcher.
+struct Run {
+  /// Carries the run from the launcher to its processes. It is not a setting.
+  static constexpr const char* k_variable = "_JITSTASH_RUN";
+
+  std::string id;
+  Time start;
+  bool inherited = false; ///< A launcher started it, perhaps on another node.
+
+  static Run begin(Time start);
+  /// The launcher's run, or else one that began when this process did.
+  static Run of_process(FileSystem& file_system, const Environment& environment);
+};
+
+/// Whether a signal or a debugger has stopped the process. False if it cannot be seen from here.
+bool is_stopped(FileSystem& file_system, pid_t process);
+
+} // namespace jitstash

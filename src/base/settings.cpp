@@ -1,0 +1,231 @@
+#include "base/settings.h"
+
+#include "base/files.h"
+#include "base/settings_file.h"
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace jitstash {
+namespace {
+
+constexpr std::string_view k_prefix = "JITSTASH_";
+constexpr double k_longest_timeout = 86400;
+
+/// A value that is not yet expanded or parsed, and the flag, variable or file that gave it.
+struct Given {
+  std::string text;
+  std::string source;
+};
+using GivenSettings = std::map<std::string_view, Given>;
+
+const SettingInfo* closest_setting(std::string_view name) {
+  const std::string typed = replace_all(lower_case(name), "-", "_");
+  const auto distance = [&](const SettingInfo& info) { return edit_distance(typed, info.key); };
+  const auto* closest = std::ranges::min_element(k_settings, {}, distance);
+  return distance(*closest) <= 2 ? closest : nullptr;
+}
+
+/// Environment files of container and service managers keep the quotes around a value.
+std::string_view clean(std::string_view text) {
+  text = trim(text);
+  const bool quoted =
+      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+  return quoted ? trim(text.substr(1, text.size() - 2)) : text;
+}
+
+std::vector<std::string> paths_in(const SettingInfo& info, std::string_view text) {
+  std::vector<std::string> paths;
+  for (const auto& part : info.is_list() ? split(text, ':') : std::vector{std::string(text)}) {
+    if (!trim(part).empty()) paths.emplace_back(trim(part));
+  }
+  return paths;
+}
+
+/// Adds a value unless one of higher precedence is there. Relative paths start at `base`.
+Result<void> add(GivenSettings& given, const SettingInfo& info, Given value,
+                 const Environment& environment, const std::string& base) {
+  value.text = std::string(clean(value.text));
+  if (given.contains(info.key)) return {};
+  if (info.is_path()) {
+    auto paths = paths_in(info, value.text);
+    for (auto& path : paths) {
+      if (environment.expand(path).value_or("/").starts_with('/')) continue;
+      if (base.empty() || (info.is_list() && base.find(':') != std::string::npos)) {
+        return fail(ErrorKind::invalid, value.source,
+                    fmt::format("cannot make \"{}\" absolute from here; give the full path", path));
+      }
+      path = fmt::format("{}/{}", replace_all(base, "$", "$$"), path);
+    }
+    value.text = join(paths, ":");
+  }
+  if (!value.text.empty()) given.emplace(info.key, std::move(value));
+  return {};
+}
+
+Result<void> check_variable_names(const Environment& environment) {
+  for (const auto& [name, value] : environment.variables) {
+    if (!name.starts_with(k_prefix) || value.empty()) continue;
+    // A name that is close to none of ours may be a site's own, or a later version's.
+    const auto* meant = closest_setting(name.substr(k_prefix.size()));
+    if (meant != nullptr && meant->variable() != name) {
+      return fail(ErrorKind::invalid, name,
+                  fmt::format("there is no such setting; did you mean {}?", meant->variable()));
+    }
+  }
+  return {};
+}
+
+Result<GivenSettings> from_flags_and_variables(const Environment& environment, const Flags& flags) {
+  TRY(check_variable_names(environment));
+  GivenSettings given;
+  for (const auto& [key, text] : flags) {
+    const auto* info = std::ranges::find(k_settings, key, &SettingInfo::key);
+    if (info == k_settings.end()) return unknown_setting(key, key);
+    TRY(add(given, *info, {text, info->flag()}, environment, environment.directory));
+  }
+  for (const auto& info : k_settings) {
+    const std::string name = info.variable();
+    TRY(add(given, info, {environment.get(name), name}, environment, environment.directory));
+  }
+  return given;
+}
+
+/// Without "//", "/./" and a final slash. ".." stays, since it may follow a link.
+std::string tidy(std::string_view path) {
+  auto parts = split(path, '/');
+  std::erase(parts, ".");
+  return '/' + join(parts, "/");
+}
+
+Result<std::string> resolve(const Environment& environment, std::string_view path,
+                            const std::string& source) {
+  const auto expanded = environment.expand(path);
+  if (!expanded) return fail(ErrorKind::invalid, source, expanded.error().message());
+  return tidy(*expanded);
+}
+
+Result<void> add_file(GivenSettings& given, FileSystem& file_system, const Environment& environment,
+                      const Install& install) {
+  std::vector<std::string> candidates{install.prefix + "/etc/jitstash.toml", "/etc/jitstash.toml"};
+  const auto named = given.find("config");
+  if (named != given.end()) {
+    std::string path = TRY(resolve(environment, named->second.text, named->second.source));
+    candidates = {std::move(path)};
+  }
+  for (const auto& path : candidates) {
+    auto values = read_settings_file(file_system, path);
+    if (failed_as(values, ErrorKind::missing) && named == given.end()) continue;
+    if (!values && values.error().kind != ErrorKind::invalid) {
+      return fail(ErrorKind::invalid, path,
+                  fmt::format("cannot read the settings file ({}); check JITSTASH_CONFIG",
+                              values.error().cause));
+    }
+    for (const auto& value : TRY(std::move(values))) {
+      TRY(add(given, *value.info, {value.text, value.source}, environment, parent_of(path)));
+    }
+    break;
+  }
+  return {};
+}
+
+/// `names` are in the order of the enumeration.
+template <class Mode>
+Result<Mode> parse_mode(const Given& value, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, lower_case(value.text));
+  if (found != names.end()) return static_cast<Mode>(found - names.begin());
+  return fail(ErrorKind::invalid, value.source,
+              fmt::format("\"{}\" is not a mode; use one of {}", value.text, join(names, ", ")));
+}
+
+Result<Duration> parse_timeout(const Given& value) {
+  double seconds = 0;
+  const char* end = value.text.data() + value.text.size();
+  const auto parsed = std::from_chars(value.text.data(), end, seconds);
+  const std::string unit = lower_case(trim(std::string_view(parsed.ptr, end)));
+  const bool in_seconds = unit.empty() || unit == "s" || unit == "sec" || unit == "seconds";
+  if (in_seconds && seconds > 0 && seconds <= k_longest_timeout) return from_seconds(seconds);
+  return fail(ErrorKind::invalid, value.source,
+              fmt::format("\"{}\" is not a number of seconds above 0 and up to {}; write 10 or 2.5",
+                          value.text, k_longest_timeout));
+}
+
+/// Applies the settings that hold no path, and so mean the same on every node.
+Result<Settings> parse_values(const GivenSettings& given) {
+  Settings settings;
+  for (const auto& [key, value] : given) {
+    if (key == "cache") {
+      settings.cache = TRY(parse_mode<CacheMode>(value, {"marked", "all", "none"}));
+    } else if (key == "share") {
+      settings.share = TRY(parse_mode<ShareMode>(value, {"readwrite", "read", "none"}));
+    } else if (key == "timeout") {
+      settings.timeout = TRY(parse_timeout(value));
+    }
+  }
+  return settings;
+}
+
+void add_tier(Settings& settings, const std::string& path) {
+  if (std::ranges::count(settings.tiers, path) == 0) settings.tiers.push_back(path);
+}
+
+} // namespace
+
+std::string SettingInfo::flag() const { return "--" + replace_all(key, "_", "-"); }
+std::string SettingInfo::variable() const { return std::string(k_prefix) + upper_case(key); }
+
+Failure unknown_setting(std::string subject, std::string_view name) {
+  std::vector<std::string> keys;
+  for (const auto& info : k_settings) keys.emplace_back(info.key);
+  const auto* meant = closest_setting(name);
+  const std::string hint = meant != nullptr ? fmt::format("did you mean \"{}\"?", meant->key)
+                                            : "the settings are " + join(keys, ", ");
+  return fail(ErrorKind::invalid, std::move(subject),
+              fmt::format("there is no setting \"{}\"; {}", name, hint));
+}
+
+Result<Settings> load_settings(FileSystem& file_system, const Environment& environment,
+                               const Install& install, const Flags& flags) {
+  GivenSettings given = TRY(from_flags_and_variables(environment, flags));
+  TRY(add_file(given, file_system, environment, install));
+  Settings settings = TRY(parse_values(given));
+
+  for (const auto& [key, path] : {std::pair{"write", &settings.write},
+                                  {"local_dir", &settings.local_dir},
+                                  {"report", &settings.report}}) {
+    if (const auto found = given.find(key); found != given.end()) {
+      *path = TRY(resolve(environment, found->second.text, found->second.source));
+    }
+  }
+  if (const auto found = given.find("path"); found != given.end()) {
+    for (const auto& part : split(found->second.text, ':')) {
+      const std::string path = TRY(resolve(environment, part, found->second.source));
+      add_tier(settings, path);
+    }
+  } else if (const auto scratch = environment.get("SCRATCH"); scratch.starts_with('/')) {
+    add_tier(settings, tidy(scratch + "/jitstash"));
+  } else if (settings.write.empty()) {
+    add_tier(settings, fmt::format("/var/tmp/jitstash-{}", geteuid()));
+    settings.tier_is_fallback = true;
+  }
+  if (!settings.write.empty()) add_tier(settings, settings.write);
+  return settings;
+}
+
+Result<Variables> portable_settings(const Environment& environment, const Flags& flags) {
+  const GivenSettings given = TRY(from_flags_and_variables(environment, flags));
+  TRY(parse_values(given));
+  Variables variables;
+  for (const auto& info : k_settings) {
+    if (const auto found = given.find(info.key); found != given.end()) {
+      variables.emplace(info.variable(), found->second.text);
+    }
+  }
+  return variables;
+}
+
+} // namespace jitstash

@@ -1,0 +1,84 @@
+#include "base/settings_file.h"
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+// Distributions' CMake packages ask for the shared library; the launcher must need none.
+#undef TOML_HEADER_ONLY
+#undef TOML_SHARED_LIB
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr std::size_t k_largest_file = 64 * k_kib;
+
+Result<std::string> text_of(const toml::node& node, const SettingInfo& info,
+                            const std::string& source) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (node.is_number() && !info.is_path()) return fmt::format("{}", node.value_or(0.0));
+  if (!node.is_array() || !info.is_list()) {
+    return fail(ErrorKind::invalid, source, "the value must be text in quotes");
+  }
+  std::vector<std::string> paths;
+  for (const auto& element : *node.as_array()) {
+    const auto* path = element.as_string();
+    if (path == nullptr || path->get().find(':') != std::string::npos) {
+      return fail(ErrorKind::invalid, source, "each item must be one path in quotes, with no ':'");
+    }
+    paths.push_back(path->get());
+  }
+  return join(paths, ":");
+}
+
+Result<toml::table> parse(const std::string& content, const std::string& path) {
+  if (content.find('\0') != std::string::npos) {
+    return fail(ErrorKind::invalid, path, "this is not UTF-8 text; save it as UTF-8");
+  }
+  try {
+    return toml::parse(content);
+  } catch (const toml::parse_error& error) {
+    return fail(ErrorKind::invalid, fmt::format("{}:{}", path, error.source().begin.line),
+                fmt::format("{}; the file is TOML in UTF-8, with lines like path = \"/a:/b\"",
+                            error.description()));
+  }
+}
+
+} // namespace
+
+Result<std::vector<FileSetting>> read_settings_file(FileSystem& file_system,
+                                                    const std::string& path) {
+  const File file = TRY(file_system.top().open(path, O_RDONLY));
+  const std::string content = TRY(file.read_to_end(k_largest_file));
+  const toml::table table = TRY(parse(content, path));
+
+  std::vector<FileSetting> values;
+  for (const auto& [typed, node] : table) {
+    const std::string place = fmt::format("{}:{}", path, node.source().begin.line);
+    const std::string key = replace_all(lower_case(typed.str()), "-", "_");
+    const auto* info = std::ranges::find(k_settings, key, &SettingInfo::key);
+    if (node.is_table()) {
+      return fail(ErrorKind::invalid, place,
+                  fmt::format("settings stand at the top level; remove [{}]", typed.str()));
+    }
+    if (info == k_settings.end()) return unknown_setting(place, typed.str());
+    if (key == "config") {
+      return fail(ErrorKind::invalid, place, "one settings file cannot name another");
+    }
+    if (std::ranges::count(values, info, &FileSetting::info) > 0) {
+      return fail(ErrorKind::invalid, place, fmt::format("{} is set twice; remove one", key));
+    }
+    std::string source = fmt::format("{}: {}", place, key);
+    std::string text = TRY(text_of(node, *info, source));
+    values.push_back({info, std::move(text), std::move(source)});
+  }
+  return values;
+}
+
+} // namespace jitstash

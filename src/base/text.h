@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jitstash {
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// The parts between separators, without the empty ones.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// Insertions, deletions and replacements that turn one text into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to);
+
+/// `text` with control characters written as \xNN, so that it cannot steer a terminal.
+std::string printable(std::string_view text);
+
+/// Any text as one file name that does not start with a dot, and back.
+std::string to_file_name(std::string_view text);
+std::string from_file_name(std::string_view name);
+
+/// "1 pack", "2 packs"
+std::string counted(std::size_t count, std::string_view one, std::string_view many);
+
+/// Writes "jitstash: message" to stderr in one piece, so that ranks do not interleave.
+void say(std::string_view message);
+
+} // namespace jitstash

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace jitstash {
+
+using Duration = std::chrono::nanoseconds;
+
+/// Wall-clock time, which processes compare through files. Read it from FileSystem::now().
+using Time = std::chrono::time_point<std::chrono::system_clock, Duration>;
+
+/// The end of a wait within one process.
+using Deadline = std::chrono::steady_clock::time_point;
+
+inline Deadline deadline_in(Duration wait) { return std::chrono::steady_clock::now() + wait; }
+inline bool has_passed(Deadline deadline) { return deadline_in({}) >= deadline; }
+
+inline double to_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
+inline Duration from_seconds(double seconds) {
+  return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+}
+
+inline std::int64_t to_nanoseconds(Time time) { return time.time_since_epoch().count(); }
+inline Time from_nanoseconds(std::int64_t count) { return Time(Duration(count)); }
+
+} // namespace jitstash

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cache/snapshot.h"
+
+namespace jitstash {
+
+struct Fetched {
+  std::vector<KnownPack> packs;
+  bool partial = false;
+  std::vector<Error> problems; ///< Each cost some entries, not the whole tier.
+};
+
+/// Lists a namespace of a tier, and brings packs that are not yet `known` into the node's
+/// `mirror` directory: small ones whole, large ones by their index. It opens a bounded number,
+/// largest first. It may block for ever, so it is for an Errand.
+Result<Fetched> fetch(const Tier& tier, std::string_view space, const NodeDirectory& node,
+                      const std::string& mirror, std::vector<KnownPack> known);
+
+} // namespace jitstash

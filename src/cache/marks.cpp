@@ -1,0 +1,37 @@
+#include "cache/marks.h"
+
+#include "base/bytes.h"
+#include "base/threads.h"
+
+namespace jitstash {
+namespace {
+
+std::string path_of(const Digest& name) { return "marks/" + name.hex(); }
+
+} // namespace
+
+bool Marks::is_set(std::string_view fact) const {
+  const Digest name = digest(fact);
+  if (const auto lock = lock_process_state(); m_set_here.contains(name)) return true;
+
+  const std::string content = m_directory->read(path_of(name)).value_or("");
+  ByteReader in(content);
+  const Time time = from_nanoseconds(static_cast<std::int64_t>(in.number<std::uint64_t>()));
+  return in.ok() && ((!m_job.empty() && in.rest() == m_job) ||
+                     (time >= m_run_start && time <= m_directory->now()));
+}
+
+bool Marks::set(std::string_view fact) {
+  const Digest name = digest(fact);
+  const auto turn = m_locks->acquire(name, LockUse::transfer, deadline_in(std::chrono::seconds(1)));
+  if (is_set(fact)) return false;
+
+  std::string content;
+  append_number(content, static_cast<std::uint64_t>(to_nanoseconds(m_directory->now())));
+  best_effort(m_directory->write(path_of(name), content + m_job));
+  const auto lock = lock_process_state();
+  m_set_here.insert(name);
+  return true;
+}
+
+} // namespace jitstash

@@ -1,0 +1,121 @@
+#include "cache/node.h"
+
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+// All trouble with storage is one topic, since one fault tends to show in several ways.
+constexpr std::string_view k_storage = "storage";
+
+// Part of the value of every variable that we set, which tells it from a user's choice.
+constexpr std::string_view k_fallback_directory = "/jitstash-fallback/";
+
+std::string down_mark(const Tier& tier) { return "down " + tier.path(); }
+
+} // namespace
+
+Context Context::of(Settings settings, Run run, const Environment& environment,
+                    const Install& install) {
+  Job job = Job::detect(environment);
+  auto candidates = NodeDirectory::candidates(job, environment);
+  return {std::move(settings), std::move(job), std::move(run), Trust{geteuid(), install.owner},
+          std::move(candidates)};
+}
+
+Result<std::unique_ptr<Node>> Node::open(FileSystem& file_system, Context context) {
+  auto directory = TRY(
+      NodeDirectory::open(file_system, context.settings, context.trust, context.local_candidates));
+  Locks* locks = TRY(Locks::in(directory->root()));
+  return std::make_unique<Node>(std::move(context), std::move(directory), *locks);
+}
+
+std::string Node::explain_failure(const Error& error) {
+  return fmt::format("no node-local directory ({}); nothing is cached. Set JITSTASH_LOCAL_DIR to "
+                     "a directory of this node that you can write.",
+                     error.message());
+}
+
+Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Locks& locks)
+    : m_context(std::move(context)), m_directory(std::move(directory)), m_locks(&locks),
+      m_marks(*m_directory, locks, m_context.job.id, m_context.run.start),
+      m_journal(*m_directory, m_context.run) {
+  if (settings().share == ShareMode::none || settings().cache == CacheMode::none) return;
+  for (const auto& path : settings().tiers) {
+    m_tiers.push_back(
+        std::make_shared<const Tier>(m_directory->root().file_system(), path, m_context.trust));
+  }
+}
+
+Variables Node::framework_variables(const Environment& environment) const {
+  // Stock Numba's files can go stale, so they get a directory that ends with the run.
+  const std::string base =
+      m_directory->root().path_of(node_path::run(m_context.run)).append(k_fallback_directory);
+  Variables variables{{"NUMBA_CACHE_DIR", base + "numba"}};
+  std::erase_if(variables, [&](const auto& variable) {
+    const std::string present = environment.get(variable.first);
+    return !present.empty() && present.find(k_fallback_directory) == std::string::npos;
+  });
+  return variables;
+}
+
+void Node::warn(std::string_view topic, const std::string& message) {
+  m_journal.add({Event::Kind::problem, {}, {}, {}, message});
+  if (m_marks.set(fmt::format("warned {}", topic))) say(message);
+}
+
+void Node::note_timeout(const Tier& tier) {
+  m_marks.set(down_mark(tier));
+  warn(k_storage, fmt::format("{} gave no answer within {} s; this node goes on without it. "
+                              "If it is only slow, raise JITSTASH_TIMEOUT.",
+                              tier.path(), to_seconds(settings().timeout)));
+}
+
+void Node::note_read_failure(const Tier& tier, const Error& error) {
+  if (error.kind == ErrorKind::timeout) {
+    note_timeout(tier);
+  } else if (error.kind == ErrorKind::damaged) {
+    warn(k_storage, fmt::format("{} is damaged ({}); what it lost is compiled again. Its owner's "
+                                "next publish repairs it, or it can be deleted.",
+                                error.subject, error.cause));
+  } else if (error.kind == ErrorKind::untrusted) {
+    warn("trust", fmt::format("skipped {} ({}). Cached code runs as you, so it is taken only from "
+                              "you, root, or the owner of the install or of a protected tier.",
+                              error.subject, error.cause));
+  } else {
+    warn(k_storage, fmt::format("cannot fetch from {} ({}); what it holds is compiled again. "
+                                "Check the file system, or change JITSTASH_PATH.",
+                                tier.path(), error.message()));
+  }
+}
+
+void Node::note_write_failure(const Tier& tier, const Error& error) {
+  if (error.kind == ErrorKind::timeout) {
+    note_timeout(tier);
+    return;
+  }
+  const char* fix = error.kind == ErrorKind::read_only
+                        ? "Add a writable tier to JITSTASH_PATH, or set JITSTASH_SHARE=read."
+                        : "Free space there, or change JITSTASH_PATH.";
+  warn(k_storage, fmt::format("cannot write to {} ({}); new entries do not reach it. {}",
+                              tier.path(), error.cause, fix));
+}
+
+void Node::note_local_failure(const Error& error) {
+  warn(k_storage, fmt::format("cannot write to {} ({}); new entries are not kept. Free space "
+                              "there, or change JITSTASH_LOCAL_DIR.",
+                              m_directory->root().path(), error.cause));
+}
+
+bool Node::is_down(const Tier& tier) const { return m_marks.is_set(down_mark(tier)); }
+
+bool Node::any_tier_is_down() const {
+  return std::ranges::any_of(m_tiers, [this](const auto& tier) { return is_down(*tier); });
+}
+
+} // namespace jitstash

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "cache/journal.h"
+#include "cache/locks.h"
+#include "cache/marks.h"
+#include "cache/node_directory.h"
+#include "tier/tier.h"
+
+#include <memory>
+#include <vector>
+
+namespace jitstash {
+
+/// Who is using the cache, and how.
+struct Context {
+  Settings settings;
+  Job job;
+  Run run;
+  Trust trust;
+  std::vector<std::string> local_candidates;
+
+  static Context of(Settings settings, Run run, const Environment& environment,
+                    const Install& install);
+};
+
+/// One process's handle on what it shares with the rest of its node. Opening it touches no tier.
+/// It is thread-safe.
+class Node {
+public:
+  static Result<std::unique_ptr<Node>> open(FileSystem& file_system, Context context);
+  /// What to tell the user if open() fails.
+  static std::string explain_failure(const Error& error);
+
+  Node(Context context, std::shared_ptr<const NodeDirectory> directory, Locks& locks);
+
+  [[nodiscard]] const Context& context() const { return m_context; }
+  [[nodiscard]] const Settings& settings() const { return m_context.settings; }
+  [[nodiscard]] const NodeDirectory& directory() const { return *m_directory; }
+  /// For errands, which may outlive this object.
+  [[nodiscard]] std::shared_ptr<const NodeDirectory> shared_directory() const {
+    return m_directory;
+  }
+  /// Empty if the settings forbid touching any.
+  [[nodiscard]] const std::vector<std::shared_ptr<const Tier>>& tiers() const { return m_tiers; }
+  [[nodiscard]] Locks& locks() const { return *m_locks; }
+  Marks& marks() { return m_marks; }
+  Journal& journal() { return m_journal; }
+
+  /// Variables that point the frameworks' own caches at this node, for where no adapter attaches.
+  /// A directory that the user chose is left alone.
+  [[nodiscard]] Variables framework_variables(const Environment& environment) const;
+
+  /// Removes the frameworks' fallback caches.
+  void end_run() const { remove_tree(m_directory->root(), node_path::run(m_context.run)); }
+
+  /// Prints one message for each topic, node and job. The report lists them all.
+  void warn(std::string_view topic, const std::string& message);
+
+  /// The one place where a failure of storage ends: it becomes a warning, and after a timeout
+  /// the whole node leaves the tier alone.
+  void note_read_failure(const Tier& tier, const Error& error);
+  void note_write_failure(const Tier& tier, const Error& error);
+  void note_local_failure(const Error& error);
+
+  [[nodiscard]] bool is_down(const Tier& tier) const;
+  [[nodiscard]] bool any_tier_is_down() const;
+
+private:
+  void note_timeout(const Tier& tier);
+
+  Context m_context;
+  std::shared_ptr<const NodeDirectory> m_directory;
+  Locks* m_locks;
+  Marks m_marks;
+  Journal m_journal;
+  std::vector<std::shared_ptr<const Tier>> m_tiers;
+};
+
+} // namespace jitstash

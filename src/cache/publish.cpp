@@ -1,0 +1,191 @@
+#include "cache/publish.h"
+
+#include "base/text.h"
+#include "base/threads.h"
+#include "cache/loose.h"
+#include "cache/mirror.h"
+
+#include <algorithm>
+#include <variant>
+
+namespace jitstash {
+namespace {
+
+// A merge is over, one way or another, one timeout after it began.
+constexpr int k_timeouts_until_claim_lapses = 2;
+constexpr Duration k_grace = std::chrono::seconds(1);
+
+/// The publishing of one namespace.
+class Publication {
+public:
+  Publication(Node& node, const std::string& escaped, Merging merging, Deadline deadline)
+      : m_node(&node), m_space(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
+        m_merging(merging), m_deadline(deadline), m_mirror(node, m_space),
+        m_compiled(node.shared_directory(), node_path::compiled(escaped)), m_ids(m_compiled.ids()) {
+  }
+
+  void run() {
+    const auto seen = m_ids;
+    learn(m_mirror.load());
+    if (!m_ids.empty()) write_somewhere();
+    // The flag goes last, so that a publisher that is killed leaves the work to the next one.
+    best_effort(m_node->directory().root().remove(m_flag));
+    if (!std::ranges::includes(seen, m_compiled.ids())) {
+      best_effort(m_node->directory().write(m_flag, ""));
+    }
+  }
+
+private:
+  void learn(View view) {
+    m_view = std::move(view);
+    std::erase_if(m_ids, [&](const Digest& id) { return m_view.holds(id); });
+  }
+
+  void write_somewhere() {
+    const std::string& chosen = m_node->settings().write;
+    std::optional<std::pair<const Tier*, Error>> refusal;
+    for (std::size_t index = 0; index < m_node->tiers().size(); ++index) {
+      const Tier& tier = *m_node->tiers()[index];
+      if ((!chosen.empty() && tier.path() != chosen) || m_node->is_down(tier)) continue;
+      if (has_passed(m_deadline)) break;
+      // Mode bits and access() cannot tell whether a tier is writable; only trying can.
+      const auto written = write_to(index);
+      if (written) return;
+      if (written.error().kind == ErrorKind::read_only) {
+        refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
+      } else {
+        m_node->note_write_failure(tier, written.error());
+      }
+    }
+    if (refusal) m_node->note_write_failure(*refusal->first, refusal->second);
+  }
+
+  template <class T> Result<T> on_tier(const Tier& tier, std::function<Result<T>()> work) const {
+    return Errand<T>(tier.path(), std::move(work)).await(m_deadline);
+  }
+
+  Result<void> write_to(std::size_t index) {
+    const auto& tier = m_node->tiers()[index];
+    using Writer = std::shared_ptr<const TierWriter>;
+    const Writer writer = TRY(on_tier<Writer>(*tier, [tier, space = m_space]() -> Result<Writer> {
+      TierWriter opened = TRY(TierWriter::open(*tier, space));
+      return std::make_shared<const TierWriter>(std::move(opened));
+    }));
+
+    // Only now: NFS remembers that the directories were missing, until we try to make them.
+    learn(m_mirror.renew(m_view, index, m_deadline));
+    while (!m_ids.empty() && m_view.tiers[index]->snapshot.partial) {
+      const View before = m_view;
+      learn(m_mirror.update(m_view, Mirror::Reason::miss, m_deadline));
+      if (m_view == before) break;
+    }
+    if (m_ids.empty() || m_node->is_down(*tier)) return {};
+
+    const auto stored = TRY(store(*tier, writer, claim_name(*m_view.tiers[index])));
+    if (!stored) return {};
+    m_mirror.add(index, *stored);
+    for (std::size_t i = 0; i < stored->index.slots().size(); ++i) {
+      m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
+    }
+    if (m_merging == Merging::allowed) compact(index, writer, stored->ref.modified);
+    return {};
+  }
+
+  /// The same on all nodes of a job step that have the same entries, and in no other job.
+  [[nodiscard]] std::string claim_name(const TierView& view) const {
+    const Context& context = m_node->context();
+    const bool among_nodes = !context.job.id.empty() && context.job.nodes != 1;
+    std::string keys;
+    for (const Digest& id : m_ids) append_digest(keys, id);
+    const std::string name =
+        digest_of_parts({among_nodes ? context.job.id : context.run.id, context.job.step, keys})
+            .hex();
+    // A pack of that name which lacks the entries is damaged, and must not stop us.
+    const bool taken = std::ranges::any_of(view.snapshot.packs, [&](const KnownPack& pack) {
+      return pack.ref.name().starts_with(name);
+    });
+    return taken ? random_name() : name;
+  }
+
+  Result<std::optional<StoredPack>> store(const Tier& tier,
+                                          const std::shared_ptr<const TierWriter>& writer,
+                                          const std::string& name) const {
+    const auto fill = [compiled = m_compiled, ids = m_ids](PackWriter& pack) -> Result<void> {
+      for (const Digest& id : ids) {
+        if (const auto record = compiled.read(id)) {
+          TRY(pack.add(*record));
+        } else {
+          compiled.remove(id); // Or it would be pending for ever.
+        }
+      }
+      return {};
+    };
+    return on_tier<std::optional<StoredPack>>(
+        tier, [writer, name, fill] { return writer->store(name, fill); });
+  }
+
+  void compact(std::size_t index, const std::shared_ptr<const TierWriter>& writer, Time now) const {
+    std::vector<PackRef> damaged;
+    for (const KnownPack& pack : m_view.tiers[index]->snapshot.packs) {
+      if (pack.damaged) damaged.push_back(pack.ref);
+    }
+    const Tier& tier = *m_node->tiers()[index];
+    const Duration patience = k_timeouts_until_claim_lapses * m_node->settings().timeout;
+    const auto merged = on_tier<std::monostate>(tier, [writer, damaged, now, patience] {
+      return writer->compact(damaged, now, patience).map([] { return std::monostate(); });
+    });
+    // Any other failure loses nothing, and the next publisher tries again.
+    if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
+  }
+
+  Node* m_node;
+  std::string m_space;
+  std::string m_flag;
+  Merging m_merging;
+  Deadline m_deadline;
+  Mirror m_mirror;
+  LooseEntries m_compiled;
+  std::vector<Digest> m_ids; ///< Compiled here, and in no tier that we know of.
+  View m_view;
+};
+
+bool may_publish(const Node& node) {
+  return node.settings().share == ShareMode::readwrite && !node.tiers().empty();
+}
+
+} // namespace
+
+bool has_pending(const Node& node) {
+  return may_publish(node) && !node.directory().list(node_path::k_pending).empty();
+}
+
+void publish(Node& node, Merging merging) {
+  if (!has_pending(node)) return;
+  const Duration timeout = node.settings().timeout;
+  const auto turn =
+      node.locks().acquire(digest("publish"), LockUse::transfer, deadline_in(timeout + k_grace));
+  if (!turn) return;
+  const Deadline deadline = deadline_in(timeout);
+  for (const auto& escaped : node.directory().list(node_path::k_pending)) {
+    if (!has_passed(deadline)) Publication(node, escaped, merging, deadline).run();
+  }
+}
+
+bool QuietTimer::is_due(const Node& node) {
+  if (!node.context().job.on_first_node || !may_publish(node)) return false;
+  std::optional<Time> last_compile;
+  for (const auto& escaped : node.directory().list(node_path::k_pending)) {
+    if (const auto flag = node.directory().root().status(node_path::pending(escaped))) {
+      last_compile = std::max(last_compile.value_or(Time{}), flag->modified);
+    }
+  }
+  if (!last_compile) return false;
+  // A flag that an earlier job left has not been quiet for longer than this run has lasted.
+  if (node.directory().now() - std::max(*last_compile, node.context().run.start) < m_quiet) {
+    return false;
+  }
+  m_quiet *= 2;
+  return true;
+}
+
+} // namespace jitstash

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cache/node.h"
+
+namespace jitstash {
+
+enum class Merging : std::uint8_t {
+  allowed,
+  skipped, ///< After a signal: SIGKILL is near.
+};
+
+/// Writes what this user compiled on the node, and no tier holds, into the first writable tier:
+/// one new pack for each namespace. It takes at most about one timeout, and touches no tier if
+/// there is nothing to write. Failures become warnings.
+void publish(Node& node, Merging merging);
+
+/// Says when a long run should publish without waiting for its end: on the job's first node, once
+/// nothing has been compiled for 30 s, and for twice as long each time after that.
+class QuietTimer {
+public:
+  /// How often to ask.
+  static constexpr Duration k_interval = std::chrono::seconds(2);
+
+  bool is_due(const Node& node);
+
+private:
+  Duration m_quiet = std::chrono::seconds(30);
+};
+
+/// Whether some namespace may have entries to publish.
+bool has_pending(const Node& node);
+
+} // namespace jitstash

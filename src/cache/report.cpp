@@ -1,0 +1,127 @@
+#include "cache/report.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/threads.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <variant>
+
+namespace jitstash {
+namespace {
+
+// The report may lie on the file system that has already cost the job its one timeout.
+constexpr Duration k_patience_after_timeout = std::chrono::milliseconds(500);
+
+struct Totals {
+  std::size_t hits = 0;
+  std::size_t compiles = 0;
+  std::size_t uncacheable = 0;
+  std::size_t published = 0;
+  Duration saved{};
+  Duration compiling{};
+
+  void add(const Event& event) {
+    if (event.kind == Event::Kind::hit) {
+      ++hits;
+      saved += event.time;
+    } else if (event.kind == Event::Kind::compile) {
+      ++compiles;
+      uncacheable += event.detail.empty() ? 0U : 1U;
+      compiling += event.time;
+    } else if (event.kind == Event::Kind::publish) {
+      ++published;
+    }
+  }
+
+  [[nodiscard]] Json to_json() const {
+    return {{"hits", hits},
+            {"compiles", compiles},
+            {"uncacheable", uncacheable},
+            {"published", published},
+            {"seconds_saved", to_seconds(saved)},
+            {"seconds_compiling", to_seconds(compiling)}};
+  }
+};
+
+Totals totals_of(const std::vector<Event>& events) {
+  Totals totals;
+  for (const Event& event : events) totals.add(event);
+  return totals;
+}
+
+std::string report_text(const std::vector<Event>& events, std::optional<int> exit_status) {
+  std::map<std::string, Totals> by_space;
+  std::set<std::string> problems;
+  Json compiled = Json::array();
+  for (const Event& event : events) {
+    if (event.kind == Event::Kind::problem) {
+      problems.insert(event.detail);
+      continue;
+    }
+    by_space[event.space].add(event);
+    if (event.kind != Event::Kind::compile) continue;
+    compiled.push_back({{"namespace", event.space},
+                        {"label", event.label},
+                        {"seconds", to_seconds(event.time)},
+                        {"uncacheable", event.detail.empty() ? Json() : Json(event.detail)}});
+  }
+  Json report{{"version", JITSTASH_VERSION},
+              {"exit_status", exit_status ? Json(*exit_status) : Json()}};
+  report.update(totals_of(events).to_json());
+  report["namespaces"] = Json::object();
+  for (const auto& [space, totals] : by_space) report["namespaces"][space] = totals.to_json();
+  report["compiled"] = std::move(compiled);
+  report["warnings"] = problems;
+  return to_text(report);
+}
+
+Result<std::monostate> write_file(FileSystem& file_system, const std::string& path,
+                                  const std::string& text) {
+  const File top = file_system.top();
+  const auto create = [&] { return top.open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666); };
+  auto opened = create();
+  if (failed_as(opened, ErrorKind::missing)) {
+    TRY(ensure_path(top, parent_of(path), 0700));
+    opened = create();
+  }
+  File file = TRY(std::move(opened));
+  TRY(file.write(text));
+  TRY(file.close());
+  return {};
+}
+
+} // namespace
+
+std::string summary_line(const std::vector<Event>& events) {
+  const Totals totals = totals_of(events);
+  std::string compiles = counted(totals.compiles, "compile", "compiles");
+  if (totals.compiles > 0) {
+    const std::string uncacheable =
+        totals.uncacheable == 0 ? "" : fmt::format(", {} uncacheable", totals.uncacheable);
+    compiles += fmt::format(" ({:.1f} s{})", to_seconds(totals.compiling), uncacheable);
+  }
+  return fmt::format("{}, {}, {:.1f} s saved", counted(totals.hits, "hit", "hits"), compiles,
+                     to_seconds(totals.saved));
+}
+
+void write_report(Node& node, const std::vector<Event>& events, std::optional<int> exit_status) {
+  if (node.settings().report.empty()) return;
+  const std::string& rank = node.context().job.rank;
+  const std::string path =
+      replace_all(node.settings().report, "%r", rank.empty() ? "0" : to_file_name(rank));
+  const Duration patience =
+      node.any_tier_is_down() ? k_patience_after_timeout : node.settings().timeout;
+  const auto written =
+      Errand<std::monostate>(path, [&file_system = node.directory().root().file_system(), path,
+                                    text = report_text(events, exit_status)] {
+        return write_file(file_system, path, text);
+      }).await(deadline_in(patience));
+  if (written) return;
+  node.warn("report", fmt::format("cannot write the report ({}). Change JITSTASH_REPORT.",
+                                  written.error().message()));
+}
+
+} // namespace jitstash

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "cache/attendance.h"
+#include "cache/publish.h"
+#include "cache/shelf.h"
+
+namespace jitstash {
+
+/// The cache as a program's own process uses it, under one set of JITSTASH_* variables. With no
+/// launcher on its node, it publishes and reports in the launcher's stead. It lives until the
+/// process ends, and is thread-safe.
+class Session {
+public:
+  /// The session for the variables as they are now. Fails with `invalid` for a wrong setting.
+  static Result<Session*> current();
+
+  /// Does what a launcher does after its command. It runs at exit, and may run earlier too.
+  static void finish_all() noexcept;
+
+  /// Null if there is no usable node directory.
+  [[nodiscard]] Node* node() const { return m_node.get(); }
+  /// Null if nothing is cached.
+  Shelf* shelf(std::string_view space);
+
+  /// To be called after a put, so that a long run publishes once it goes quiet.
+  void watch_for_quiet();
+
+private:
+  explicit Session(Context context);
+
+  void finish();
+  void publish_when_quiet();
+
+  std::unique_ptr<Node> m_node;
+  std::optional<Attendance> m_attendance;
+  pid_t m_opened_by;
+  bool m_reports = false;
+  std::map<std::string, std::unique_ptr<Shelf>, std::less<>> m_shelves;
+  QuietTimer m_quiet;
+  pid_t m_watched_by = 0; ///< The process whose thread uses m_quiet.
+};
+
+} // namespace jitstash

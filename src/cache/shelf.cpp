@@ -1,0 +1,172 @@
+#include "cache/shelf.h"
+
+#include "base/text.h"
+#include "base/threads.h"
+#include "pack/pack.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace jitstash {
+namespace {
+
+constexpr int k_timeouts_to_wait_for_compile = 30;
+constexpr int k_most_rounds = 64;
+
+std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
+
+} // namespace
+
+Shelf::Shelf(Node& node, std::string space)
+    : m_node(&node), m_space(std::move(space)), m_mirror(node, m_space),
+      m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_space))),
+      m_kept(node.shared_directory(), node_path::kept(to_file_name(m_space))) {}
+
+std::optional<std::string> Shelf::get(std::string_view key) {
+  auto found = find(key);
+  if (!found) return std::nullopt;
+  m_node->journal().add_hit(found->record);
+  return std::move(found->value);
+}
+
+Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted) {
+  if (auto value = get(key)) return {std::move(value), std::nullopt};
+
+  const Digest id = entry_id(m_space, key);
+  const auto declined = [&] { return m_node->marks().is_set(declined_mark(id)); };
+  const Duration patience = k_timeouts_to_wait_for_compile * m_node->settings().timeout;
+  auto turn = m_node->locks().acquire(id, LockUse::compile, deadline_in(patience), interrupted);
+  auto value = get(key);
+  if (value || declined()) turn.reset();
+  return {std::move(value), std::move(turn)};
+}
+
+void Shelf::put(std::string_view key, std::string_view value, std::string_view label,
+                Duration compile_time, Reach reach) {
+  const EntryInfo info{m_space, key, label, compile_time, m_node->directory().now()};
+  if (!find(key)) {
+    const LooseEntries& place = reach == Reach::tiers ? m_compiled : m_kept;
+    if (const auto written = place.write(Record::encode(info, value)); !written) {
+      m_node->note_local_failure(written.error());
+      decline(key, written.error().cause, label, compile_time);
+      return;
+    }
+    if (reach == Reach::tiers) flag_pending();
+  }
+  m_node->journal().add_compile(info, {});
+}
+
+void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time) {
+  if (!key.empty()) m_node->marks().set(declined_mark(entry_id(m_space, key)));
+  if (!reason.empty()) {
+    m_node->journal().add_compile({m_space, key, label, compile_time, {}}, reason);
+  }
+}
+
+void Shelf::flag_pending() {
+  if (m_node->settings().share != ShareMode::readwrite) return;
+  best_effort(m_node->directory().write(node_path::pending(to_file_name(m_space)), ""));
+}
+
+std::shared_ptr<const View> Shelf::remember(View view) {
+  auto shared = std::make_shared<const View>(std::move(view));
+  auto replaced = shared; // Its files close after the lock is gone.
+  const auto lock = lock_process_state();
+  m_view.swap(replaced);
+  return shared;
+}
+
+std::shared_ptr<const View> Shelf::current_view(Deadline deadline) {
+  if (const auto lock = lock_process_state(); m_view) return m_view;
+  if (m_node->settings().tier_is_fallback && !m_node->tiers().empty() &&
+      m_node->context().job.nodes > 1 && m_node->context().job.on_first_node) {
+    m_node->warn("fallback", "neither JITSTASH_PATH nor SCRATCH is set, so each node keeps a cache "
+                             "of its own in /var/tmp. Set JITSTASH_PATH to a shared directory.");
+  }
+  auto view = remember(m_mirror.update({}, Mirror::Reason::first_use, deadline));
+  // What an earlier job compiled here may have been purged from the tier since, or never got there.
+  if (m_node->directory().root().status(node_path::compiled(to_file_name(m_space)))) flag_pending();
+  return view;
+}
+
+std::optional<Shelf::Found> Shelf::find(std::string_view key) {
+  Search search{key, entry_id(m_space, key), deadline_in(m_node->settings().timeout), {}};
+  auto view = current_view(search.deadline);
+  for (int round = 0; round < k_most_rounds; ++round) {
+    if (auto found = find_in(*view, search)) return found;
+    const auto outdated = std::exchange(search.outdated_tier, std::nullopt);
+    View next = outdated && round < 2
+                    ? m_mirror.renew(*view, *outdated, search.deadline)
+                    : m_mirror.update(*view, Mirror::Reason::miss, search.deadline);
+    if (next == *view) break;
+    view = remember(std::move(next));
+  }
+  return std::nullopt;
+}
+
+std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
+  const auto accept = [&](std::optional<Record> record) -> std::optional<Found> {
+    if (!record || record->info().key != search.key || record->info().space != m_space) return {};
+    auto value = record->value();
+    if (!value) return {};
+    return Found{std::move(*record), std::move(*value)};
+  };
+
+  std::vector<Candidate> candidates;
+  for (std::size_t tier = 0; tier < view.tiers.size(); ++tier) {
+    for (const auto& pack : view.tiers[tier]->packs) {
+      if (const Slot* slot = pack->index.find(search.id)) {
+        candidates.push_back({tier, pack.get(), slot});
+      }
+    }
+  }
+  // Two compiles of one key may differ in their bytes; every reader picks the same one.
+  std::ranges::sort(candidates, {},
+                    [](const Candidate& one) { return std::tuple(one.tier, one.slot->rank); });
+  for (const Candidate& candidate : candidates) {
+    if (auto found = accept(read(candidate, search))) return found;
+  }
+  if (auto found = accept(m_compiled.read(search.id))) return found;
+  return accept(m_kept.read(search.id));
+}
+
+std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
+  if (const auto& copy = candidate.pack->copy) {
+    if (auto record = read_record(*copy, *candidate.slot)) return std::move(*record);
+  }
+  const auto read_loose = [&]() -> std::optional<Record> {
+    for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
+      auto record = loose->read(search.id);
+      if (record && record->rank() == candidate.slot->rank) return record;
+    }
+    return std::nullopt;
+  };
+  if (auto record = read_loose()) return record;
+  // One process fetches the record, and the others then find it loose.
+  const auto turn = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
+                                            LockUse::transfer, search.deadline);
+  if (auto record = read_loose()) return record;
+  return read_from_tier(candidate, search);
+}
+
+std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& search) {
+  const auto& tier = m_node->tiers()[candidate.tier];
+  if (m_node->is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
+  const PackRef& pack = candidate.pack->known.ref;
+  auto record = Errand<Record>(tier->path(), [tier, pack, slot = *candidate.slot] {
+                  return tier->read(pack, slot);
+                }).await(search.deadline);
+  if (record) {
+    best_effort(m_kept.write(*record));
+    return std::move(*record);
+  }
+  if (record.error().kind == ErrorKind::missing) {
+    search.outdated_tier = candidate.tier;
+    return std::nullopt;
+  }
+  if (record.error().kind == ErrorKind::damaged) m_mirror.drop(candidate.tier, pack, search.id);
+  m_node->note_read_failure(*tier, record.error());
+  return std::nullopt;
+}
+
+} // namespace jitstash

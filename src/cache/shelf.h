@@ -1,0 +1,74 @@
+#pragma once
+
+#include "cache/loose.h"
+#include "cache/mirror.h"
+
+namespace jitstash {
+
+/// The outcome of asking for an entry that the caller could compile.
+struct Lookup {
+  std::optional<std::string> value;
+  /// On a miss, keeps the node's other processes waiting until it is destroyed. It is absent
+  /// where waiting would be useless or unsafe.
+  std::optional<Lock> turn;
+};
+
+enum class Reach : std::uint8_t {
+  tiers, ///< The entry is to be published.
+  node,  ///< It stays here.
+};
+
+/// One namespace, through the node directory and all tiers. No failure of storage leaves it:
+/// each is a miss. It is thread-safe, and works on in a forked child.
+class Shelf {
+public:
+  Shelf(Node& node, std::string space);
+
+  std::optional<std::string> get(std::string_view key);
+
+  /// Like get(), but first waits for another process or thread that is compiling the key.
+  Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {});
+
+  /// Stores the entry on the node. A key that has a value keeps it.
+  void put(std::string_view key, std::string_view value, std::string_view label,
+           Duration compile_time, Reach reach);
+
+  /// Notes a compile whose result cannot be stored. Until the job ends, nobody waits for that
+  /// key, so that ranks do not compile it one after another. `key` is empty if there is none,
+  /// and `reason` if the compile failed.
+  void decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time);
+
+private:
+  struct Found {
+    Record record;
+    std::string value;
+  };
+  struct Candidate {
+    std::size_t tier;
+    const LoadedPack* pack;
+    const Slot* slot;
+  };
+  struct Search {
+    std::string_view key;
+    Digest id;
+    Deadline deadline;
+    std::optional<std::size_t> outdated_tier; ///< A pack of it has vanished.
+  };
+
+  std::optional<Found> find(std::string_view key);
+  std::optional<Found> find_in(const View& view, Search& search);
+  std::optional<Record> read(const Candidate& candidate, Search& search);
+  std::optional<Record> read_from_tier(const Candidate& candidate, Search& search);
+  std::shared_ptr<const View> current_view(Deadline deadline);
+  std::shared_ptr<const View> remember(View view);
+  void flag_pending();
+
+  Node* m_node;
+  std::string m_space;
+  Mirror m_mirror;
+  LooseEntries m_compiled;
+  LooseEntries m_kept;
+  std::shared_ptr<const View> m_view; ///< Null until the first lookup.
+};
+
+} // namespace jitstash

@@ -1,0 +1,79 @@
+#include "base/text.h"
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+/// `text` with a backslash before each of the `special` characters.
+std::string escape(std::string_view text, std::string_view special) {
+  std::string result;
+  for (const char c : text) {
+    if (special.find(c) != std::string_view::npos) result += '\\';
+    result += c;
+  }
+  return result;
+}
+
+std::string quote_sh(std::string_view text) { return '\'' + replace_all(text, "'", "'\\''") + '\''; }
+// csh expands history even within single quotes.
+std::string quote_csh(std::string_view text) { return replace_all(quote_sh(text), "!", "'\\!'"); }
+std::string quote_fish(std::string_view text) { return '\'' + escape(text, "\\'") + '\''; }
+std::string quote_lua(std::string_view text) { return '"' + escape(text, "\\\"") + '"'; }
+std::string quote_tcl(std::string_view text) { return '"' + escape(text, "\\\"$[]{}") + '"'; }
+
+struct Shell {
+  std::string_view names; ///< Separated by spaces.
+  std::string (*quote)(std::string_view);
+  std::string_view header;
+  std::string_view set;     ///< {0} is the name, {1} the quoted value.
+  std::string_view prepend; ///< Puts {0} first on PYTHONPATH, and leaves no empty part.
+};
+
+// The shells' lines end in semicolons, because eval of an unquoted substitution joins them.
+constexpr std::array<Shell, 5> k_shells{{
+    {"sh bash zsh ksh dash", quote_sh, "", "export {0}={1};\n",
+     "export PYTHONPATH={0}\"${{PYTHONPATH:+:$PYTHONPATH}}\";\n"},
+    {"csh tcsh", quote_csh, "", "setenv {0} {1};\n",
+     "if (! $?PYTHONPATH) setenv PYTHONPATH '';\n"
+     "setenv PYTHONPATH {0}\"`printenv PYTHONPATH | sed 's/^./:&/'`\";\n"},
+    {"fish", quote_fish, "", "set -gx {0} {1};\n",
+     "set -gx --path PYTHONPATH {0} (string match -rv '^$' -- $PYTHONPATH);\n"},
+    {"lmod lua", quote_lua, "", "setenv(\"{0}\", {1})\n", "prepend_path(\"PYTHONPATH\", {0})\n"},
+    {"tcl", quote_tcl, "#%Module\n", "setenv {0} {1}\n", "prepend-path PYTHONPATH {0}\n"},
+}};
+
+} // namespace
+
+Result<int> command_env(const Invocation& invocation, const std::string& shell) {
+  const auto* chosen = std::ranges::find_if(k_shells, [&](const Shell& known) {
+    return std::ranges::count(split(known.names, ' '), lower_case(trim(shell))) > 0;
+  });
+  if (chosen == k_shells.end()) {
+    return fail(ErrorKind::invalid, "--shell",
+                fmt::format("\"{}\" is not one of sh, csh, fish, lmod, tcl", shell));
+  }
+  const auto hook = invocation.install.hook_directory(FileSystem::real());
+  if (!hook) {
+    return fail(ErrorKind::missing, invocation.install.prefix,
+                "this install has no Python package; install jitstash with pip");
+  }
+
+  // A job's own value, such as its node's scratch directory, must not end up in a module file.
+  Environment environment = invocation.environment;
+  environment.variables.erase("JITSTASH_LOCAL_DIR");
+  std::string text(chosen->header);
+  text += fmt::format(fmt::runtime(chosen->prepend), chosen->quote(*hook));
+  for (const auto& [name, value] : TRY(portable_settings(environment, invocation.flags))) {
+    if (printable(value) != value) {
+      return fail(ErrorKind::invalid, name, "the value holds a control character; remove it");
+    }
+    text += fmt::format(fmt::runtime(chosen->set), name, chosen->quote(value));
+  }
+  return print(text);
+}
+
+} // namespace jitstash

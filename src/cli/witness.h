@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <span>
+
+namespace jitstash {
+
+/// Tells a signal for the launcher alone, which must be passed on, from one that CMD got too.
+///
+/// The kernel does not say whether a signal went to one process, to its group (Ctrl-C, mpiexec)
+/// or to all processes of a job (Slurm). So a second, idle process stands beside CMD: what reaches
+/// it has also reached CMD. Giving CMD a group of its own would not do: it would lose the
+/// terminal, escape a SIGKILL for the group, and still get Slurm's signals twice.
+class Witness {
+public:
+  /// Forks. All signals must be blocked. `own_words` are the launcher's words before CMD; the
+  /// witness blanks its copy of them, so that "pkill -f jitstash" does not reach it.
+  explicit Witness(std::span<char*> own_words);
+  Witness(const Witness&) = delete;
+  Witness& operator=(const Witness&) = delete;
+  ~Witness();
+
+  /// Whether the witness got this signal from the same sender, or gets it within a moment.
+  bool also_got(int signal, pid_t sender);
+
+private:
+  pid_t m_process = -1;
+  int m_socket = -1;
+  std::uint32_t m_questions = 0;
+};
+
+} // namespace jitstash

@@ -1,0 +1,63 @@
+#include "pack/merge.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace jitstash {
+namespace {
+
+constexpr std::size_t k_most_packs = 8;
+constexpr std::size_t k_most_inputs = 64;
+constexpr std::uint64_t k_most_bytes = 64 * k_mib;
+
+} // namespace
+
+Result<std::vector<bool>> merge(std::span<const Pack> inputs, PackWriter& output) {
+  std::vector<Slot> all;
+  for (const Pack& input : inputs) {
+    all.insert(all.end(), input.index().slots().begin(), input.index().slots().end());
+  }
+  const Index winners(std::move(all));
+
+  std::vector<bool> complete(inputs.size(), true);
+  std::set<Digest> written;
+  // The second round fills in for winners that could not be read.
+  for (const bool winners_only : {true, false}) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      for (const Slot& slot : inputs[i].index().in_file_order()) {
+        if (!complete[i]) break;
+        if (written.contains(slot.id)) continue;
+        if (winners_only && winners.find(slot.id)->rank != slot.rank) continue;
+        const auto record = read_record(inputs[i].file(), slot);
+        complete[i] = record || record.error().kind == ErrorKind::damaged;
+        if (!record) continue;
+        TRY(output.add(*record));
+        written.insert(slot.id);
+      }
+    }
+  }
+  return complete;
+}
+
+std::vector<std::size_t> choose_merge(std::span<const std::uint64_t> sizes) {
+  if (sizes.size() <= k_most_packs) return {};
+  std::vector<std::size_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return sizes[i]; });
+
+  const std::size_t needed = sizes.size() - k_most_packs + 1;
+  std::size_t taken = 0;
+  std::uint64_t total = 0;
+  for (; taken < std::min(order.size(), k_most_inputs); ++taken) {
+    const std::uint64_t size = sizes[order[taken]];
+    // A pack of more than half the total so far is left for a later merge with its equals.
+    const bool similar = size <= std::max(total / 2, 2 * sizes[order[0]]);
+    if (total + size > k_most_bytes || (taken >= needed && !similar)) break;
+    total += size;
+  }
+  order.resize(taken < 2 ? 0 : taken);
+  return order;
+}
+
+} // namespace jitstash

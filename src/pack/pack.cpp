@@ -1,0 +1,91 @@
+#include "pack/pack.h"
+
+#include "pack/layout.h"
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+// A longer scan would outlast the timeout, and so cost every job the whole tier.
+constexpr std::uint64_t k_largest_to_scan = 256 * k_mib;
+constexpr std::size_t k_search_window = 64 * k_kib;
+
+/// The next offset from `from` on where a frame may start, or `size`.
+Result<std::uint64_t> find_frame(const File& file, std::uint64_t from, std::uint64_t size) {
+  while (from + layout::k_frame_size <= size) {
+    const std::string window =
+        TRY(file.read(from, std::min<std::uint64_t>(k_search_window, size - from)));
+    for (auto at = window.find(layout::k_frame_magic); at != std::string::npos;
+         at = window.find(layout::k_frame_magic, at + 1)) {
+      const auto frame = std::string_view(window).substr(at, layout::k_frame_size);
+      ByteReader fields(frame.substr(layout::k_frame_magic.size()));
+      if (frame == layout::frame(from + at, fields.number<std::uint32_t>())) return from + at;
+    }
+    from += window.size() - layout::k_frame_size + 1;
+  }
+  return size;
+}
+
+Result<Index> scan(const File& file, std::uint64_t size) {
+  std::vector<Slot> slots;
+  std::uint64_t at = TRY(find_frame(file, layout::k_header_size, size));
+  while (at < size) {
+    const std::string size_field = TRY(file.read(at + layout::k_frame_magic.size(), 4));
+    const auto record_size = ByteReader(size_field).number<std::uint32_t>();
+    const std::uint64_t offset = at + layout::k_frame_size;
+    if (offset + record_size > size) break; // The file was cut off.
+    std::string bytes = TRY(file.read(offset, record_size));
+    if (const auto record = Record::parse(std::move(bytes), file.path())) {
+      slots.push_back({record->id(), offset, record_size, record->rank()});
+    }
+    at = TRY(find_frame(file, offset + record_size, size));
+  }
+  return Index(std::move(slots));
+}
+
+} // namespace
+
+Result<Record> read_record(const File& pack, const Slot& slot) {
+  std::string bytes = TRY(pack.read(slot.offset, slot.size));
+  Record record = TRY(Record::parse(std::move(bytes), pack.path()));
+  if (record.id() != slot.id) {
+    return fail(ErrorKind::damaged, pack.path(), "its index names the wrong entry");
+  }
+  return record;
+}
+
+Result<Pack> Pack::open(File file) {
+  auto index = Index::read(file);
+  if (index) return Pack(std::move(file), std::move(*index), false);
+  if (index.error().kind != ErrorKind::damaged) return Failure(index.error());
+
+  const std::uint64_t size = TRY(file.status()).size;
+  const std::string header =
+      TRY(file.read(0, std::min<std::uint64_t>(size, layout::k_header_size)));
+  ByteReader fields(header);
+  if (fields.bytes(layout::k_magic.size()) == layout::k_magic &&
+      fields.number<std::uint32_t>() > layout::k_version) {
+    return fail(ErrorKind::newer, file.path(), "a later version of jitstash wrote it");
+  }
+  if (size > k_largest_to_scan) return Failure(index.error());
+  Index scanned = TRY(scan(file, size));
+  return Pack(std::move(file), std::move(scanned), true);
+}
+
+Result<bool> Pack::for_each(const std::function<void(const Slot&, const Record&)>& visit) const {
+  bool whole = !m_recovered;
+  for (const Slot& slot : m_index.in_file_order()) {
+    const auto record = read_record(m_file, slot);
+    if (record) {
+      visit(slot, *record);
+    } else if (record.error().kind == ErrorKind::damaged) {
+      whole = false;
+    } else {
+      return Failure(record.error());
+    }
+  }
+  return whole;
+}
+
+} // namespace jitstash

@@ -1,0 +1,124 @@
+#include "pack/record.h"
+
+#include <zstd.h>
+
+#include <optional>
+
+namespace jitstash {
+namespace {
+
+constexpr std::size_t k_checksum_size = 16;
+constexpr std::uint8_t k_plain = 0;
+constexpr std::uint8_t k_zstd = 1;
+constexpr int k_zstd_level = 3;
+constexpr std::size_t k_smallest_to_compress = 256;
+
+struct Fields {
+  EntryInfo info;
+  std::uint8_t codec = k_plain;
+  std::size_t value_size = 0;
+  std::string_view owners;
+  std::string_view stored;
+  bool valid = false;
+};
+
+Fields fields_of(std::string_view bytes) {
+  ByteReader in(bytes);
+  in.bytes(k_checksum_size);
+  Fields fields;
+  fields.codec = in.number<std::uint8_t>();
+  const auto space_size = in.number<std::uint8_t>();
+  const auto label_size = in.number<std::uint16_t>();
+  const auto key_size = in.number<std::uint32_t>();
+  const auto owner_count = in.number<std::uint32_t>();
+  fields.value_size = in.number<std::uint32_t>();
+  fields.info.compile_time = Duration(static_cast<std::int64_t>(in.number<std::uint64_t>()));
+  fields.info.created = from_nanoseconds(static_cast<std::int64_t>(in.number<std::uint64_t>()));
+  fields.info.space = in.bytes(space_size);
+  fields.info.key = in.bytes(key_size);
+  fields.info.label = in.bytes(label_size);
+  fields.owners = in.bytes(owner_count * sizeof(std::uint32_t));
+  fields.stored = in.rest();
+  fields.valid = in.ok() && key_size <= k_longest_key && fields.value_size <= k_largest_value &&
+                 (fields.codec != k_plain || fields.stored.size() == fields.value_size);
+  return fields;
+}
+
+/// Nothing unless it saves an eighth: every hit pays for decompression.
+std::optional<std::string> compress(std::string_view value) {
+  if (value.size() < k_smallest_to_compress) return std::nullopt;
+  std::string packed(value.size() - (value.size() / 8), '\0');
+  const std::size_t size =
+      ZSTD_compress(packed.data(), packed.size(), value.data(), value.size(), k_zstd_level);
+  if (ZSTD_isError(size) != 0) return std::nullopt;
+  packed.resize(size);
+  return packed;
+}
+
+} // namespace
+
+Digest entry_id(std::string_view space, std::string_view key) {
+  return digest_of_parts({space, key});
+}
+
+Record Record::encode(const EntryInfo& info, std::string_view value) {
+  const auto packed = compress(value);
+  const auto label = info.label.substr(0, k_longest_label);
+  std::string bytes(k_checksum_size, '\0');
+  append_number(bytes, packed ? k_zstd : k_plain);
+  append_number(bytes, static_cast<std::uint8_t>(info.space.size()));
+  append_number(bytes, static_cast<std::uint16_t>(label.size()));
+  append_number(bytes, static_cast<std::uint32_t>(info.key.size()));
+  append_number(bytes, std::uint32_t{0}); // No further owners.
+  append_number(bytes, static_cast<std::uint32_t>(value.size()));
+  append_number(bytes, static_cast<std::uint64_t>(info.compile_time.count()));
+  append_number(bytes, static_cast<std::uint64_t>(to_nanoseconds(info.created)));
+  bytes.append(info.space).append(info.key).append(label).append(packed ? *packed : value);
+
+  std::string checksum;
+  append_digest(checksum, digest(std::string_view(bytes).substr(k_checksum_size)));
+  bytes.replace(0, k_checksum_size, checksum);
+  return Record(std::move(bytes));
+}
+
+Result<Record> Record::parse(std::string bytes, const std::string& origin) {
+  ByteReader in(bytes);
+  const Digest checksum = in.digest();
+  if (!fields_of(bytes).valid || checksum != digest(in.rest())) {
+    return fail(ErrorKind::damaged, origin, "an entry fails its checksum");
+  }
+  return Record(std::move(bytes));
+}
+
+EntryInfo Record::info() const { return fields_of(m_bytes).info; }
+
+Digest Record::id() const {
+  const EntryInfo entry = info();
+  return entry_id(entry.space, entry.key);
+}
+
+std::uint32_t Record::rank() const { return ByteReader(m_bytes).number<std::uint32_t>(); }
+
+std::size_t Record::value_size() const { return fields_of(m_bytes).value_size; }
+
+Result<std::string> Record::value() const {
+  const Fields fields = fields_of(m_bytes);
+  const auto refuse = [&](ErrorKind kind, const char* cause) {
+    return fail(kind, std::string(fields.info.label), cause);
+  };
+  if (!fields.owners.empty()) return refuse(ErrorKind::untrusted, "it holds other users' code");
+  if (fields.codec == k_plain) return std::string(fields.stored);
+  if (fields.codec != k_zstd) return refuse(ErrorKind::newer, "its compression is unknown");
+
+  // Checked first, so that a wrong size costs no memory.
+  if (ZSTD_getFrameContentSize(fields.stored.data(), fields.stored.size()) == fields.value_size) {
+    std::string value(fields.value_size, '\0');
+    if (ZSTD_decompress(value.data(), value.size(), fields.stored.data(), fields.stored.size()) ==
+        value.size()) {
+      return value;
+    }
+  }
+  return refuse(ErrorKind::damaged, "it does not decompress");
+}
+
+} // namespace jitstash

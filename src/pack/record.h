@@ -1,0 +1,58 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/time.h"
+
+#include <string>
+#include <string_view>
+
+namespace jitstash {
+
+constexpr std::size_t k_longest_name = 80; // Escaped, it still fits in one file name.
+constexpr std::size_t k_longest_key = k_mib;
+constexpr std::size_t k_longest_label = k_kib;
+constexpr std::size_t k_largest_value = 1024 * k_mib;
+constexpr std::size_t k_largest_record = k_largest_value + 2 * k_mib;
+
+/// What is known about an entry besides its value.
+struct EntryInfo {
+  std::string_view space; ///< The namespace.
+  std::string_view key;
+  std::string_view label; ///< For people. Cut to k_longest_label bytes.
+  Duration compile_time{};
+  Time created;
+};
+
+/// What indexes and the node directory know an entry by.
+Digest entry_id(std::string_view space, std::string_view key);
+
+/// One entry as it is stored, in a pack or loose, with a verified checksum. See docs/format.md.
+class Record {
+public:
+  /// The name, key and value must be within the limits above.
+  static Record encode(const EntryInfo& info, std::string_view value);
+
+  /// Fails with `damaged`. `origin` names the file in errors.
+  static Result<Record> parse(std::string bytes, const std::string& origin);
+
+  [[nodiscard]] const std::string& bytes() const { return m_bytes; }
+  /// Refers to this record's bytes.
+  [[nodiscard]] EntryInfo info() const;
+  [[nodiscard]] Digest id() const;
+  /// Among records of one key, the lowest rank wins.
+  [[nodiscard]] std::uint32_t rank() const;
+  [[nodiscard]] std::size_t value_size() const;
+
+  /// Fails with `newer` for an unknown codec, and with `untrusted` if the record names further
+  /// owners whose code it may hold.
+  [[nodiscard]] Result<std::string> value() const;
+
+private:
+  explicit Record(std::string bytes) : m_bytes(std::move(bytes)) {}
+
+  std::string m_bytes;
+};
+
+} // namespace jitstash

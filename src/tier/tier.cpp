@@ -1,0 +1,132 @@
+#include "tier/tier.h"
+
+#include "base/text.h"
+#include "base/threads.h"
+#include "pack/pack.h"
+
+#include <fmt/format.h>
+
+namespace jitstash {
+namespace {
+
+constexpr std::size_t k_most_open_packs = 32;
+// Telling the user what was skipped must not cost a look-up for each of a facility's users.
+constexpr int k_most_strangers_looked_at = 3;
+
+/// Walks v1/<user>/<namespace>/. What vanishes on the way was purged or merged, and is no error.
+class Lister {
+public:
+  Lister(const File& root, Trust trust, std::string_view space)
+      : m_trust(trust, root), m_space(to_file_name(space)) {}
+
+  Result<Listing> list(const File& format) {
+    for (const auto& user : TRY(format.list())) note(add_user(format, user));
+    return std::move(m_listing);
+  }
+
+private:
+  void note(const Result<void>& result) {
+    if (!result && result.error().kind != ErrorKind::missing) {
+      m_listing.skipped.push_back(result.error());
+    }
+  }
+
+  Result<void> add_user(const File& format, const std::string& user) {
+    if (!is_plain_name(user) || !TRY(format.status(user)).is_directory()) return {};
+    const File directory = TRY(format.directory(user));
+    if (const uid_t owner = TRY(directory.status()).owner; !m_trust.admits(owner)) {
+      const bool relevant = m_space.empty() || (m_strangers++ < k_most_strangers_looked_at &&
+                                                directory.status(m_space));
+      if (!relevant) return {};
+      return fail(ErrorKind::untrusted, directory.path(),
+                  fmt::format("it belongs to uid {}", owner));
+    }
+    if (!m_space.empty()) return add_space(directory, user, m_space);
+    for (const auto& space : TRY(directory.list())) {
+      if (is_plain_name(space)) note(add_space(directory, user, space));
+    }
+    return {};
+  }
+
+  Result<void> add_space(const File& parent, const std::string& user, const std::string& space) {
+    if (!TRY(parent.status(space)).is_directory()) return {};
+    const File directory = TRY(parent.directory(space));
+    // A pack that vanishes here was merged into one that the listing may lack.
+    for (int attempt = 1;; ++attempt) {
+      const std::size_t before = m_listing.packs.size();
+      bool raced = false;
+      for (const auto& name : TRY(directory.list())) {
+        if (!name.ends_with(k_pack_suffix) || !is_plain_name(name)) continue;
+        const auto added = add_pack(directory, name, join({user, space, name}, "/"));
+        raced = raced || failed_as(added, ErrorKind::missing);
+        note(added);
+      }
+      if (!raced || attempt == 3) return {};
+      m_listing.packs.resize(before);
+    }
+  }
+
+  Result<void> add_pack(const File& directory, const std::string& name, std::string path) {
+    const FileStatus status = TRY(directory.status(name));
+    TRY(m_trust.check_pack(status, directory.path_of(name)));
+    m_listing.packs.push_back({std::move(path), status.size, status.modified});
+    return {};
+  }
+
+  /// Whether jitstash could have chosen the name. Editors' and purgers' dot files are not.
+  static bool is_plain_name(const std::string& name) {
+    return to_file_name(from_file_name(name)) == name;
+  }
+
+  TierTrust m_trust;
+  std::string m_space;
+  Listing m_listing;
+  int m_strangers = 0;
+};
+
+} // namespace
+
+std::string PackRef::version() const {
+  return digest_of_parts({path, std::to_string(size), std::to_string(to_nanoseconds(modified))})
+      .hex();
+}
+
+Result<Listing> Tier::list(std::string_view space) const {
+  auto listing = [&]() -> Result<Listing> {
+    const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
+    const File format = TRY(root.directory(k_format_directory));
+    return Lister(root, m_trust, space).list(format);
+  }();
+  return failed_as(listing, ErrorKind::missing) ? Listing{} : std::move(listing);
+}
+
+Result<File> Tier::open(const PackRef& pack) const {
+  const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
+  File directory = TRY(root.directory(k_format_directory));
+  for (const auto& name : split(pack.path.substr(0, pack.path.rfind('/')), '/')) {
+    directory = TRY(directory.directory(name));
+  }
+  File file = TRY(directory.open_to_read(pack.name()));
+  const FileStatus status = TRY(file.status());
+  TRY(TierTrust(m_trust, root).check_pack(status, file.path()));
+  return file;
+}
+
+Result<Record> Tier::read(const PackRef& pack, const Slot& slot) const {
+  const std::string version = pack.version();
+  std::shared_ptr<const File> file;
+  if (const auto lock = lock_process_state(); m_open_packs.contains(version)) {
+    file = m_open_packs.at(version);
+  }
+  if (!file) {
+    File opened = TRY(open(pack));
+    file = std::make_shared<const File>(std::move(opened));
+    decltype(m_open_packs) to_close; // Closing can block, so it waits until the lock is gone.
+    const auto lock = lock_process_state();
+    if (m_open_packs.size() >= k_most_open_packs) to_close.swap(m_open_packs);
+    m_open_packs.emplace(version, file);
+  }
+  return read_record(*file, slot);
+}
+
+} // namespace jitstash

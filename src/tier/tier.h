@@ -1,0 +1,65 @@
+#pragma once
+
+#include "pack/index.h"
+#include "pack/record.h"
+#include "tier/trust.h"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace jitstash {
+
+constexpr const char* k_format_directory = "v1";
+constexpr std::string_view k_pack_suffix = ".pack";
+
+/// A pack as a listing showed it.
+struct PackRef {
+  std::string path; ///< Below v1/: "<user>/<namespace>/<name>.pack"
+  std::uint64_t size = 0;
+  Time modified;
+
+  bool operator==(const PackRef&) const = default;
+
+  /// A file name that changes if the pack is replaced, cut off or written to.
+  [[nodiscard]] std::string version() const;
+  [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
+};
+
+struct Listing {
+  std::vector<PackRef> packs;
+  std::vector<Error> skipped; ///< Packs and directories that are untrusted or unreadable.
+};
+
+/// A directory of packs on a file system that may be shared, purged at any time, or hung.
+/// Any call may block for ever, so callers make it an Errand. It is thread-safe.
+///
+/// Readers take no lock and follow no link below the top directory. A pack never changes once it
+/// has its name; it can only vanish.
+class Tier {
+public:
+  Tier(FileSystem& file_system, std::string path, Trust trust)
+      : m_file_system(&file_system), m_path(std::move(path)), m_trust(trust) {}
+
+  [[nodiscard]] const std::string& path() const { return m_path; }
+  [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
+  [[nodiscard]] const Trust& trust() const { return m_trust; }
+
+  /// The trusted packs of one namespace, or of all if `space` is empty. A missing tier has none.
+  [[nodiscard]] Result<Listing> list(std::string_view space) const;
+
+  /// Opens a pack, and applies the trust rule to the open file.
+  [[nodiscard]] Result<File> open(const PackRef& pack) const;
+
+  /// One record. The pack stays open, so that further reads cost no metadata operation.
+  [[nodiscard]] Result<Record> read(const PackRef& pack, const Slot& slot) const;
+
+private:
+  FileSystem* m_file_system;
+  std::string m_path;
+  Trust m_trust;
+  mutable std::map<std::string, std::shared_ptr<const File>> m_open_packs;
+};
+
+} // namespace jitstash
