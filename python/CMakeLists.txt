@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+add_compile_definitions(Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+
+python_add_library(_core MODULE extension.cpp)
+set_target_properties(_core PROPERTIES SUFFIX .abi3.so)
+target_link_libraries(_core PRIVATE jitstash_core)
+if(JITSTASH_STATIC_RUNTIME)
+  # libgcc stays shared: CPython ends daemon threads by unwinding with the system's copy.
+  target_link_options(_core PRIVATE -static-libstdc++)
+endif()
+
+set(hook "${CMAKE_CURRENT_SOURCE_DIR}/jitstash/_hook/sitecustomize.py")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${hook}")
+file(READ "${hook}" hook_source)
+file(CONFIGURE OUTPUT sitecustomize.inc CONTENT "R\"python(@hook_source@)python\"\n" @ONLY)
+python_add_library(hook_starter MODULE hook_starter.cpp)
+target_include_directories(hook_starter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_options(hook_starter PRIVATE LINKER:--as-needed)
+
+install(TARGETS _core DESTINATION "${to_package}")
+install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE)
+# A name for each version, not ".abi3.so": free-threaded builds would load that, and crash.
+# Any other Python runs sitecustomize.py itself.
+foreach(version RANGE 310 315)
+  string(REGEX REPLACE "^cpython-[0-9]+[a-z]*" "cpython-${version}" tag "${Python_SOABI}")
+  install(PROGRAMS $<TARGET_FILE:hook_starter> DESTINATION "${to_package}/_hook"
+          RENAME "sitecustomize.${tag}.so")
+endforeach()

@@ -1,0 +1,248 @@
+// jitstash._core. It converts and forwards; _core.pyi documents the functions.
+// It uses the limited API of CPython 3.10, so that one file serves every later version too.
+
+#include <Python.h>
+
+#include "api/handle.h"
+#include "base/text.h"
+
+#include <array>
+#include <stdexcept>
+
+namespace jitstash {
+namespace {
+
+constexpr const char* k_handle = "jitstash.Handle";
+constexpr const char* k_turn = "jitstash.Turn";
+using Turn = std::optional<Lock>;
+
+/// Thrown when a Python exception is already set.
+struct PythonError : std::exception {};
+
+struct Bytes {
+  const char* data = nullptr;
+  Py_ssize_t size = 0;
+
+  [[nodiscard]] std::string_view view() const { return {data, static_cast<std::size_t>(size)}; }
+};
+
+template <class... Targets> void parse(PyObject* arguments, const char* format, Targets... targets) {
+  if (PyArg_ParseTuple(arguments, format, targets...) == 0) throw PythonError();
+}
+
+template <class T> T& unwrap(PyObject* capsule, const char* name) {
+  void* pointer = PyCapsule_GetPointer(capsule, name);
+  if (pointer == nullptr) throw PythonError();
+  return *static_cast<T*>(pointer);
+}
+
+template <class T> PyObject* wrap(T value, const char* name) {
+  auto owned = std::make_unique<T>(std::move(value));
+  PyObject* capsule = PyCapsule_New(owned.get(), name, [](PyObject* self) {
+    delete static_cast<T*>(PyCapsule_GetPointer(self, PyCapsule_GetName(self)));
+  });
+  if (capsule != nullptr) static_cast<void>(owned.release());
+  return capsule;
+}
+
+PyObject* none() { return Py_NewRef(Py_None); }
+
+PyObject* to_bytes(std::string_view bytes) {
+  return PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size()));
+}
+
+/// Runs `work`, which must touch no Python object, while other threads run. `work` is given a
+/// function that handles pending signals, and returns true once a handler has raised.
+template <class Work> void without_gil(const Work& work) {
+  PyThreadState* state = PyEval_SaveThread();
+  bool raised = false;
+  const std::function<bool()> interrupted = [&] {
+    PyEval_RestoreThread(state);
+    raised = PyErr_CheckSignals() != 0;
+    state = PyEval_SaveThread();
+    return raised;
+  };
+  // Not in a destructor: at shutdown, taking the GIL ends a daemon thread by unwinding its stack.
+  std::exception_ptr failure;
+  try {
+    work(interrupted);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(state);
+  if (raised) throw PythonError();
+  if (failure) std::rethrow_exception(failure);
+}
+
+template <PyObject* (*Body)(PyObject*)>
+PyObject* translated(PyObject* /*module*/, PyObject* arguments) {
+  const auto raise = [](PyObject* type, const char* message) {
+    if (PyObject* text = PyUnicode_DecodeFSDefault(message)) {
+      PyErr_SetObject(type, text);
+      Py_DecRef(text);
+    }
+  };
+  try {
+    return Body(arguments);
+  } catch (const PythonError&) {
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::invalid_argument& error) {
+    raise(PyExc_ValueError, error.what());
+  } catch (const std::exception& error) {
+    raise(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+PyObject* to_dict(const Variables& variables) {
+  PyObject* dict = PyDict_New();
+  for (const auto& [name, value] : variables) {
+    PyObject* text = dict == nullptr ? nullptr : PyUnicode_DecodeFSDefault(value.c_str());
+    if (text == nullptr || PyDict_SetItemString(dict, name.c_str(), text) != 0) Py_CLEAR(dict);
+    Py_DecRef(text);
+  }
+  return dict;
+}
+
+PyObject* open(PyObject* arguments) {
+  Bytes name;
+  parse(arguments, "y#", &name.data, &name.size);
+  // With the GIL: it reads the environment, which another Python thread could be changing.
+  return wrap(Handle(name.view()), k_handle);
+}
+
+PyObject* get(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Bytes key;
+  parse(arguments, "Oy#", &capsule, &key.data, &key.size);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  std::optional<std::string> value;
+  without_gil([&](const auto&) { value = handle.get(key.view()); });
+  return value ? to_bytes(*value) : none();
+}
+
+PyObject* get_or_take_turn(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Bytes key;
+  parse(arguments, "Oy#", &capsule, &key.data, &key.size);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  Lookup lookup;
+  without_gil(
+      [&](const auto& interrupted) { lookup = handle.get_or_take_turn(key.view(), interrupted); });
+  return lookup.value ? to_bytes(*lookup.value) : wrap(std::move(lookup.turn), k_turn);
+}
+
+PyObject* end_turn(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  parse(arguments, "O", &capsule);
+  unwrap<Turn>(capsule, k_turn).reset();
+  return none();
+}
+
+/// put, offer, keep and decline all take a key, a value or reason, a label and a time.
+template <class Store> PyObject* store(PyObject* arguments, const Store& method) {
+  PyObject* capsule = nullptr;
+  Bytes key;
+  Bytes content;
+  Bytes label;
+  double seconds = 0;
+  parse(arguments, "Oy#y#y#d", &capsule, &key.data, &key.size, &content.data, &content.size,
+        &label.data, &label.size, &seconds);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  without_gil([&](const auto&) {
+    (handle.*method)(key.view(), content.view(), label.view(), from_seconds(seconds));
+  });
+  return none();
+}
+
+PyObject* put(PyObject* arguments) { return store(arguments, &Handle::put); }
+PyObject* offer(PyObject* arguments) { return store(arguments, &Handle::offer); }
+PyObject* keep(PyObject* arguments) { return store(arguments, &Handle::keep); }
+PyObject* decline(PyObject* arguments) { return store(arguments, &Handle::decline); }
+
+PyObject* settings_as_variables(PyObject* arguments) {
+  Flags flags;
+  for (Py_ssize_t i = 0; i < PyTuple_Size(arguments); ++i) {
+    const char* key = nullptr;
+    const char* value = nullptr;
+    parse(PyTuple_GetItem(arguments, i), "sy", &key, &value);
+    flags.emplace(key, value);
+  }
+  FileSystem& file_system = FileSystem::real();
+  const Environment environment = Environment::current();
+  const auto variables =
+      load_settings(file_system, environment, Install::of_library(file_system), flags)
+          .and_then([&](const Settings&) { return portable_settings(environment, flags); });
+  if (!variables) throw std::invalid_argument(variables.error().message());
+  return to_dict(*variables);
+}
+
+PyObject* framework_variables(PyObject* /*arguments*/) {
+  const Node* node = current_session().node();
+  return to_dict(node != nullptr ? node->framework_variables(Environment::current()) : Variables{});
+}
+
+PyObject* cache_mode(PyObject* /*arguments*/) {
+  constexpr std::array k_names{"marked", "all", "none"};
+  const Node* node = current_session().node();
+  const CacheMode mode = node != nullptr ? node->settings().cache : CacheMode::none;
+  return PyUnicode_FromString(k_names.at(static_cast<std::size_t>(mode)));
+}
+
+PyObject* warn(PyObject* arguments) {
+  const char* topic = nullptr;
+  Bytes message;
+  parse(arguments, "sy#", &topic, &message.data, &message.size);
+  const auto session = Session::current();
+  if (session && (*session)->node() != nullptr) {
+    (*session)->node()->warn(topic, std::string(message.view()));
+  } else if (Job::detect(Environment::current()).first_on_node) {
+    say(message.view());
+  }
+  return none();
+}
+
+PyObject* finish(PyObject* /*arguments*/) {
+  without_gil([](const auto&) { Session::finish_all(); });
+  return none();
+}
+
+template <PyObject* (*Body)(PyObject*)> constexpr PyMethodDef method(const char* name) {
+  return {name, translated<Body>, METH_VARARGS, nullptr};
+}
+
+constinit std::array g_methods{
+    method<open>("open"),
+    method<get>("get"),
+    method<get_or_take_turn>("get_or_take_turn"),
+    method<end_turn>("end_turn"),
+    method<put>("put"),
+    method<offer>("offer"),
+    method<keep>("keep"),
+    method<decline>("decline"),
+    method<settings_as_variables>("settings_as_variables"),
+    method<framework_variables>("framework_variables"),
+    method<cache_mode>("cache_mode"),
+    method<warn>("warn"),
+    method<finish>("finish"),
+    PyMethodDef{},
+};
+
+PyModuleDef g_module{
+    PyModuleDef_HEAD_INIT, "jitstash._core", nullptr, -1,      g_methods.data(),
+    nullptr,               nullptr,          nullptr, nullptr,
+};
+
+} // namespace
+} // namespace jitstash
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): CPython's choice.
+PyMODINIT_FUNC PyInit__core() {
+  PyObject* module = PyModule_Create(&jitstash::g_module);
+  if (module != nullptr && PyModule_AddStringConstant(module, "version", JITSTASH_VERSION) != 0) {
+    Py_CLEAR(module);
+  }
+  return module;
+}

@@ -1,0 +1,112 @@
+"""A cluster-safe cache for JIT-compiled kernels."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import time
+
+from . import _attach, _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    _Bytes = bytes | bytearray | memoryview
+    _Path = str | os.PathLike[str]
+
+__all__ = ["Cache", "enable"]
+__version__ = _core.version
+
+atexit.register(_core.finish)
+
+
+def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
+    """Give this process and its children what `jitstash run` gives them.
+
+    The arguments are the settings, by their TOML names: `enable(path=["/a", "/b"], cache="all")`.
+    They override variables and the settings file. A wrong one raises ValueError, and nothing
+    changes. Call it before anything is compiled; the framework may already be imported.
+    """
+    given = [(name, _setting(name, value)) for name, value in settings.items() if value is not None]
+    os.environ.update(_core.settings_as_variables(*given))
+    hook = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_hook")
+    search_path = os.environ.get("PYTHONPATH", "")
+    if search_path.split(os.pathsep)[0] != hook:
+        os.environ["PYTHONPATH"] = hook + os.pathsep + search_path if search_path else hook
+    _attach.attach_all()
+
+
+class Cache:
+    """A namespace of byte keys and values, kept on the node and shared through the tiers.
+
+    A key stands for its value for good: put into it all that the value depends on. Storage that
+    fails costs a miss, never an exception. Threads and forked children may share one Cache.
+    """
+
+    __slots__ = ("_handle", "_name")
+
+    def __init__(self, name: str) -> None:
+        """Open the namespace `name`, of 1 to 80 bytes. A wrong setting raises ValueError."""
+        self._name = name
+        self._handle = _core.open(_text("name", name))
+
+    def __repr__(self) -> str:
+        return f"jitstash.Cache({self._name!r})"
+
+    def __reduce__(self) -> tuple[type[Cache], tuple[str]]:
+        return type(self), (self._name,)
+
+    def get(self, key: _Bytes) -> bytes | None:
+        """Return the value, or None on a miss."""
+        return _core.get(self._handle, _bytes("key", key))
+
+    def put(self, key: _Bytes, value: _Bytes, *, label: str = "") -> None:
+        """Store the value, unless the key has one. `label` is for `jitstash ls`."""
+        _core.put(self._handle, _bytes("key", key), _bytes("value", value), _text("label", label), 0)
+
+    def get_or_compute(
+        self, key: _Bytes, compile: Callable[[], _Bytes], *, label: str = ""
+    ) -> bytes:
+        """Return the value, from the cache or from `compile()`.
+
+        One thread on the node calls `compile` while the others wait. If it raises, nothing is
+        stored and the next waiter calls it.
+        """
+        key, described = _bytes("key", key), _text("label", label)
+        found = _core.get_or_take_turn(self._handle, key)
+        if isinstance(found, bytes):
+            return found
+        try:
+            start = time.perf_counter()
+            value = _bytes("computed value", compile())
+            _core.offer(self._handle, key, value, described, time.perf_counter() - start)
+        finally:
+            _core.end_turn(found)
+        return value
+
+
+def _bytes(role: str, data: _Bytes) -> bytes:
+    if type(data) is bytes:
+        return data
+    try:
+        return memoryview(data).tobytes()
+    except TypeError:
+        problem = f"the {role} must be bytes, not {type(data).__name__}; encode it first"
+        raise TypeError(problem) from None
+
+
+def _text(role: str, text: object) -> bytes:
+    if not isinstance(text, str):
+        raise TypeError(f"the {role} must be str, not {type(text).__name__}")
+    return text.encode(errors="backslashreplace")
+
+
+def _setting(name: str, value: object) -> bytes:
+    if isinstance(value, (list, tuple)) and name == "path":
+        return b":".join(_setting("item of path", part) for part in value)
+    if isinstance(value, (int, float)) and name in ("timeout", "cache", "share"):
+        return str(value).encode()
+    if isinstance(value, (str, bytes, os.PathLike)):
+        return os.fsencode(value)
+    raise TypeError(f"{name} must be text or a path, not {type(value).__name__}")

@@ -1,0 +1,37 @@
+from typing import Literal, NewType
+
+Handle = NewType("Handle", object)
+Turn = NewType("Turn", object)
+
+version: str
+
+def open(name: bytes, /) -> Handle:
+    """Open a namespace under the JITSTASH_* variables as they are now."""
+
+def get(handle: Handle, key: bytes, /) -> bytes | None: ...
+def get_or_take_turn(handle: Handle, key: bytes, /) -> bytes | Turn:
+    """Return the value, or else the turn to compile it, for which others on the node wait."""
+
+def end_turn(turn: Turn, /) -> None: ...
+def put(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None: ...
+def offer(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None:
+    """Like put, but a value over the limit is dropped and raises nothing."""
+
+def keep(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None:
+    """Like offer, but the entry never leaves the node."""
+
+def decline(handle: Handle, key: bytes, reason: bytes, label: bytes, seconds: float, /) -> None:
+    """Record a compile that is not stored, and let nobody wait for the key again."""
+
+def settings_as_variables(*settings: tuple[str, bytes]) -> dict[str, str]:
+    """Check the settings, and return the variables that stand for them."""
+
+def framework_variables() -> dict[str, str]:
+    """Return the variables that point the frameworks' own caches at this node."""
+
+def cache_mode() -> Literal["marked", "all", "none"]: ...
+def warn(topic: str, message: bytes, /) -> None:
+    """Print the message once for each topic, node and job."""
+
+def finish() -> None:
+    """Publish and report, unless a launcher on this node will."""

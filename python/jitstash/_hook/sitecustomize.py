@@ -1,0 +1,59 @@
+"""The import hook. Every Python under jitstash compiles and runs this file, so it stays short.
+
+PYTHONPATH also reaches Python 2, so the syntax is one that all versions read.
+"""
+
+import atexit
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any  # noqa: F401
+
+_here = os.path.dirname(__file__)
+_forked = set()  # type: set[int]
+
+
+class _Finder:
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        if name == "numba":
+            from jitstash._attach import finder
+
+            return finder.find_spec(name, path, target)
+        if name.partition(".")[0] != "jitstash":
+            return None
+        # From this install, with no directory listed and no bytecode written.
+        from importlib.util import spec_from_file_location
+
+        stem = os.path.join(os.path.dirname(_here), *name.split(".")[1:])
+        for file in (stem + ".py", stem + "/__init__.py", stem + ".abi3.so"):
+            if os.path.isfile(file):
+                spec = spec_from_file_location(name, file)  # type: Any
+                spec.loader.set_data = lambda *_, **__: None
+                return spec
+        return None
+
+
+def _publish_for_workers():
+    # type: () -> None
+    if _forked or "multiprocessing.util" in sys.modules:  # Workers run no exit handlers.
+        __import__("jitstash._attach")._attach.publish_for_workers()
+
+
+if sys.version_info >= (3, 10) and sys.implementation.name == "cpython" and "t" not in sys.abiflags:
+    sys.meta_path.insert(0, _Finder())
+    os.register_at_fork(before=lambda: _forked.add(1))
+    atexit.register(_publish_for_workers)
+
+# Step aside, and run the sitecustomize that this one hides.
+sys.path[:] = [_entry for _entry in sys.path if _entry != _here]
+_self = sys.modules.pop(__name__)
+try:
+    __import__(__name__)
+except ImportError as _error:
+    if getattr(_error, "name", __name__) != __name__:
+        raise
+finally:
+    sys.modules.setdefault(__name__, _self)

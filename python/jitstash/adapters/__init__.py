@@ -1,0 +1,1 @@
+"""One adapter for each framework. Each has an attach() that may be called more than once."""

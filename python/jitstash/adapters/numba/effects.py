@@ -1,0 +1,71 @@
+"""What a compile does to its process besides making code. A hit does the same."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from numba.np.ufunc.dufunc import DUFunc
+
+from .fingerprint import Fingerprint
+from .history import Compiled, Inherited, Use, past_of
+
+_warned: dict[Any, Any] = {}
+
+
+@dataclass
+class Effects:
+    warnings: list[tuple[str, type[Warning], str, int]] = field(default_factory=list)
+    # Each by the position of the ufunc or dispatcher in the fingerprint.
+    new_loops: list[tuple[int, tuple[object, ...]]] = field(default_factory=list)
+    callees: list[tuple[int, str, tuple[Any, ...]]] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def watching(self, walk: Fingerprint) -> Iterator[None]:
+        ufuncs = {at: n.subject for at, n in enumerate(walk.nodes) if isinstance(n.subject, DUFunc)}
+        before = {at: len(ufunc._dispatcher.overloads) for at, ufunc in ufuncs.items()}
+        show = warnings.showwarning
+
+        def note_and_show(message: Any, category: Any, file: str, line: int, *rest: Any) -> None:
+            self.warnings.append((str(message), category, file, line))
+            show(message, category, file, line, *rest)
+
+        warnings.showwarning = note_and_show  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            if warnings.showwarning is note_and_show:
+                warnings.showwarning = show
+        for at, ufunc in ufuncs.items():
+            added = list(ufunc._dispatcher.overloads)[before[at] :]
+            self.new_loops += [(at, signature.args) for signature in added]
+
+    def note_callees(self, uses: set[Use], walk: Fingerprint) -> None:
+        self.callees = [
+            (walk.positions[id(callee)], text, tuple(past_of(callee)[text].inherited))
+            for callee, text in uses
+            if id(callee) in walk.positions and text in past_of(callee)
+        ]
+
+    def repeat_warnings(self) -> None:
+        for text, category, file, line in self.warnings:
+            message = category.__new__(category, text)  # Numba's __init__ would decorate it again.
+            message.msg = text  # type: ignore[attr-defined]
+            warnings.warn_explicit(message, category, file, line, registry=_warned)
+
+    def repeat(self, walk: Fingerprint) -> set[Use]:
+        """Return the callees' signatures that the loaded code has within it."""
+        uses = set()
+        for at, text, inherited in self.callees:
+            callee = walk.nodes[at].subject
+            past_of(callee).setdefault(text, Compiled(Inherited(*inherited), in_caller_only=True))
+            uses.add((callee, text))
+        # A ufunc's loops decide the types of its later results.
+        for at, arguments in self.new_loops:
+            ufunc: Any = walk.nodes[at].subject
+            if all(signature.args != arguments for signature in ufunc._dispatcher.overloads):
+                ufunc._compile_for_argtys(arguments)
+        return uses

@@ -1,0 +1,165 @@
+"""Turns compiled code into an entry's bytes, and back."""
+
+from __future__ import annotations
+
+import copy
+import io
+import pickle
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numba.core import serialize, types
+from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
+from numba.core.environment import Environment, lookup_environment
+from numba.core.registry import cpu_target
+
+from .fingerprint import Fingerprint, Uncacheable
+from .objects import without_addresses
+from .relocations import Relocations
+
+
+class _Pickler(serialize.NumbaPickler):  # type: ignore[misc]
+    """Refers to the fingerprint's objects by position. A copy of a dispatcher is a new type."""
+
+    def __init__(self, file: io.BytesIO, walk: Fingerprint) -> None:
+        super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
+        self._walk = walk
+
+    def persistent_id(self, value: object) -> object:
+        if id(value) in self._walk.positions:
+            return self._walk.positions[id(value)]
+        if isinstance(value, Environment):
+            return value.globals.get("__name__"), value.env_name, value.consts
+        if isinstance(value, (Dispatcher, types.ClassType, types.DeferredType)) or (
+            isinstance(value, types.Type)
+            and isinstance(value.key, str)
+            and value.key != without_addresses(value.key)
+        ):
+            raise Uncacheable(f"its result involves {without_addresses(str(value))}")
+        return None
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, walk: Fingerprint) -> None:
+        super().__init__(io.BytesIO(data))
+        self._walk = walk
+
+    def persistent_load(self, reference: Any) -> object:
+        if isinstance(reference, int):
+            return self._walk.nodes[reference].subject
+        module, name, constants = reference
+        environment = lookup_environment(name)
+        if environment is None:
+            # Only object mode reads these globals, so the module need not exist here.
+            environment = Environment(getattr(sys.modules.get(module), "__dict__", {}))
+            environment.consts[:] = constants
+            environment.env_name = name
+            Environment._memo[name] = environment
+        return environment
+
+
+def dumps(value: object, walk: Fingerprint) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file, walk).dump(value)
+    return file.getvalue()
+
+
+def loads(data: bytes, walk: Fingerprint) -> Any:
+    return _Unpickler(data, walk).load()
+
+
+@dataclass
+class StoredLibrary:
+    """Object code, with the bitcode that callers link."""
+
+    content: Any
+    relocations: Relocations
+    environments: list[Any]
+    start_up: list[Callable[[], None]]
+
+    @classmethod
+    def of(cls, library: Any, walk: Fingerprint) -> StoredLibrary:
+        content = library.serialize_using_object_code()
+        module, engine = library._final_module, library.codegen._engine
+        found = (lookup_environment(variable.name) for variable in module.global_variables)
+        return cls(
+            content,
+            Relocations.of(module, content[2][0], walk, engine),
+            [environment for environment in found if environment is not None],
+            list(getattr(library, "_reload_init", ())),
+        )
+
+    def load(self, walk: Fingerprint) -> Any:
+        codegen = cpu_target.target_context.codegen()
+        for function in self.start_up:
+            function()
+        self.relocations.prepare(walk, codegen._engine)
+        library = codegen.unserialize_library(self.content)
+        self.relocations.complete(library)
+        for environment in self.environments:
+            codegen.set_env(environment.env_name, environment)
+        # Numba forgets this on load, and callers then never start the thread pool.
+        library._reload_init = set(self.start_up)
+        # The code holds bare pointers to these.
+        library._jitstash_keeps = [
+            *self.environments,
+            *(walk.nodes[at].subject for at in self.relocations.positions()),
+        ]
+        # The bitcode is the optimized module, so inspect_llvm() and inspect_asm() can show it.
+        library._final_module, library._disable_inspection = library._shared_module, False
+        return library
+
+
+@dataclass
+class StoredFunction:
+    library: StoredLibrary
+    descriptor: Any
+    environment: Any
+    signature: Any
+
+    @classmethod
+    def of(cls, result: Any, walk: Fingerprint) -> StoredFunction:
+        if result.objectmode or result.lifted:
+            raise Uncacheable("it runs in object mode")
+        descriptor = copy.copy(result.fndesc)
+        descriptor.typemap = descriptor.calltypes = descriptor.global_dict = None
+        library = StoredLibrary.of(result.library, walk)
+        library.start_up = list({*library.start_up, *result.reload_init})
+        return cls(library, descriptor, result.environment, result.signature)
+
+    def load(self, walk: Fingerprint) -> Any:
+        context = cpu_target.target_context
+        library = self.library.load(walk)
+        return CompileResult(
+            **dict.fromkeys(CompileResult._fields)
+            | {
+                "target_context": context,
+                "typing_context": context.typing_context,
+                "library": library,
+                "environment": self.environment,
+                "entry_point": context.get_executable(library, self.descriptor, self.environment),
+                "fndesc": self.descriptor,
+                "signature": self.signature,
+                "objectmode": False,
+                "lifted": (),
+                "reload_init": self.library.start_up,
+                "referenced_envs": tuple(self.library.environments),
+            }
+        )
+
+
+class Inspectable(CompileResult):  # type: ignore[misc]
+    """A loaded result that compiles after all if the program asks how it was typed."""
+
+    compile_again: Callable[[], Any]
+
+    @property
+    def metadata(self) -> Any:
+        return self.compile_again().metadata
+
+    @property
+    def type_annotation(self) -> Any:
+        return self.compile_again().type_annotation
