@@ -21,6 +21,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 include(cmake/Dependencies.cmake)
 
+# Most of a file's build time goes into the same headers, so this halves a clean build.
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -ffunction-sections -fdata-sections
                     $<$<BOOL:${JITSTASH_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -31,6 +35,8 @@ add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/admin/*.cpp)
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
+set_source_files_properties(src/base/hash.cpp src/base/settings_file.cpp # They configure headers.
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(jitstash_core PUBLIC src include)
 target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"
                                                 _FILE_OFFSET_BITS=64)

@@ -26,7 +26,8 @@ struct Bytes {
   [[nodiscard]] std::string_view view() const { return {data, static_cast<std::size_t>(size)}; }
 };
 
-template <class... Targets> void parse(PyObject* arguments, const char* format, Targets... targets) {
+template <class... Targets>
+void parse(PyObject* arguments, const char* format, Targets... targets) {
   if (PyArg_ParseTuple(arguments, format, targets...) == 0) throw PythonError();
 }
 
@@ -179,9 +180,9 @@ PyObject* settings_as_variables(PyObject* arguments) {
   return to_dict(*variables);
 }
 
-PyObject* framework_variables(PyObject* /*arguments*/) {
+PyObject* node_variables(PyObject* /*arguments*/) {
   const Node* node = current_session().node();
-  return to_dict(node != nullptr ? node->framework_variables(Environment::current()) : Variables{});
+  return to_dict(node != nullptr ? node->variables(Environment::current()) : Variables{});
 }
 
 PyObject* cache_mode(PyObject* /*arguments*/) {
@@ -223,7 +224,7 @@ constinit std::array g_methods{
     method<keep>("keep"),
     method<decline>("decline"),
     method<settings_as_variables>("settings_as_variables"),
-    method<framework_variables>("framework_variables"),
+    method<node_variables>("node_variables"),
     method<cache_mode>("cache_mode"),
     method<warn>("warn"),
     method<finish>("finish"),
@@ -231,8 +232,15 @@ constinit std::array g_methods{
 };
 
 PyModuleDef g_module{
-    PyModuleDef_HEAD_INIT, "jitstash._core", nullptr, -1,      g_methods.data(),
-    nullptr,               nullptr,          nullptr, nullptr,
+    PyModuleDef_HEAD_INIT,
+    "jitstash._core",
+    nullptr,
+    -1,
+    g_methods.data(),
+    nullptr,
+    nullptr,
+    nullptr,
+    nullptr,
 };
 
 } // namespace

@@ -63,7 +63,9 @@ class Cache:
 
     def put(self, key: _Bytes, value: _Bytes, *, label: str = "") -> None:
         """Store the value, unless the key has one. `label` is for `jitstash ls`."""
-        _core.put(self._handle, _bytes("key", key), _bytes("value", value), _text("label", label), 0)
+        _core.put(
+            self._handle, _bytes("key", key), _bytes("value", value), _text("label", label), 0
+        )
 
     def get_or_compute(
         self, key: _Bytes, compile: Callable[[], _Bytes], *, label: str = ""

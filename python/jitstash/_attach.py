@@ -66,6 +66,9 @@ def attach_all() -> None:
     if finder not in sys.meta_path:
         sys.meta_path.insert(0, finder)
     if _redirect():
+        # Numba reads its variables at import, and keeps its own cache if the adapter fails.
+        if config := sys.modules.get("numba.core.config"):
+            vars(config)["CACHE_DIR"] = os.environ.get("NUMBA_CACHE_DIR", "")
         for name in FRAMEWORKS:
             if sys.modules.get(name) is not None:
                 _attach(name)
@@ -87,7 +90,7 @@ def _warn(topic: str, message: str) -> None:
 def _redirect() -> bool:
     """Set the frameworks' variables afresh: the launcher may be on another node."""
     try:
-        os.environ.update(_core.framework_variables())
+        os.environ.update(_core.node_variables())
     except ValueError as error:
         _warn("settings", f"{error}. This program runs without jitstash.")
         return False

@@ -26,8 +26,8 @@ def decline(handle: Handle, key: bytes, reason: bytes, label: bytes, seconds: fl
 def settings_as_variables(*settings: tuple[str, bytes]) -> dict[str, str]:
     """Check the settings, and return the variables that stand for them."""
 
-def framework_variables() -> dict[str, str]:
-    """Return the variables that point the frameworks' own caches at this node."""
+def node_variables() -> dict[str, str]:
+    """Return the variables that name the run, and point the frameworks' caches at this node."""
 
 def cache_mode() -> Literal["marked", "all", "none"]: ...
 def warn(topic: str, message: bytes, /) -> None:

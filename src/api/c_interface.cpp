@@ -94,10 +94,10 @@ jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void*
   return guarded([&] {
     clear(value, value_size);
     required(compute, "compute");
-    const std::string bytes = required(cache, "cache")
-                                  ->cache.get_or_compute(bytes_at(key, key_size, "key"), [&] {
-                                    return call_back(compute, context);
-                                  });
+    const std::string bytes =
+        required(cache, "cache")->cache.get_or_compute(bytes_at(key, key_size, "key"), [&] {
+          return call_back(compute, context);
+        });
     return hand_over(bytes, value, value_size);
   });
 }

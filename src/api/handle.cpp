@@ -71,7 +71,8 @@ void Handle::keep(std::string_view key, std::string_view value, std::string_view
   m_shelf->put(key, value, label, compile_time, Reach::node);
 }
 
-void Handle::decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time) const {
+void Handle::decline(std::string_view key, std::string_view reason, std::string_view label,
+                     Duration compile_time) const {
   if (m_shelf != nullptr) m_shelf->decline(key, reason, label, compile_time);
 }
 

@@ -21,7 +21,8 @@ public:
   /// Like offer(), but the entry never leaves the node.
   void keep(std::string_view key, std::string_view value, std::string_view label,
             Duration compile_time) const;
-  void decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time) const;
+  void decline(std::string_view key, std::string_view reason, std::string_view label,
+               Duration compile_time) const;
 
 private:
   Session* m_session;

@@ -29,7 +29,7 @@ Result<File> ensure_path(const File& top, const std::string& path, mode_t mode) 
   auto directory = ensure_directory(top, path, mode, Links::follow);
   const std::string parent = parent_of(path);
   if (!failed_as(directory, ErrorKind::missing) || parent.empty()) return directory;
-  TRY(ensure_path(top, parent, mode));
+  TRY(ensure_path(top, parent, mode & 0755));
   return ensure_directory(top, path, mode, Links::follow);
 }
 

@@ -14,7 +14,8 @@ std::string parent_of(std::string_view path);
 Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
                               Links links = Links::refuse);
 
-/// The same for a path of the user's: links are followed, and missing parents are made too.
+/// The same for a path of the user's: links are followed, and missing parents are made too,
+/// writable by their owner alone.
 Result<File> ensure_path(const File& top, const std::string& path, mode_t mode);
 
 /// Removes a directory and what it holds, as far as that is possible.

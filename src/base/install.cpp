@@ -19,7 +19,9 @@ Install containing(FileSystem& file_system, const std::string& file) {
   if (const auto status = top.status(file)) install.owner = status->owner;
   std::string directory = parent_of(file);
   for (int level = 0; level < k_levels_to_prefix && !directory.empty(); ++level) {
-    if (top.status(directory + "/bin/jitstash")) {
+    // The prefix supplies code and settings, so another user must not be able to offer one.
+    const auto launcher = top.status(directory + "/bin/jitstash");
+    if (launcher && (launcher->owner == install.owner || launcher->owner == 0)) {
       install.prefix = directory;
       break;
     }

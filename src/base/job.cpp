@@ -81,8 +81,11 @@ Run Run::begin(Time start) {
 
 Run Run::of_process(FileSystem& file_system, const Environment& environment) {
   const std::string id = environment.get(k_variable);
-  if (id.empty()) return begin(file_system.now() - age_of_process(file_system));
-  return {to_file_name(id), from_nanoseconds(leading_number<std::int64_t>(id)), true};
+  const Time started = file_system.now() - age_of_process(file_system);
+  if (id.empty()) return begin(started);
+  // The launcher's node may have a clock that is ahead of this one's.
+  const Time launched = from_nanoseconds(leading_number<std::int64_t>(id));
+  return {to_file_name(id), std::min(launched, started), true};
 }
 
 bool is_stopped(FileSystem& file_system, pid_t process) {

@@ -21,14 +21,14 @@ struct Job {
   static Job detect(const Environment& environment);
 };
 
-/// One `jitstash run` with all its processes, or one process that has no launcher.
+/// One `jitstash run`, or one process that has no launcher, with all that it starts.
 struct Run {
-  /// Carries the run from the launcher to its processes. It is not a setting.
+  /// Carries the run to child processes. It is not a setting.
   static constexpr const char* k_variable = "_JITSTASH_RUN";
 
   std::string id;
   Time start;
-  bool inherited = false; ///< A launcher started it, perhaps on another node.
+  bool inherited = false; ///< Another process began it, perhaps on another node.
 
   static Run begin(Time start);
   /// The launcher's run, or else one that began when this process did.

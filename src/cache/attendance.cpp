@@ -10,7 +10,7 @@ Digest step_of(const Context& context) {
   if (!job.id.empty()) return digest_of_parts({"step", job.id, job.step});
   // With no scheduler, the ranks of one mpiexec on a node are children of one process.
   if (!job.rank.empty()) return digest_of_parts({"siblings", std::to_string(getppid())});
-  return digest_of_parts({"run", context.run.id});
+  return digest_of_parts({"alone", context.run.id, std::to_string(getpid())});
 }
 
 } // namespace

@@ -46,7 +46,8 @@ private:
       fetched.packs.push_back(*old);
       return {};
     }
-    if (m_opened == k_most_opened) {
+    // Each further fetch takes as many again, so that many packs need few listings.
+    if (m_opened >= std::max(k_most_opened, m_known.size())) {
       fetched.partial = true;
       return {};
     }

@@ -33,6 +33,9 @@ enum class LockUse : std::uint8_t {
   compile,  ///< Held while the program's own code runs, which may ask for further locks.
 };
 
+/// The holder of a transfer lock gives up at its own deadline, and then needs a moment to say so.
+constexpr Duration k_grace = std::chrono::seconds(1);
+
 /// Named locks between the threads and processes of one node. It is thread-safe.
 ///
 /// They are fcntl locks on single bytes of one file. Unlike flock's, these die with their holder

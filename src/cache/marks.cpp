@@ -8,11 +8,15 @@ namespace {
 
 std::string path_of(const Digest& name) { return "marks/" + name.hex(); }
 
+/// A lock needs no space, and so can stand for a mark in a directory that is full or gone.
+Digest stand_in_for(const Digest& name) { return {name.low, name.high}; }
+
 } // namespace
 
 bool Marks::is_set(std::string_view fact) const {
   const Digest name = digest(fact);
   if (const auto lock = lock_process_state(); m_set_here.contains(name)) return true;
+  if (m_locks->others_present(stand_in_for(name))) return true;
 
   const std::string content = m_directory->read(path_of(name)).value_or("");
   ByteReader in(content);
@@ -28,7 +32,7 @@ bool Marks::set(std::string_view fact) {
 
   std::string content;
   append_number(content, static_cast<std::uint64_t>(to_nanoseconds(m_directory->now())));
-  best_effort(m_directory->write(path_of(name), content + m_job));
+  if (!m_directory->write(path_of(name), content + m_job)) m_locks->enter(stand_in_for(name));
   const auto lock = lock_process_state();
   m_set_here.insert(name);
   return true;

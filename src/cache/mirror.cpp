@@ -10,8 +10,7 @@ namespace {
 
 constexpr Duration k_first_patience = std::chrono::seconds(30);
 constexpr Duration k_longest_patience = std::chrono::minutes(16);
-// The holder of the lock gives up at its own deadline, and then needs a moment to say so.
-constexpr Duration k_grace = std::chrono::seconds(1);
+constexpr std::size_t k_most_open_copies = 8;
 // If snapshots cannot be saved, every miss would list the tiers again.
 constexpr std::string_view k_cannot_mirror = "cannot mirror";
 
@@ -55,7 +54,8 @@ Mirror::load_tier(std::size_t tier, const std::shared_ptr<const TierView>& previ
   if (auto snapshot = Snapshot::decode(encoded)) {
     view->snapshot = std::move(*snapshot);
     for (const KnownPack& known : view->snapshot.packs) {
-      if (auto pack = LoadedPack::load(m_node->directory(), mirror, known)) {
+      const bool keep_open = view->packs.size() < k_most_open_copies;
+      if (auto pack = LoadedPack::load(m_node->directory(), mirror, known, keep_open)) {
         view->packs.push_back(std::make_shared<const LoadedPack>(std::move(*pack)));
       }
     }
@@ -122,11 +122,11 @@ View Mirror::refresh(const View& previous, const IsDue& is_due, Deadline deadlin
   errands.reserve(due.size());
   for (const std::size_t index : due) {
     const auto& tier = m_node->tiers()[index];
-    errands.emplace_back(tier->path(), [tier, space = m_space, node = m_node->shared_directory(),
-                                        mirror = directory(index),
-                                        known = usable_packs(*view.tiers[index])] {
-      return fetch(*tier, space, *node, mirror, known);
-    });
+    errands.emplace_back(tier->path(),
+                         [tier, space = m_space, node = m_node->shared_directory(),
+                          mirror = directory(index), known = usable_packs(*view.tiers[index])] {
+                           return fetch(*tier, space, *node, mirror, known);
+                         });
   }
   for (std::size_t i = 0; i < due.size(); ++i) {
     accept(due[i], *view.tiers[due[i]], errands[i].await(deadline), began);
@@ -185,7 +185,7 @@ void Mirror::drop(std::size_t tier, const PackRef& pack, const Digest& id) const
   Snapshot snapshot = load_tier(tier, nullptr)->snapshot;
   const auto known = std::ranges::find(snapshot.packs, pack, &KnownPack::ref);
   if (known == snapshot.packs.end()) return;
-  const auto loaded = LoadedPack::load(m_node->directory(), directory(tier), *known);
+  const auto loaded = LoadedPack::load(m_node->directory(), directory(tier), *known, false);
   if (!loaded) return;
 
   auto slots = loaded->index.slots();

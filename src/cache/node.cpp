@@ -52,7 +52,7 @@ Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Lock
   }
 }
 
-Variables Node::framework_variables(const Environment& environment) const {
+Variables Node::variables(const Environment& environment) const {
   // Stock Numba's files can go stale, so they get a directory that ends with the run.
   const std::string base =
       m_directory->root().path_of(node_path::run(m_context.run)).append(k_fallback_directory);
@@ -61,6 +61,7 @@ Variables Node::framework_variables(const Environment& environment) const {
     const std::string present = environment.get(variable.first);
     return !present.empty() && present.find(k_fallback_directory) == std::string::npos;
   });
+  variables.emplace(Run::k_variable, m_context.run.id);
   return variables;
 }
 
@@ -71,8 +72,8 @@ void Node::warn(std::string_view topic, const std::string& message) {
 
 void Node::note_timeout(const Tier& tier) {
   m_marks.set(down_mark(tier));
-  warn(k_storage, fmt::format("{} gave no answer within {} s; this node goes on without it. "
-                              "If it is only slow, raise JITSTASH_TIMEOUT.",
+  warn(k_storage, fmt::format("{} gave no answer in time; this node goes on without it. "
+                              "If it is only slow, raise JITSTASH_TIMEOUT from {}.",
                               tier.path(), to_seconds(settings().timeout)));
 }
 
@@ -110,6 +111,11 @@ void Node::note_local_failure(const Error& error) {
   warn(k_storage, fmt::format("cannot write to {} ({}); new entries are not kept. Free space "
                               "there, or change JITSTASH_LOCAL_DIR.",
                               m_directory->root().path(), error.cause));
+}
+
+void Node::note_report_failure(const Error& error) {
+  warn(k_storage,
+       fmt::format("cannot write the report ({}). Change JITSTASH_REPORT.", error.message()));
 }
 
 bool Node::is_down(const Tier& tier) const { return m_marks.is_set(down_mark(tier)); }

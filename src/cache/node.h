@@ -46,9 +46,9 @@ public:
   Marks& marks() { return m_marks; }
   Journal& journal() { return m_journal; }
 
-  /// Variables that point the frameworks' own caches at this node, for where no adapter attaches.
-  /// A directory that the user chose is left alone.
-  [[nodiscard]] Variables framework_variables(const Environment& environment) const;
+  /// Variables that make children part of this run, and point the frameworks' own caches at this
+  /// node for where no adapter attaches. A directory that the user chose is left alone.
+  [[nodiscard]] Variables variables(const Environment& environment) const;
 
   /// Removes the frameworks' fallback caches.
   void end_run() const { remove_tree(m_directory->root(), node_path::run(m_context.run)); }
@@ -61,6 +61,7 @@ public:
   void note_read_failure(const Tier& tier, const Error& error);
   void note_write_failure(const Tier& tier, const Error& error);
   void note_local_failure(const Error& error);
+  void note_report_failure(const Error& error);
 
   [[nodiscard]] bool is_down(const Tier& tier) const;
   [[nodiscard]] bool any_tier_is_down() const;

@@ -6,42 +6,63 @@
 #include "cache/mirror.h"
 
 #include <algorithm>
-#include <variant>
 
 namespace jitstash {
 namespace {
 
 // A merge is over, one way or another, one timeout after it began.
 constexpr int k_timeouts_until_claim_lapses = 2;
-constexpr Duration k_grace = std::chrono::seconds(1);
 
 /// The publishing of one namespace.
 class Publication {
 public:
-  Publication(Node& node, const std::string& escaped, Merging merging, Deadline deadline)
+  Publication(Node& node, const std::string& escaped, Deadline deadline)
       : m_node(&node), m_space(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
-        m_merging(merging), m_deadline(deadline), m_mirror(node, m_space),
-        m_compiled(node.shared_directory(), node_path::compiled(escaped)), m_ids(m_compiled.ids()) {
+        m_deadline(deadline), m_mirror(node, m_space),
+        m_compiled(node.shared_directory(), node_path::compiled(escaped)), m_all(m_compiled.ids()) {
   }
 
-  void run() {
-    const auto seen = m_ids;
+  void write(Retry retry) {
     learn(m_mirror.load());
-    if (!m_ids.empty()) write_somewhere();
+    if (!m_ids.empty() && !write_somewhere() && retry == Retry::later) return;
     // The flag goes last, so that a publisher that is killed leaves the work to the next one.
     best_effort(m_node->directory().root().remove(m_flag));
-    if (!std::ranges::includes(seen, m_compiled.ids())) {
+    if (!std::ranges::includes(m_all, m_compiled.ids())) {
       best_effort(m_node->directory().write(m_flag, ""));
     }
   }
 
+  /// Tidies the directory that write() has added a pack to, if any.
+  void compact() const {
+    if (!m_written || has_passed(m_deadline)) return;
+    std::vector<PackRef> damaged;
+    for (const KnownPack& pack : m_view.tiers[m_written->tier]->snapshot.packs) {
+      if (pack.damaged) damaged.push_back(pack.ref);
+    }
+    const Tier& tier = *m_node->tiers()[m_written->tier];
+    const Duration patience = k_timeouts_until_claim_lapses * m_node->settings().timeout;
+    const auto merged = Errand<void>(tier.path(), [written = *m_written, damaged, patience] {
+                          return written.writer->compact(damaged, written.server_time, patience);
+                        }).await(m_deadline);
+    // Any other failure loses nothing, and the next publisher tries again.
+    if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
+  }
+
 private:
+  using Writer = std::shared_ptr<const TierWriter>;
+  struct Written {
+    std::size_t tier;
+    Writer writer;
+    Time server_time;
+  };
+
   void learn(View view) {
     m_view = std::move(view);
+    m_ids = m_all;
     std::erase_if(m_ids, [&](const Digest& id) { return m_view.holds(id); });
   }
 
-  void write_somewhere() {
+  bool write_somewhere() {
     const std::string& chosen = m_node->settings().write;
     std::optional<std::pair<const Tier*, Error>> refusal;
     for (std::size_t index = 0; index < m_node->tiers().size(); ++index) {
@@ -49,8 +70,8 @@ private:
       if ((!chosen.empty() && tier.path() != chosen) || m_node->is_down(tier)) continue;
       if (has_passed(m_deadline)) break;
       // Mode bits and access() cannot tell whether a tier is writable; only trying can.
-      const auto written = write_to(index);
-      if (written) return;
+      const auto written = write_to(index, chosen.empty() && index + 1 < m_node->tiers().size());
+      if (written) return true;
       if (written.error().kind == ErrorKind::read_only) {
         refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
       } else {
@@ -58,19 +79,31 @@ private:
       }
     }
     if (refusal) m_node->note_write_failure(*refusal->first, refusal->second);
+    return false;
   }
 
-  template <class T> Result<T> on_tier(const Tier& tier, std::function<Result<T>()> work) const {
-    return Errand<T>(tier.path(), std::move(work)).await(m_deadline);
-  }
-
-  Result<void> write_to(std::size_t index) {
-    const auto& tier = m_node->tiers()[index];
-    using Writer = std::shared_ptr<const TierWriter>;
-    const Writer writer = TRY(on_tier<Writer>(*tier, [tier, space = m_space]() -> Result<Writer> {
+  [[nodiscard]] Result<Writer> open(const std::shared_ptr<const Tier>& tier,
+                                    Deadline deadline) const {
+    const bool must_be_own = m_node->settings().tier_is_fallback;
+    const auto work = [tier, must_be_own, space = m_space]() -> Result<Writer> {
+      // Anyone can take a name in /var/tmp first, and would then read what we store.
+      if (must_be_own) {
+        const auto status = tier->file_system().top().status(tier->path());
+        if (status && status->owner != tier->trust().self) {
+          return fail(ErrorKind::read_only, tier->path(), "it belongs to another user");
+        }
+      }
       TierWriter opened = TRY(TierWriter::open(*tier, space));
       return std::make_shared<const TierWriter>(std::move(opened));
-    }));
+    };
+    return Errand<Writer>(tier->path(), work).await(deadline);
+  }
+
+  Result<void> write_to(std::size_t index, bool others_follow) {
+    const auto& tier = m_node->tiers()[index];
+    // A read-only tier that hangs must leave time for the writable one behind it.
+    const Duration left = m_deadline - deadline_in({});
+    const Writer writer = TRY(open(tier, deadline_in(others_follow ? left / 2 : left)));
 
     // Only now: NFS remembers that the directories were missing, until we try to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
@@ -87,7 +120,7 @@ private:
     for (std::size_t i = 0; i < stored->index.slots().size(); ++i) {
       m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
     }
-    if (m_merging == Merging::allowed) compact(index, writer, stored->ref.modified);
+    m_written = {index, writer, stored->ref.modified};
     return {};
   }
 
@@ -107,8 +140,7 @@ private:
     return taken ? random_name() : name;
   }
 
-  Result<std::optional<StoredPack>> store(const Tier& tier,
-                                          const std::shared_ptr<const TierWriter>& writer,
+  Result<std::optional<StoredPack>> store(const Tier& tier, const Writer& writer,
                                           const std::string& name) const {
     const auto fill = [compiled = m_compiled, ids = m_ids](PackWriter& pack) -> Result<void> {
       for (const Digest& id : ids) {
@@ -120,33 +152,20 @@ private:
       }
       return {};
     };
-    return on_tier<std::optional<StoredPack>>(
-        tier, [writer, name, fill] { return writer->store(name, fill); });
-  }
-
-  void compact(std::size_t index, const std::shared_ptr<const TierWriter>& writer, Time now) const {
-    std::vector<PackRef> damaged;
-    for (const KnownPack& pack : m_view.tiers[index]->snapshot.packs) {
-      if (pack.damaged) damaged.push_back(pack.ref);
-    }
-    const Tier& tier = *m_node->tiers()[index];
-    const Duration patience = k_timeouts_until_claim_lapses * m_node->settings().timeout;
-    const auto merged = on_tier<std::monostate>(tier, [writer, damaged, now, patience] {
-      return writer->compact(damaged, now, patience).map([] { return std::monostate(); });
-    });
-    // Any other failure loses nothing, and the next publisher tries again.
-    if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
+    const auto work = [writer, name, fill] { return writer->store(name, fill); };
+    return Errand<std::optional<StoredPack>>(tier.path(), work).await(m_deadline);
   }
 
   Node* m_node;
   std::string m_space;
   std::string m_flag;
-  Merging m_merging;
   Deadline m_deadline;
   Mirror m_mirror;
   LooseEntries m_compiled;
-  std::vector<Digest> m_ids; ///< Compiled here, and in no tier that we know of.
+  std::vector<Digest> m_all; ///< All that was compiled here.
+  std::vector<Digest> m_ids; ///< Of those, what is in no tier that we know of.
   View m_view;
+  std::optional<Written> m_written;
 };
 
 bool may_publish(const Node& node) {
@@ -159,16 +178,19 @@ bool has_pending(const Node& node) {
   return may_publish(node) && !node.directory().list(node_path::k_pending).empty();
 }
 
-void publish(Node& node, Merging merging) {
+void publish(Node& node, Merging merging, Retry retry) {
   if (!has_pending(node)) return;
   const Duration timeout = node.settings().timeout;
   const auto turn =
       node.locks().acquire(digest("publish"), LockUse::transfer, deadline_in(timeout + k_grace));
   if (!turn) return;
   const Deadline deadline = deadline_in(timeout);
+  std::vector<Publication> publications;
   for (const auto& escaped : node.directory().list(node_path::k_pending)) {
-    if (!has_passed(deadline)) Publication(node, escaped, merging, deadline).run();
+    if (!has_passed(deadline)) publications.emplace_back(node, escaped, deadline).write(retry);
   }
+  if (merging == Merging::skipped) return;
+  for (const Publication& publication : publications) publication.compact();
 }
 
 bool QuietTimer::is_due(const Node& node) {

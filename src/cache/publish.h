@@ -9,10 +9,14 @@ enum class Merging : std::uint8_t {
   skipped, ///< After a signal: SIGKILL is near.
 };
 
+/// Whether entries stay pending if writing fails. After a run's last try they must not, or a later
+/// program that uses no cache would touch the tier.
+enum class Retry : std::uint8_t { later, never };
+
 /// Writes what this user compiled on the node, and no tier holds, into the first writable tier:
 /// one new pack for each namespace. It takes at most about one timeout, and touches no tier if
 /// there is nothing to write. Failures become warnings.
-void publish(Node& node, Merging merging);
+void publish(Node& node, Merging merging, Retry retry = Retry::never);
 
 /// Says when a long run should publish without waiting for its end: on the job's first node, once
 /// nothing has been compiled for 30 s, and for twice as long each time after that.

@@ -7,8 +7,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <variant>
-
 namespace jitstash {
 namespace {
 
@@ -78,8 +76,7 @@ std::string report_text(const std::vector<Event>& events, std::optional<int> exi
   return to_text(report);
 }
 
-Result<std::monostate> write_file(FileSystem& file_system, const std::string& path,
-                                  const std::string& text) {
+Result<void> write_file(FileSystem& file_system, const std::string& path, const std::string& text) {
   const File top = file_system.top();
   const auto create = [&] { return top.open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666); };
   auto opened = create();
@@ -114,14 +111,11 @@ void write_report(Node& node, const std::vector<Event>& events, std::optional<in
       replace_all(node.settings().report, "%r", rank.empty() ? "0" : to_file_name(rank));
   const Duration patience =
       node.any_tier_is_down() ? k_patience_after_timeout : node.settings().timeout;
-  const auto written =
-      Errand<std::monostate>(path, [&file_system = node.directory().root().file_system(), path,
-                                    text = report_text(events, exit_status)] {
-        return write_file(file_system, path, text);
-      }).await(deadline_in(patience));
-  if (written) return;
-  node.warn("report", fmt::format("cannot write the report ({}). Change JITSTASH_REPORT.",
-                                  written.error().message()));
+  const auto written = Errand<void>(path, [&file_system = node.directory().root().file_system(),
+                                           path, text = report_text(events, exit_status)] {
+                         return write_file(file_system, path, text);
+                       }).await(deadline_in(patience));
+  if (!written) node.note_report_failure(written.error());
 }
 
 } // namespace jitstash

@@ -86,7 +86,7 @@ void Session::publish_when_quiet() {
     // The thread ends when there is nothing to do: Python warns of a fork() among threads.
     while (has_pending(*m_node)) {
       std::this_thread::sleep_for(QuietTimer::k_interval);
-      if (m_quiet.is_due(*m_node)) publish(*m_node, Merging::allowed);
+      if (m_quiet.is_due(*m_node)) publish(*m_node, Merging::allowed, Retry::later);
     }
   } catch (const std::exception& error) {
     say(error.what());
@@ -101,7 +101,9 @@ void Session::finish() {
   if (last) publish(*m_node, Merging::allowed);
   if (m_opened_by != getpid()) return;
   if (std::exchange(m_reports, false)) write_report(*m_node, m_node->journal().finish(), {});
-  if (last || !m_node->context().run.inherited) m_node->end_run();
+  // Where the run began on another node, its last rank here clears up.
+  const Context& context = m_node->context();
+  if (!context.run.inherited || (last && !context.job.rank.empty())) m_node->end_run();
 }
 
 void Session::finish_all() noexcept {

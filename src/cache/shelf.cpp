@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "base/threads.h"
-#include "pack/pack.h"
 
 #include <algorithm>
 #include <tuple>
@@ -10,8 +9,10 @@
 namespace jitstash {
 namespace {
 
-constexpr int k_timeouts_to_wait_for_compile = 30;
-constexpr int k_most_rounds = 64;
+// Dead and stopped holders are noticed at once; this bounds the wait for one that is stuck.
+constexpr int k_timeouts_to_wait_for_compile = 60;
+constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
+constexpr int k_most_rounds = 12;
 
 std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
 
@@ -34,7 +35,8 @@ Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>
 
   const Digest id = entry_id(m_space, key);
   const auto declined = [&] { return m_node->marks().is_set(declined_mark(id)); };
-  const Duration patience = k_timeouts_to_wait_for_compile * m_node->settings().timeout;
+  const Duration patience = std::max(k_timeouts_to_wait_for_compile * m_node->settings().timeout,
+                                     k_shortest_wait_for_compile);
   auto turn = m_node->locks().acquire(id, LockUse::compile, deadline_in(patience), interrupted);
   auto value = get(key);
   if (value || declined()) turn.reset();
@@ -56,7 +58,8 @@ void Shelf::put(std::string_view key, std::string_view value, std::string_view l
   m_node->journal().add_compile(info, {});
 }
 
-void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time) {
+void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label,
+                    Duration compile_time) {
   if (!key.empty()) m_node->marks().set(declined_mark(entry_id(m_space, key)));
   if (!reason.empty()) {
     m_node->journal().add_compile({m_space, key, label, compile_time, {}}, reason);
@@ -131,8 +134,9 @@ std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
 }
 
 std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
-  if (const auto& copy = candidate.pack->copy) {
-    if (auto record = read_record(*copy, *candidate.slot)) return std::move(*record);
+  if (candidate.pack->known.copied) {
+    auto record = candidate.pack->read(m_node->directory(), *candidate.slot);
+    if (record) return std::move(*record);
   }
   const auto read_loose = [&]() -> std::optional<Record> {
     for (const LooseEntries* loose : {&m_compiled, &m_kept}) {

@@ -36,7 +36,8 @@ public:
   /// Notes a compile whose result cannot be stored. Until the job ends, nobody waits for that
   /// key, so that ranks do not compile it one after another. `key` is empty if there is none,
   /// and `reason` if the compile failed.
-  void decline(std::string_view key, std::string_view reason, std::string_view label, Duration compile_time);
+  void decline(std::string_view key, std::string_view reason, std::string_view label,
+               Duration compile_time);
 
 private:
   struct Found {

@@ -1,6 +1,7 @@
 #include "cache/snapshot.h"
 
 #include "base/bytes.h"
+#include "pack/pack.h"
 
 namespace jitstash {
 namespace {
@@ -63,18 +64,24 @@ std::optional<Snapshot> Snapshot::decode(std::string_view bytes) {
 }
 
 Result<LoadedPack> LoadedPack::load(const NodeDirectory& node, const std::string& mirror,
-                                    const KnownPack& known) {
+                                    const KnownPack& known, bool keep_open) {
   const File index_file = TRY(node.root().open_to_read(mirror + '/' + known.index_file()));
   Index index = TRY(Index::read(index_file));
-  LoadedPack pack{known, std::move(index), std::nullopt};
+  LoadedPack pack{known, std::move(index), mirror + '/' + known.copy_file(), std::nullopt};
   if (known.copied) {
-    File copy = TRY(node.root().open_to_read(mirror + '/' + known.copy_file()));
+    File copy = TRY(node.root().open_to_read(pack.copy_path));
     if (TRY(copy.status()).size != known.ref.size) {
       return fail(ErrorKind::damaged, copy.path(), "the copy is incomplete");
     }
-    pack.copy = std::move(copy);
+    if (keep_open) pack.copy = std::move(copy);
   }
   return pack;
+}
+
+Result<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) const {
+  if (copy) return read_record(*copy, slot);
+  const File opened = TRY(node.root().open_to_read(copy_path));
+  return read_record(opened, slot);
 }
 
 } // namespace jitstash

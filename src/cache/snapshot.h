@@ -37,11 +37,15 @@ struct Snapshot {
 struct LoadedPack {
   KnownPack known;
   Index index;
-  std::optional<File> copy;
+  std::string copy_path;
+  std::optional<File> copy; ///< Only some stay open: descriptors are the program's too.
 
   /// `mirror` is the tier's directory within the node directory.
   static Result<LoadedPack> load(const NodeDirectory& node, const std::string& mirror,
-                                 const KnownPack& known);
+                                 const KnownPack& known, bool keep_open);
+
+  /// The record from the node's copy. Fails if there is none.
+  [[nodiscard]] Result<Record> read(const NodeDirectory& node, const Slot& slot) const;
 };
 
 } // namespace jitstash

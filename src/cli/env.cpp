@@ -18,7 +18,9 @@ std::string escape(std::string_view text, std::string_view special) {
   return result;
 }
 
-std::string quote_sh(std::string_view text) { return '\'' + replace_all(text, "'", "'\\''") + '\''; }
+std::string quote_sh(std::string_view text) {
+  return '\'' + replace_all(text, "'", "'\\''") + '\'';
+}
 // csh expands history even within single quotes.
 std::string quote_csh(std::string_view text) { return replace_all(quote_sh(text), "!", "'\\!'"); }
 std::string quote_fish(std::string_view text) { return '\'' + escape(text, "\\'") + '\''; }

@@ -19,12 +19,13 @@ std::string human_size(std::uint64_t bytes) {
 }
 
 std::string table_of(const Inventory& inventory) {
-  std::string text = fmt::format("{}: {} in {}, {}\n", printable(inventory.tier),
-                                 counted(inventory.entries.size(), "entry", "entries"),
-                                 counted(inventory.packs, "pack", "packs"),
-                                 human_size(inventory.bytes));
+  std::string text =
+      fmt::format("{}: {} in {}, {}\n", printable(inventory.tier),
+                  counted(inventory.entries.size(), "entry", "entries"),
+                  counted(inventory.packs, "pack", "packs"), human_size(inventory.bytes));
   std::size_t width = std::string_view("NAMESPACE").size();
-  for (const auto& entry : inventory.entries) width = std::max(width, printable(entry.space).size());
+  for (const auto& entry : inventory.entries)
+    width = std::max(width, printable(entry.space).size());
   const auto add_row = [&](std::string_view space, std::string_view size, std::string_view time,
                            std::string_view label) {
     text += fmt::format("  {:<{}}  {:>10}  {:>9}  {}\n", space, width, size, time, label);

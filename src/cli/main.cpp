@@ -108,7 +108,8 @@ Result<int> dispatch(std::span<char*> arguments) {
 
   // Without "--", CMD starts at the first word that is no option.
   const auto before = static_cast<std::ptrdiff_t>(line.operands.size());
-  const auto start = before == 0 && separator != arguments.end() ? separator + 1 : separator - before;
+  const auto start =
+      before == 0 && separator != arguments.end() ? separator + 1 : separator - before;
   if (start == arguments.end()) return usage_error("nothing to run");
   return command_run(invocation, arguments, {start, arguments.end()}, line.verbose);
 }

@@ -15,7 +15,9 @@ public:
   Steward(std::unique_ptr<Node> node, bool verbose)
       : m_node(std::move(node)), m_attendance(*m_node, Attendance::Role::launcher),
         m_verbose(verbose) {
-    if (verbose || !m_node->settings().report.empty()) { m_node->journal().start(m_node->context().run.id); }
+    if (verbose || !m_node->settings().report.empty()) {
+      m_node->journal().start(m_node->context().run.id);
+    }
   }
 
   [[nodiscard]] const Node& node() const { return *m_node; }
@@ -54,7 +56,8 @@ private:
   }
 
   void publish_meanwhile(Merging merging) {
-    auto thread = start_thread([this, merging] { guarded([&] { publish(*m_node, merging); }); });
+    auto thread = start_thread(
+        [this, merging] { guarded([&] { publish(*m_node, merging, Retry::later); }); });
     if (thread) m_publishers.push_back(std::move(*thread));
   }
 
@@ -89,7 +92,7 @@ Result<int> command_run(const Invocation& invocation, std::span<char*> arguments
   std::optional<Steward> steward;
   if (auto node = Node::open(file_system, context)) {
     steward.emplace(std::move(*node), verbose);
-    variables.merge(steward->node().framework_variables(environment));
+    variables.merge(steward->node().variables(environment));
   } else if (context.job.first_on_node) {
     say(Node::explain_failure(node.error()));
   }

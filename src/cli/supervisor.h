@@ -10,8 +10,8 @@ namespace jitstash {
 
 /// How a command ended.
 struct Ending {
-  int exit_status = 0; ///< 128 + `signal` if there is one, as a shell reports it.
-  int signal = 0;      ///< The signal that killed it, or 0.
+  int exit_status = 0;     ///< 128 + `signal` if there is one, as a shell reports it.
+  int signal = 0;          ///< The signal that killed it, or 0.
   bool terminated = false; ///< The launcher got SIGTERM, which the command may have survived.
 
   /// Ends this process by the same signal, if there is one. Otherwise returns the exit status.

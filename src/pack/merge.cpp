@@ -46,15 +46,19 @@ std::vector<std::size_t> choose_merge(std::span<const std::uint64_t> sizes) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return sizes[i]; });
 
+  // Take as many as make the largest of them the smallest share of the result.
   const std::size_t needed = sizes.size() - k_most_packs + 1;
   std::size_t taken = 0;
+  double best_share = 1;
   std::uint64_t total = 0;
-  for (; taken < std::min(order.size(), k_most_inputs); ++taken) {
-    const std::uint64_t size = sizes[order[taken]];
-    // A pack of more than half the total so far is left for a later merge with its equals.
-    const bool similar = size <= std::max(total / 2, 2 * sizes[order[0]]);
-    if (total + size > k_most_bytes || (taken >= needed && !similar)) break;
+  for (std::size_t count = 1; count <= std::min(order.size(), k_most_inputs); ++count) {
+    const std::uint64_t size = sizes[order[count - 1]];
     total += size;
+    if (total > k_most_bytes) break;
+    const double share = static_cast<double>(size) / static_cast<double>(total + 1);
+    if (count > needed && share > best_share) continue;
+    taken = count;
+    best_share = share;
   }
   order.resize(taken < 2 ? 0 : taken);
   return order;

@@ -4,6 +4,7 @@
 #include "base/threads.h"
 #include "pack/pack.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 namespace jitstash {
@@ -92,12 +93,25 @@ std::string PackRef::version() const {
 }
 
 Result<Listing> Tier::list(std::string_view space) const {
-  auto listing = [&]() -> Result<Listing> {
+  const auto walk = [&]() -> Result<Listing> {
     const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
     const File format = TRY(root.directory(k_format_directory));
     return Lister(root, m_trust, space).list(format);
-  }();
+  };
+  auto listing = walk();
+  if (failed_as(listing, ErrorKind::missing)) {
+    revalidate({k_format_directory});
+    listing = walk();
+  }
   return failed_as(listing, ErrorKind::missing) ? Listing{} : std::move(listing);
+}
+
+void Tier::revalidate(const std::vector<std::string>& below) const {
+  const File top = m_file_system->top();
+  std::string path = m_path;
+  for (auto next = below.begin(); top.open(path, O_RDONLY | O_DIRECTORY) && next != below.end();) {
+    path.append("/").append(*next++);
+  }
 }
 
 Result<File> Tier::open(const PackRef& pack) const {

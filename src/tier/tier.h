@@ -49,6 +49,10 @@ public:
   /// The trusted packs of one namespace, or of all if `space` is empty. A missing tier has none.
   [[nodiscard]] Result<Listing> list(std::string_view space) const;
 
+  /// Makes this node notice that the tier or a directory `below` it was deleted or made anew.
+  /// NFS keeps the old directories until one is really opened by its full path.
+  void revalidate(const std::vector<std::string>& below) const;
+
   /// Opens a pack, and applies the trust rule to the open file.
   [[nodiscard]] Result<File> open(const PackRef& pack) const;
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "pack/merge.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
@@ -30,6 +31,14 @@ bool is_ours(std::string_view name, std::string_view suffix) {
 } // namespace
 
 Result<TierWriter> TierWriter::open(const Tier& tier, std::string_view space) {
+  const std::string name = to_file_name(space);
+  auto writer = open_as_cached(tier, name);
+  if (!failed_as(writer, ErrorKind::missing)) return writer;
+  tier.revalidate({k_format_directory, std::to_string(tier.trust().self), name});
+  return open_as_cached(tier, name);
+}
+
+Result<TierWriter> TierWriter::open_as_cached(const Tier& tier, const std::string& space) {
   const File root = TRY(ensure_path(tier.file_system().top(), tier.path(), k_tier_mode));
   // Whoever may write the tier may add a directory of their own to v1/, and remove no other.
   const mode_t open_to = TRY(root.status()).mode & (S_IWGRP | S_IWOTH);
@@ -43,9 +52,9 @@ Result<TierWriter> TierWriter::open(const Tier& tier, std::string_view space) {
   if (owner != self || !TierTrust(tier.trust(), root).admits(owner)) {
     return fail(ErrorKind::read_only, own.path(), fmt::format("it belongs to uid {}", owner));
   }
-  const std::string name = to_file_name(space);
-  File directory = TRY(ensure_directory(own, name, k_directory_mode));
-  return TierWriter(std::move(directory), fmt::format("{}/{}/", user, name), self);
+  File directory = TRY(ensure_directory(own, space, k_directory_mode));
+  TRY(directory.open(".", O_RDONLY | O_DIRECTORY)); // So far, the server may not have been asked.
+  return TierWriter(std::move(directory), fmt::format("{}/{}/", user, space), self);
 }
 
 bool TierWriter::is_own_pack(const FileStatus& status) const {

@@ -37,6 +37,7 @@ private:
   TierWriter(File directory, std::string prefix, uid_t self)
       : m_directory(std::move(directory)), m_prefix(std::move(prefix)), m_self(self) {}
 
+  static Result<TierWriter> open_as_cached(const Tier& tier, const std::string& space);
   [[nodiscard]] bool is_own_pack(const FileStatus& status) const;
   [[nodiscard]] Result<std::vector<std::string>> choose_inputs(const std::vector<PackRef>& damaged,
                                                                Time now) const;

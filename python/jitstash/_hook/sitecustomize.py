@@ -15,13 +15,22 @@ _here = os.path.dirname(__file__)
 _forked = set()  # type: set[int]
 
 
+def _load():
+    # type: () -> Any
+    try:
+        return __import__("jitstash._attach")._attach
+    except Exception as error:  # As in a container with an older C library.
+        if os.environ.get("SLURM_LOCALID", "0") == "0":
+            sys.stderr.write("jitstash: cannot load (%s); nothing is cached.\n" % error)
+        return None
+
+
 class _Finder:
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
         if name == "numba":
-            from jitstash._attach import finder
-
-            return finder.find_spec(name, path, target)
+            attach = _load()
+            return attach and attach.finder.find_spec(name, path, target)
         if name.partition(".")[0] != "jitstash":
             return None
         # From this install, with no directory listed and no bytecode written.
@@ -38,8 +47,9 @@ class _Finder:
 
 def _publish_for_workers():
     # type: () -> None
-    if _forked or "multiprocessing.util" in sys.modules:  # Workers run no exit handlers.
-        __import__("jitstash._attach")._attach.publish_for_workers()
+    attach = (_forked or "multiprocessing.util" in sys.modules) and _load()
+    if attach:  # Workers run no exit handlers.
+        attach.publish_for_workers()
 
 
 if sys.version_info >= (3, 10) and sys.implementation.name == "cpython" and "t" not in sys.abiflags:

@@ -27,6 +27,7 @@ from . import history, payload, relocations
 from .attempt import FunctionAttempt, Store, WrapperAttempt, thread
 from .extensions import home_of, is_known
 from .key import Request
+from .objects import options_of
 
 _PARAMETERS = (
     (Dispatcher, "compile", "self sig"),
@@ -120,9 +121,13 @@ def _request(owner: Any, sig: object) -> Request | None:
     if current_target() != "cpu":
         return None
     core = owner._compiler
+    if isinstance(owner, Dispatcher):
+        options_of(owner)  # While they are still whole.
     # Parsing empties a dictionary given as parallel=.
     options = {k: copy.copy(v) if isinstance(v, dict) else v for k, v in core.targetoptions.items()}
-    flags = core._customize_flags(core.targetdescr.options.parse_as_flags(compiler.Flags(), options))
+    flags = core._customize_flags(
+        core.targetdescr.options.parse_as_flags(compiler.Flags(), options)
+    )
     arguments, result = sigutils.normalize_signature(sig)
     return Request(
         owner, core.py_func, tuple(arguments), result, flags, core.locals, core.pipeline_class
@@ -158,15 +163,27 @@ def _compile_function(original: Any, self: Any, sig: Any) -> Any:
         else:
             entry_point = original(self, sig)
         if request := attempt.request:
-            returns = request.return_type and history.signature_text([request.return_type])
-            past[text] = history.Compiled(
-                history.Inherited.of(request.flags), returns or None, set(attempt.uses)
+            returns = (
+                None
+                if request.return_type is None
+                else history.signature_text([request.return_type])
             )
+            inherited = history.Inherited.of(request.flags)
+            past[text] = history.Compiled(inherited, returns, set(attempt.uses), False, arguments)
             if attempt.loaded:
                 self.overloads[arguments] = _inspectable(request, self.overloads[arguments])
         if text in past:
             attempt.uses |= {(self, text), *past[text].uses}
     return entry_point
+
+
+def _signatures(self: Any) -> list[object]:
+    """List a callee's signatures as if its callers had been compiled, and not loaded."""
+    if not thread.attempts and self._can_compile:
+        for compiled in list(history.past_of(self).values()):
+            if compiled.in_caller_only and compiled.arguments is not None:
+                self.compile(compiled.arguments)
+    return list(self.overloads)
 
 
 def _compile_cfunc(original: Any, self: Any) -> Any:
@@ -225,6 +242,7 @@ def attach() -> None:
     Dispatcher.enable_caching = lambda self: _mark(self, "_cache", self.py_func)
     CFunc.enable_caching = lambda self: _mark(self, "_cache", self._pyfunc)
     UFuncDispatcher.enable_caching = lambda self: _mark(self, "cache", self.py_func)
+    Dispatcher.signatures = property(_signatures)
     wrappers.GufWrapperCache = _Marked
     caching.NullCache.load_overload = _load_overload
     caching.NullCache.save_overload = _save_overload

@@ -121,7 +121,9 @@ class Attempt:
 class FunctionAttempt(Attempt):
     """For a jitted function, a cfunc, or the kernel of a ufunc."""
 
-    def __init__(self, cache: object, marked: bool, wanted: bool, ask: Callable[[], Request | None]):
+    def __init__(
+        self, cache: object, marked: bool, wanted: bool, ask: Callable[[], Request | None]
+    ):
         super().__init__(cache)
         self.request: Request | None = None
         self.loaded = False

@@ -10,8 +10,9 @@ from typing import Any
 
 from numba.np.ufunc.dufunc import DUFunc
 
+from . import payload
 from .fingerprint import Fingerprint
-from .history import Compiled, Inherited, Use, past_of
+from .history import Compiled, Use, past_of
 
 _warned: dict[Any, Any] = {}
 
@@ -21,7 +22,7 @@ class Effects:
     warnings: list[tuple[str, type[Warning], str, int]] = field(default_factory=list)
     # Each by the position of the ufunc or dispatcher in the fingerprint.
     new_loops: list[tuple[int, tuple[object, ...]]] = field(default_factory=list)
-    callees: list[tuple[int, str, tuple[Any, ...]]] = field(default_factory=list)
+    callees: list[tuple[int, str, Compiled]] = field(default_factory=list)
 
     @contextlib.contextmanager
     def watching(self, walk: Fingerprint) -> Iterator[None]:
@@ -33,22 +34,27 @@ class Effects:
             self.warnings.append((str(message), category, file, line))
             show(message, category, file, line, *rest)
 
-        warnings.showwarning = note_and_show  # type: ignore[assignment]
+        vars(warnings)["showwarning"] = note_and_show
         try:
             yield
         finally:
-            if warnings.showwarning is note_and_show:
+            if vars(warnings)["showwarning"] is note_and_show:
                 warnings.showwarning = show
         for at, ufunc in ufuncs.items():
             added = list(ufunc._dispatcher.overloads)[before[at] :]
             self.new_loops += [(at, signature.args) for signature in added]
 
     def note_callees(self, uses: set[Use], walk: Fingerprint) -> None:
-        self.callees = [
-            (walk.positions[id(callee)], text, tuple(past_of(callee)[text].inherited))
-            for callee, text in uses
-            if id(callee) in walk.positions and text in past_of(callee)
-        ]
+        for callee, text in uses:
+            if id(callee) not in walk.positions or text not in past_of(callee):
+                continue
+            known = past_of(callee)[text]
+            note = Compiled(known.inherited, in_caller_only=True, arguments=known.arguments)
+            try:
+                payload.dumps(note, walk)
+            except Exception:
+                note.arguments = None
+            self.callees.append((walk.positions[id(callee)], text, note))
 
     def repeat_warnings(self) -> None:
         for text, category, file, line in self.warnings:
@@ -59,9 +65,9 @@ class Effects:
     def repeat(self, walk: Fingerprint) -> set[Use]:
         """Return the callees' signatures that the loaded code has within it."""
         uses = set()
-        for at, text, inherited in self.callees:
+        for at, text, note in self.callees:
             callee = walk.nodes[at].subject
-            past_of(callee).setdefault(text, Compiled(Inherited(*inherited), in_caller_only=True))
+            past_of(callee).setdefault(text, note)
             uses.add((callee, text))
         # A ufunc's loops decide the types of its later results.
         for at, arguments in self.new_loops:

@@ -12,6 +12,7 @@ import ctypes
 import enum
 import functools
 import hashlib
+import inspect
 import logging
 import re
 import struct
@@ -36,6 +37,7 @@ _MOST_VALUES = 200_000
 # With these, code that runs at compile time can read what the fingerprint cannot see.
 _ESCAPES = frozenset({"__import__", "eval", "exec", "globals", "input", "open", "vars"})
 _UNBOUND = object()
+_DEFAULTS = bytecode.Read(in_cell=True, name="a default", attributes=())
 
 
 class Uncacheable(Exception):
@@ -248,10 +250,15 @@ class Fingerprint:
         # A spawned worker knows the main module under another name.
         self.values(home.replace("__mp_main__", "__main__"), function.__qualname__, summary.digest)
         known = is_known(home)
-        if known and "<locals>" not in function.__qualname__:
+        # A library's decorator gives its wrapper the name of the user's function.
+        if (
+            known
+            and "<locals>" not in function.__qualname__
+            and is_known(home_of(inspect.unwrap(function)))
+        ):
             self.values(*objects.settings_frozen_by(function))
             return
-        self.captured((function.__defaults__, function.__kwdefaults__), objects.SMALL_CAPTURE)
+        self._read(function, _DEFAULTS)
         self._value({k: v for k, v in vars(function).items() if not k.startswith("_jitstash")})
         for read in summary.reads:
             if read.in_cell or not known:
@@ -287,6 +294,8 @@ class Fingerprint:
 
 def _look_up(function: FunctionType, read: bytecode.Read) -> object:
     """Return the value that Numba would freeze: the name, followed through modules."""
+    if read is _DEFAULTS:
+        return function.__defaults__, function.__kwdefaults__
     if read.in_cell:
         cells = function.__closure__ or ()
         try:

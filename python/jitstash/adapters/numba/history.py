@@ -64,6 +64,7 @@ class Compiled:
     return_type: str | None = None  # If one was asked for.
     uses: set[Use] = field(default_factory=set)
     in_caller_only: bool = False
+    arguments: tuple[object, ...] | None = None  # None if a caller's entry could not name them.
 
 
 def signature_text(arguments: Iterable[object]) -> str:
@@ -136,7 +137,8 @@ def check_frozen(nodes: list[Node], owner: object, function: Node) -> str | None
     `function` is about to be compiled for `owner`, with the values that it has now.
     """
     problem = None
-    if not getattr(owner, "overloads", None):
+    # Even after recompile(), or a hit of a caller, callers still hold the earlier code.
+    if not getattr(owner, "overloads", None) and not past_of(owner):
         _frozen.pop(owner, None)
     _frozen.setdefault(owner, _Frozen()).compare(function)
     for holder, callee in _owned_functions(node for node in nodes if node.subject is not None):
@@ -145,9 +147,14 @@ def check_frozen(nodes: list[Node], owner: object, function: Node) -> str | None
         if frozen.changed:
             name = getattr(callee.subject, "__qualname__", "")
             problem = f"{frozen.changed} changed after {name} was compiled"
+    return problem
+
+
+def check_seen(nodes: list[Node]) -> str | None:
+    """Return why a callee's code is of unknown origin."""
     for node in nodes:
         if isinstance(node.subject, Dispatcher):
             compiled = {signature_text(arguments) for arguments in node.subject.overloads}
             if not compiled <= past_of(node.subject).keys():
-                problem = f"{node.subject.py_func.__qualname__} was compiled before enable()"
-    return problem
+                return f"{node.subject.py_func.__qualname__} was compiled before enable()"
+    return None

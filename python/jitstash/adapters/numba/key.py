@@ -81,8 +81,8 @@ def _describe(request: Request) -> tuple[Fingerprint, Node, list[Node]]:
     for extension in _extensions.general:
         node = walk.add(extension.kind, extension.subjects, extension.code)
         if has_foreign_types or not extension.is_idle():
-            walk.runs_foreign_code = True
             strict.append(node)
+        walk.runs_foreign_code = True
     return walk, root, walk.reachable(strict)
 
 
@@ -90,6 +90,7 @@ def key_for(request: Request) -> Key:
     """Return the key, or raise Uncacheable. Either way, the process's history is brought up."""
     walk, root, nodes = _describe(request)
     outdated = history.check_frozen(nodes, request.owner, root.children[0])
+    outdated = outdated or history.check_seen(nodes)
     settings = _settings()
     if problem := next((problem for node in nodes for problem in node.problems), outdated):
         raise Uncacheable(problem)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import enum
+import functools
 import re
 import sys
+from _ctypes import CFuncPtr
 from collections.abc import Callable
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.core import config, cpu_options, ir, types
+from numba.core import config, cpu_options, ir, types, withcontexts
 from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 SMALL_TABLE = 4096
 SMALL_CAPTURE = 256
 
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+|#[0-9a-f]{5,}")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)|(?<=\w)#[0-9a-f]{5,}(?=<)|(?<=DeferredType)#\d+")
 _TEMPLATES = (templates.FunctionTemplate, templates.AttributeTemplate)
 _HEAP_TYPE = 1 << 9
 # StructRefProxy remembers its compiled constructor in the class.
@@ -81,6 +83,8 @@ def parts_of(value: Any) -> tuple[object, ...] | None:
     if type(value).__module__ == cpu_options.__name__:
         state = getattr(value, "__dict__", {}) or {n: getattr(value, n) for n in value.__slots__}
         return tuple(sorted(state.items()))
+    if value is withcontexts.parallel_chunksize:
+        return ()
     if type(value) is config._OptLevel:
         return (repr(value),)
     return None
@@ -103,12 +107,27 @@ def class_members(cls: type) -> dict[str, object]:
         if not _BOOKKEEPING.fullmatch(name)
         and not isinstance(value, (GetSetDescriptorType, MemberDescriptorType))
     }
+    if not issubclass(cls, enum.Enum) and "_field_defaults" not in members:
+        return members
+    # Of an enum or a named tuple, most members are the standard library's own making.
+    own = {name: value for name, value in members.items() if _is_users_method(value)}
     if issubclass(cls, enum.Enum):
-        methods = {n: v for n, v in members.items() if isinstance(v, (FunctionType, property))}
-        return {**methods, "": [(name, one.value) for name, one in cls.__members__.items()]}
-    if issubclass(cls, tuple) and "_field_defaults" in members:  # namedtuple() made the rest.
-        return {name: members[name] for name in ("_fields", "_field_defaults")}
-    return members
+        return own | {"": [(name, one.value) for name, one in cls.__members__.items()]}
+    return own | {name: members[name] for name in ("_fields", "_field_defaults")}
+
+
+def _is_users_method(member: object) -> bool:
+    function = getattr(member, "__func__", None) or getattr(member, "fget", member)
+    home = home_of(function) if isinstance(function, FunctionType) else ""
+    return bool(home) and not is_known(home)
+
+
+def options_of(dispatcher: Any) -> dict[str, object]:
+    """Return the options as given. Compiling empties a dictionary that is given as parallel=."""
+    options: dict[str, object] = dict(dispatcher.targetoptions)
+    if isinstance(parallel := options.get("parallel"), dict):
+        options["parallel"] = vars(dispatcher).setdefault("_jitstash_parallel", dict(parallel))
+    return options
 
 
 def _dispatcher(walk: Fingerprint, dispatcher: Any) -> None:
@@ -121,7 +140,7 @@ def _dispatcher(walk: Fingerprint, dispatcher: Any) -> None:
 
 
 def _kernel(walk: Fingerprint, dispatcher: Any) -> None:
-    options = sorted(dispatcher.targetoptions.items())
+    options = sorted(options_of(dispatcher).items())
     walk.values(dispatcher.py_func, options, without_ssa_names(dispatcher.locals))
 
 
@@ -186,6 +205,8 @@ def _type(walk: Fingerprint, kind: Any) -> None:
         walk.values(kind.dispatcher)
     elif isinstance(kind, types.Omitted):
         walk.captured(kind.value, SMALL_CAPTURE)
+    elif isinstance(kind, types.ExternalFunction):
+        walk.values(kind.symbol, kind.sig)
     elif isinstance(kind, types.BaseFunction):
         walk.values(kind.typing_key)
     elif isinstance(kind, types.ClassType):
@@ -195,6 +216,17 @@ def _type(walk: Fingerprint, kind: Any) -> None:
         walk.values(kind.class_type)
     elif isinstance(kind, types.DeferredType):
         walk.values(kind._define)
+    elif isinstance(kind, types.Literal):
+        walk.captured(kind.literal_value, SMALL_CAPTURE)
+    elif not is_known(home_of(type(kind))):
+        # Its overloads may read any attribute, also one that its key leaves out.
+        lazy = functools.cached_property
+        state = {
+            name: without_addresses(value) if name == "name" else value
+            for name, value in sorted(vars(kind).items())
+            if name != "_code" and not isinstance(getattr(type(kind), name, None), lazy)
+        }
+        walk.captured(state, SMALL_TABLE)
     elif isinstance(kind.key, str):
         # A name does not say which class a named tuple or a jitclass within it stands for.
         walk.values(without_addresses(kind.key), *_types_within(sorted(vars(kind).items())))
@@ -217,7 +249,7 @@ _DESCRIBERS: tuple[tuple[type, Describer], ...] = (
     (StencilFunc, _stencil),
     (_Intrinsic, _intrinsic),
     (CFunc, _cfunc),
-    (ctypes._CFuncPtr, _ctypes_function),
+    (CFuncPtr, _ctypes_function),
     (JitClassType, _jitclass),
 )
 

@@ -113,26 +113,37 @@ class StoredLibrary:
         return library
 
 
+def _bare(descriptor: Any) -> Any:
+    """Return a function's descriptor without what only its own compile needed."""
+    bare = copy.copy(descriptor)
+    bare.typemap = bare.calltypes = bare.global_dict = None
+    return bare
+
+
 @dataclass
 class StoredFunction:
     library: StoredLibrary
     descriptor: Any
     environment: Any
     signature: Any
+    generator: Any  # How callers resume it, if it is one.
 
     @classmethod
     def of(cls, result: Any, walk: Fingerprint) -> StoredFunction:
-        if result.objectmode or result.lifted:
+        if result.objectmode or any(result.lifted):
             raise Uncacheable("it runs in object mode")
-        descriptor = copy.copy(result.fndesc)
-        descriptor.typemap = descriptor.calltypes = descriptor.global_dict = None
+        returned, generator = result.signature.return_type, None
+        if isinstance(returned, types.Generator):
+            generator = _bare(result.target_context.get_generator_desc(returned))
         library = StoredLibrary.of(result.library, walk)
         library.start_up = list({*library.start_up, *result.reload_init})
-        return cls(library, descriptor, result.environment, result.signature)
+        return cls(library, _bare(result.fndesc), result.environment, result.signature, generator)
 
     def load(self, walk: Fingerprint) -> Any:
         context = cpu_target.target_context
         library = self.library.load(walk)
+        if self.generator is not None:
+            context.insert_generator(self.signature.return_type, self.generator, [library])
         return CompileResult(
             **dict.fromkeys(CompileResult._fields)
             | {

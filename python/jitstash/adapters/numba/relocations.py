@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import sys
+from _ctypes import CFuncPtr
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
 from typing import Any
@@ -106,7 +107,7 @@ def _sources(walk: Fingerprint) -> Iterator[Source]:
         subject = node.subject
         if isinstance(subject, (Dispatcher, CFunc)):
             yield "object", position
-        if isinstance(subject, (CFunc, ctypes._CFuncPtr)):
+        if isinstance(subject, (CFunc, CFuncPtr)):
             yield "code", position
         if boxing and isinstance(subject, types.Type) and subject in boxing._cache_specialized_box:
             yield "box", position
@@ -152,9 +153,9 @@ class Relocations:
                 raise Uncacheable(f"the symbol {name} is defined only while it compiles")
         addresses = {name: _address(source, walk) for name, source in self.addresses.items()}
         tokens = [(_TOKEN_TABLES[t], token, walk.nodes[at].subject) for t, token, at in self.tokens]
-        if any(name in _cells and _cells[name].value != to for name, to in addresses.items()) or any(
-            table.get(token, subject) is not subject for table, token, subject in tokens
-        ):
+        if any(
+            name in _cells and _cells[name].value != to for name, to in addresses.items()
+        ) or any(table.get(token, subject) is not subject for table, token, subject in tokens):
             raise Uncacheable("the same code is already loaded for another object")
         for name in addresses.keys() - _cells.keys():
             _bind(name, addresses[name])

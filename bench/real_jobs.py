@@ -1,0 +1,64 @@
+"""CPU time of real libraries under JITSTASH_CACHE=all, against Numba's own cache."""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from rigs import SHARED, Site, files_in
+
+WARM_TARGETS = {"umap": 7, "pynndescent": 10, "librosa": 1}
+COLD_TARGET = 1.1
+
+
+def timed(run: Callable[[], subprocess.CompletedProcess[str]]) -> tuple[float, Any]:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    output = json.loads(run().stdout.splitlines()[-1])
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, output
+
+
+def measure(name: str, site: Site) -> bool:
+    job = SHARED / f"workloads/real/{name}_job.py"
+
+    def stock() -> subprocess.CompletedProcess[str]:
+        return site.stock(job, env={"NUMBA_CACHE_DIR": site.root / "stock"}, timeout=1200)
+
+    def ours() -> subprocess.CompletedProcess[str]:
+        return site.python(job, env={"JITSTASH_CACHE": "all"}, timeout=1200)
+
+    stock_cold, cold = timed(stock), timed(ours)
+    published = files_in(site.tier)
+    stock_warm, warm = timed(stock), [timed(ours) for _ in range(3)]
+    warm_seconds = statistics.median(seconds for seconds, _ in warm)
+    speed_up, slow_down = stock_warm[0] / warm_seconds, cold[0] / stock_cold[0]
+    same = len({output["checksum"] for _, output in (stock_cold, cold, *warm)}) == 1
+    grew = files_in(site.tier) != published
+    print(
+        f"{name}: cold {stock_cold[0]:.1f} s stock, {cold[0]:.1f} s ours ({slow_down:.2f}x); "
+        f"warm {stock_warm[0]:.1f} s and {stock_warm[1]['compiles']} compiles stock, "
+        f"{warm_seconds:.1f} s and {warm[0][1]['compiles']} ours ({speed_up:.1f}x as fast); "
+        f"same checksum: {same}; warm runs added to the tier: {grew}",
+        flush=True,
+    )
+    return same and not grew and speed_up >= WARM_TARGETS[name] and slow_down <= COLD_TARGET
+
+
+def main() -> int:
+    if not (SHARED / "workloads/real").exists():
+        print("Skipped: ../shared/workloads is not there.")
+        return 0
+    met = True
+    for name in sys.argv[1:] or WARM_TARGETS:
+        with tempfile.TemporaryDirectory() as root:
+            met &= measure(name, Site(root))
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,31 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from rigs import Site, files_in
+
+
+@pytest.fixture
+def site(tmp_path):
+    place = Site(tmp_path)
+    yield place
+    assert files_in(place.home) == [], "something was written in home"
+    assert not [*place.app.rglob("*.nb[ic]")], "Numba wrote beside the source"
+
+
+@pytest.fixture(scope="session")
+def find_python():
+    """Return the first installed Python of the given versions, or skip."""
+
+    def find(*versions):
+        pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+        for version in versions:
+            on_path = shutil.which(f"python{version}")
+            for python in filter(None, [*pyenv.glob(f"versions/{version}.*/bin/python"), on_path]):
+                if subprocess.run([python, "-V"], capture_output=True).returncode == 0:
+                    return python
+        return pytest.skip(f"no Python {' or '.join(versions)} is installed")
+
+    return find

@@ -1,0 +1,13 @@
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+# The interface is compiled in, so that the tests and it share one copy of the core.
+add_executable(core_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp)
+target_link_libraries(core_tests PRIVATE jitstash_core GTest::gtest_main rapidcheck)
+
+include(GoogleTest)
+gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# tests/test_install.py builds these against an install. Here they get warnings and clang-tidy.
+enable_language(C)
+add_library(consumers OBJECT ../consumer/writer.cpp ../consumer/reader.c)
+set_target_properties(consumers PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(consumers PRIVATE jitstash::jitstash)

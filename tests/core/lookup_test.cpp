@@ -1,0 +1,257 @@
+#include "support.h"
+
+#include <barrier>
+#include <random>
+
+namespace jitstash::test {
+namespace {
+
+using namespace std::chrono_literals;
+using LookupTest = ClusterTest;
+
+TEST_F(LookupTest, AFreshNodeHitsWhatAnotherPublished) {
+  seed(k_sample);
+  Process reader = start();
+  EXPECT_EQ(reader.find(k_sample), k_sample);
+  EXPECT_FALSE(reader.get("other"));
+  EXPECT_FALSE(Shelf(*reader.node, "other space").get("a"));
+}
+
+TEST_F(LookupTest, AKeyKeepsItsFirstValue) {
+  Process process = start();
+  process.put({{"key", "first"}});
+  process.put({{"key", "second"}});
+  EXPECT_EQ(process.get("key"), "first");
+}
+
+TEST_F(LookupTest, OnlyOneProcessOfARunAsksTheTier) {
+  seed(k_sample);
+  const Context run = context();
+  ASSERT_EQ(Process(faults, run).find(k_sample), k_sample);
+  faults.fail({});
+  Process second(faults, run);
+  EXPECT_EQ(second.find(k_sample), k_sample);
+  EXPECT_FALSE(second.get("other"));
+  EXPECT_EQ(faults.steps(), 0);
+}
+
+TEST_F(LookupTest, ALateRankOfTheStepDoesNotAskButTheNextStepDoes) {
+  seed(k_sample);
+  const auto asks = [&](const std::string& step) {
+    Context rank = context("one");
+    rank.job.id = "job";
+    rank.job.step = step;
+    faults.fail({});
+    EXPECT_EQ(Process(faults, rank).find(k_sample), k_sample);
+    return faults.steps() > 0;
+  };
+  EXPECT_TRUE(asks("0"));
+  EXPECT_FALSE(asks("0"));
+  EXPECT_TRUE(asks("1"));
+}
+
+TEST_F(LookupTest, ALongRunLooksAgainAfterAMissWithBackoff) {
+  Process reader = start();
+  for (const auto wait : {30s, 60s}) {
+    const std::string key = std::to_string(wait.count());
+    ASSERT_FALSE(reader.get(key));
+    seed({{key, "value"}});
+    faults.advance_clock(wait - 15s);
+    EXPECT_FALSE(reader.get(key));
+    faults.advance_clock(15s);
+    EXPECT_EQ(reader.get(key), "value");
+  }
+}
+
+TEST_F(LookupTest, AMissOpensThePacksThatTheFirstFetchLeft) {
+  Entries all;
+  for (int i = 0; i < 40; ++i) {
+    const Entries one{{std::to_string(i), noise(100, 1) + std::string(std::size_t(i), 'x')}};
+    seed(one, Merging::skipped);
+    all.insert(one.begin(), one.end());
+  }
+  Process reader = start();
+  faults.fail({});
+  ASSERT_TRUE(reader.get("39"));
+  EXPECT_EQ(faults.count(FileOperation::read), 16);
+  const auto descriptors = [] {
+    return std::distance(fs::directory_iterator("/proc/self/fd"), {});
+  };
+  const auto before = descriptors();
+  EXPECT_EQ(reader.find(all), all);
+  EXPECT_EQ(descriptors(), before);
+}
+
+TEST_F(LookupTest, AReaderThatLosesTheRaceWithAMergeListsAgain) {
+  seed(k_sample);
+  const fs::path old = packs().at(0);
+  faults.before(FileOperation::open, ".pack",
+                [&] { fs::rename(old, old.parent_path() / "merged.pack"); });
+  Process reader = start();
+  EXPECT_EQ(reader.find(k_sample), k_sample);
+  EXPECT_TRUE(reader.problems().empty());
+}
+
+TEST_F(LookupTest, AllReadersPickTheSameWinner) {
+  Process one = start();
+  Process two = start();
+  one.put({{"key", "one"}});
+  two.put({{"key", "two"}});
+  one.publish();
+  fs::rename(tier, temp / "aside");
+  two.publish();
+  fs::copy(temp / "aside", tier, fs::copy_options::recursive);
+  ASSERT_EQ(packs().size(), 2U);
+  const auto winner = start().get("key");
+  fs::rename(packs().at(0), packs().at(0).parent_path() / "zzz.pack"); // The other order.
+  EXPECT_EQ(start().get("key"), winner);
+}
+
+TEST_F(LookupTest, OtherSettingsSeeNothingOfTheNodesCopies) {
+  start("one").put(k_sample);
+  ASSERT_EQ(start("one").find(k_sample), k_sample);
+  Context other = context("one");
+  other.settings.tiers = {temp / "other"};
+  EXPECT_FALSE(Process(faults, other).get("a"));
+}
+
+TEST_F(LookupTest, ADamagedNodeDirectoryCostsNothing) {
+  seed(k_sample);
+  ASSERT_EQ(start("one").find(k_sample), k_sample);
+  for (const auto& file : files_in(temp / "node-one")) {
+    const std::string whole = read_file(file);
+    for (std::size_t at = 0; at < whole.size(); at += 13) {
+      std::string damaged = whole;
+      damaged[at] ^= 1;
+      write_file(file, damaged);
+      ASSERT_EQ(start("one").find(k_sample), k_sample) << file << " byte " << at;
+    }
+  }
+}
+
+TEST_F(LookupTest, ADeletedNodeDirectoryGivesMisses) {
+  Process process = start("one");
+  fs::remove_all(temp / "node-one");
+  process.put(k_sample);
+  process.publish();
+  EXPECT_TRUE(process.find(k_sample).empty());
+}
+
+TEST_F(LookupTest, AFetchThatFailsAtAnyStepGivesNoWrongValue) {
+  seed(k_sample);
+  faults.fail({});
+  ASSERT_EQ(start().find(k_sample), k_sample);
+  const int steps = faults.steps();
+  for (const int error : {EIO, ESTALE, EACCES}) {
+    for (int step = 0; step < steps; ++step) {
+      faults.fail({.step = step, .error = error, .after_effect = false, .only = {}});
+      const Entries seen = start().find(k_sample);
+      ASSERT_GT(faults.steps(), step);
+      EXPECT_TRUE(seen == k_sample || seen.empty()) << error << " at " << step;
+    }
+  }
+}
+
+TEST_F(LookupTest, AHungTierIsAskedOncePerNodeAndHidesNoOther) {
+  std::string healthy = temp / "healthy";
+  std::swap(tier, healthy);
+  seed(k_sample);
+  std::swap(tier, healthy);
+  Context run = context();
+  run.settings.tiers = {tier, healthy};
+  run.settings.timeout = 1s;
+
+  faults.hang();
+  for (int rank = 0; rank < 2; ++rank) {
+    Process process(faults, run);
+    EXPECT_EQ(process.find(k_sample), k_sample);
+    process.put({{std::to_string(rank), "new"}});
+    process.publish();
+    EXPECT_EQ(process.problems().size(), rank == 0 ? 1U : 0U);
+  }
+  EXPECT_EQ(faults.steps(), 1);
+  EXPECT_EQ(files_in(healthy, ".pack").size(), 3U);
+
+  run.run = Run::begin(faults.now());
+  EXPECT_FALSE(Process(faults, run).node->any_tier_is_down()) << "the next run tries again";
+}
+
+TEST_F(LookupTest, ALargePackIsReadByRangeAndHeals) {
+  const Entries small{{"small", "a needle"}};
+  seed({{"large", noise(33 * k_mib, 1)}, *small.begin()});
+  const Context run = context("one");
+  ASSERT_EQ(Process(faults, run).find(small), small);
+  EXPECT_TRUE(files_in(temp / "node-one", ".pack").empty());
+  faults.fail({});
+  EXPECT_EQ(Process(faults, run).find(small), small);
+  EXPECT_EQ(faults.steps(), 0) << "the second rank reads the node's copy";
+
+  std::string bytes = read_file(packs().at(0));
+  bytes[bytes.find("a needle")] ^= 1;
+  write_file(packs().at(0), bytes);
+  EXPECT_FALSE(start().get("small"));
+  seed(small);
+  EXPECT_EQ(start().find(small), small);
+}
+
+TEST_F(LookupTest, OneOfManyThreadsComputes) {
+  Process process = start();
+  std::atomic<int> computed = 0;
+  std::barrier gate(8);
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int i = 0; i < 8; ++i) {
+    threads.emplace_back([&] {
+      gate.arrive_and_wait();
+      for (int number = 0; number < 20; ++number) {
+        const std::string key = std::to_string(number);
+        const Lookup lookup = process.shelf.get_or_take_turn(key);
+        if (lookup.value) continue;
+        ++computed;
+        process.put({{key, "value"}});
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(computed, 20);
+}
+
+TEST_F(LookupTest, AThreadThatHasATurnWaitsForNoOther) {
+  Process process = start();
+  Lookup theirs;
+  std::thread([&] { theirs = process.shelf.get_or_take_turn("theirs"); }).join();
+  const Lookup mine = process.shelf.get_or_take_turn("mine");
+  ASSERT_TRUE(theirs.turn && mine.turn);
+  const auto waited = [] {
+    ADD_FAILURE();
+    return true;
+  };
+  EXPECT_FALSE(process.shelf.get_or_take_turn("theirs", waited).turn);
+}
+
+TEST_F(LookupTest, NobodyWaitsForAKeyThatCannotBeStored) {
+  const Context run = context();
+  Process(faults, run).shelf.decline("key", "a reason", "", {});
+  EXPECT_FALSE(Process(faults, run).shelf.get_or_take_turn("key").turn);
+}
+
+TEST_F(LookupTest, RandomJobsOnThreeNodesAgreeWithAMap) {
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test is repeatable.
+  Entries published;
+  for (unsigned job = 0; job < 60; ++job) {
+    Process process = start(std::to_string(random() % 3));
+    ASSERT_EQ(process.find(published), published);
+    Entries added;
+    for (auto count = random() % 4; count > 0; --count) {
+      const auto number = static_cast<unsigned>(random() % 100);
+      added.emplace(std::to_string(number), noise(std::size_t{number} * 10, number));
+    }
+    process.put(added);
+    process.publish();
+    published.merge(added);
+    ASSERT_LE(packs().size(), 8U);
+  }
+}
+
+} // namespace
+} // namespace jitstash::test

@@ -1,0 +1,144 @@
+"""Places to run jitstash in, for tests and benchmarks. Neither touches anything outside itself."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+SHARED = PROJECT.parent / "shared"
+PREFIX = Path(sys.prefix)
+JITSTASH = str(PREFIX / "bin/jitstash")
+PYTHON = sys.executable
+
+_FOREIGN = ("JITSTASH_", "_JITSTASH", "NUMBA_", "SLURM", "PBS_", "LSB_", "FLUX_", "XDG_", "PYTHON")
+
+
+def clean_environment():
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN)}
+    return kept | {"JITSTASH_CONFIG": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def files_in(directory):
+    return sorted(path for path in Path(directory).rglob("*") if path.is_file())
+
+
+class Site:
+    """A home, a tier and any number of node directories, on this machine."""
+
+    def __init__(self, root):
+        self.root = Path(root)
+        self.home, self.app, self.tier = (self.root / name for name in ("home", "app", "tier"))
+        self.home.mkdir()
+        self.app.mkdir()
+        self._nodes = 0
+
+    def write(self, name, text):
+        path = self.app / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def environment(self, node=None, **variables):
+        """Return the variables of the named node, or of a fresh one."""
+        self._nodes += 1
+        own = {
+            "HOME": self.home,
+            "JITSTASH_PATH": self.tier,
+            "JITSTASH_LOCAL_DIR": self.root / f"node-{node or self._nodes}",
+        }
+        return clean_environment() | {k: str(v) for k, v in (own | variables).items()}
+
+    def start(self, *command, node=None, env=None, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [str(word) for word in command],
+            env=self.environment(node, **(env or {})),
+            **{"cwd": self.app, "text": True, **pipes, **options},
+        )
+
+    def call(self, *command, status=0, stdin="", timeout=300, **options):
+        with self.start(*command, **options) as process:
+            try:
+                out, err = process.communicate(stdin, timeout)
+            finally:
+                process.kill()
+        assert status is None or process.returncode == status, f"{process.returncode}\n{out}{err}"
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def run(self, *command, **options):
+        """Run the command under the launcher. The result also has the report."""
+        report = self.root / f"report-{self._nodes}.json"
+        result = self.call(JITSTASH, "run", "--report", report, "--", *command, **options)
+        result.report = json.loads(report.read_text())
+        return result
+
+    def python(self, *arguments, **options):
+        return self.run(PYTHON, *arguments, **options)
+
+    def stock(self, *arguments, env=None, **options):
+        """Run Python without jitstash, and with an empty cache of Numba's."""
+        cache = {"NUMBA_CACHE_DIR": self.root / f"stock-{self._nodes}"}
+        return self.call(PYTHON, *arguments, env=cache | (env or {}), **options)
+
+    def labels(self, tier=None):
+        listing = json.loads(self.call(JITSTASH, "ls", "--json", tier or self.tier).stdout)
+        return sorted(entry["label"] for entry in listing["tiers"][0]["entries"])
+
+    def packs(self):
+        return sorted(self.tier.rglob("*.pack"))
+
+
+class Cluster:
+    """Simulated nodes on an NFS-like file system that counts operations."""
+
+    PROGRAM = SHARED / "simcluster/simcluster"
+
+    @classmethod
+    def why_not(cls):
+        if not cls.PROGRAM.exists():
+            return "../shared/simcluster is not there"
+        if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
+            return "simcluster needs root and /dev/fuse"
+        if sys.version_info < (3, 11):
+            return "simcluster needs Python 3.11"
+        return None
+
+    def __init__(self, root):
+        self.root = Path(root)
+        self.server, self.shared = self.root / "server", self.root / "shared"
+        self.tier = self.server / "scratch/tier"
+        self.app = self.shared / "common/numba_app.py"
+        subprocess.run([PYTHON, self.PROGRAM, "init", "--root", self.root], check=True)
+        source = (SHARED / "workloads/numba_app.py").read_text()
+        (self.server / "common/numba_app.py").write_text(source)
+        # An ordinary user, unless this checkout lies where only root can reach it.
+        places = (*PREFIX.parents, *Path(PYTHON).resolve().parents)
+        self.uid = 1001 if all(place.stat().st_mode & 1 for place in places) else 0
+
+    def job(self, *command, nodes=1, ranks=1, faults=(), flags=(), uid=None, **variables):
+        variables = {"JITSTASH_PATH": "$SCRATCH/tier", "PYTHONDONTWRITEBYTECODE": ""} | variables
+        words = [PYTHON, self.PROGRAM, "run", "--root", self.root, "--actimeo", 600, *flags]
+        words += ["--nodes", nodes, "--ranks", ranks, "--uid", self.uid if uid is None else uid]
+        words += [f"--fault={fault}" for fault in ("nfs", *faults)]
+        words += [f"--env={name}={value}" for name, value in variables.items()]
+        result = subprocess.run(
+            [str(word) for word in (*words, "--", *command)],
+            env=clean_environment(),
+            cwd="/",
+            stdout=subprocess.PIPE,
+            check=False,
+        )
+        report = json.loads(result.stdout)
+        for rank in report["ranks"]:
+            rank["stderr"] = Path(report["logs"], f"rank{rank['rank']}.err").read_text()
+        return report
+
+    def numba_job(self, **options):
+        return self.job(JITSTASH, "run", "--", PYTHON, self.app, **options)
+
+
+def operations(report, area="scratch"):
+    return [node["areas"][area]["metadata"] for node in report["nodes"]]

@@ -1,0 +1,68 @@
+"""Installs, outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from rigs import JITSTASH, PREFIX, PROJECT, PYTHON, files_in
+
+APP = """
+from numba import njit
+double = njit(cache=True)(lambda x: 2 * x)
+print(double(21), double.stats.cache_misses.total())
+"""
+
+
+def make_environment(directory, python, *packages):
+    subprocess.run([python, "-m", "venv", "--without-pip", directory], check=True)
+    pip = [PYTHON, "-m", "pip", "--python", directory / "bin/python", "install", "-q"]
+    subprocess.run([*pip, *packages], check=True, cwd=directory)
+    return directory / "bin"
+
+
+def check_main_job(site, jitstash, python):
+    command = (jitstash, "run", "--", python, site.write("app.py", APP))
+    writing = {"PYTHONDONTWRITEBYTECODE": ""}
+    results = [site.call(*command, env=writing) for _ in range(2)]
+    assert [(one.stdout, one.stderr) for one in results] == [("42 1\n", ""), ("42 0\n", "")]
+
+
+def test_the_wheel_serves_a_python_that_it_is_not_installed_in(site, tmp_path, find_python):
+    (wheel,) = PROJECT.glob("build/wheels/*.whl")
+    install = make_environment(tmp_path / "install", PYTHON, wheel)
+    versions = [f"3.{minor}" for minor in (13, 12, 11, 10) if minor != sys.version_info.minor]
+    other = make_environment(tmp_path / "other", find_python(*versions), "--no-compile", "numba")
+    before = files_in(install.parent)
+    check_main_job(site, install / "jitstash", other / "python")
+    assert files_in(install.parent) == before
+
+
+@pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="this is no git checkout")
+def test_an_install_from_git_runs_the_main_job_and_finds_its_settings(site, tmp_path):
+    install = make_environment(tmp_path / "install", PYTHON, f"git+{PROJECT.as_uri()}")
+    check_main_job(site, install / "jitstash", PYTHON)
+
+    (install.parent / "etc").mkdir()
+    (install.parent / "etc/jitstash.toml").write_text("path = '../site-tier'")
+    unset = {"JITSTASH_PATH": "", "JITSTASH_CONFIG": "", "SCRATCH": tmp_path}
+    code = "import jitstash; jitstash.Cache('lib').put(b'k', b'v', label='kept')"
+    site.call(install / "python", "-c", code, env=unset)
+    assert "kept" in site.call(install / "jitstash", "ls", env=unset).stdout
+    assert site.labels(install.parent / "site-tier") == ["kept"]
+
+
+def test_a_cmake_project_links_the_library(site):
+    shutil.copytree(PROJECT / "tests/consumer", site.app, dirs_exist_ok=True)
+    site.call("cmake", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={PREFIX}")
+    site.call("cmake", "--build", "build")
+    site.call("build/reader", status=1)
+    site.call("build/writer")
+    assert site.call(JITSTASH, "run", "build/reader").stdout == "from C++\n"
+
+
+def test_without_libraries_or_network_configuring_names_the_fix(site):
+    offline = {"GIT_ALLOW_PROTOCOL": "file"}
+    command = ("cmake", "-S", PROJECT, "-B", "build", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON")
+    message = site.call(*command, env=offline, status=1).stderr
+    assert all(tool in message for tool in ("apt-get install", "dnf install", "conda install"))
