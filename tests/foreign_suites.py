@@ -1,15 +1,18 @@
 """Runs other projects' tests without jitstash, then cold and warm under JITSTASH_CACHE=all.
 
 Usage: foreign_suites.py [MODULE...]. It exits 1 if any test's outcome differs between the three.
+A MODULE is one of numba.tests, "pynndescent", or some of its files, as in "pynndescent:rank,utils".
 """
 
 import collections
+import importlib.metadata
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
-from rigs import Site
+from rigs import PYTHON, Site
 
 # Numba's tests of its own cache files (test_caching and the like) are left out.
 NUMBA = """
@@ -21,18 +24,29 @@ NUMBA = """
     npyufunc.test_gufunc, npyufunc.test_vectorize_decor
 """
 NAMES = [name.strip() for name in NUMBA.split(",")]
-MODULES = [
-    "pynndescent.tests",
-    *(f"numba.tests.{name if '.' in name else 'test_' + name}" for name in NAMES),
-]
+MODULES = ["pynndescent", *(f"numba.tests.{n if '.' in n else 'test_' + n}" for n in NAMES)]
 
 
-def outcomes(run, site, module):
+def targets_of(module, site):
+    """Return pytest's arguments. pynndescent's tests are only in its source archive."""
+    package, _, files = module.partition(":")
+    if package != "pynndescent":
+        return ["--pyargs", module]
+    wanted = f"{package}=={importlib.metadata.version(package)}"
+    download = [PYTHON, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", package, wanted]
+    subprocess.run(download, cwd=site.root, check=True)
+    subprocess.run(["tar", "xf", *site.root.glob("*.tar.gz")], cwd=site.root, check=True)
+    (tests,) = site.root.glob(f"{package}-*/{package}/tests")
+    tests = tests.rename(site.app / "tests")
+    return [tests / f"test_{name}.py" for name in files.split(",")] if files else [tests]
+
+
+def outcomes(run, site, targets):
     results = site.root / "results.xml"
     results.unlink(missing_ok=True)
     arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--junitxml", results]
     variables = {"JITSTASH_CACHE": "all", "PYTHONHASHSEED": 0}
-    process = run(*arguments, "--pyargs", module, env=variables, status=None, timeout=7200)
+    process = run(*arguments, *targets, env=variables, status=None, timeout=7200)
     if not results.exists():
         return {"the process": f"ended with {process.returncode}"}, process
     found = {}
@@ -45,12 +59,16 @@ def outcomes(run, site, module):
 def compare(module):
     with tempfile.TemporaryDirectory() as root:
         site = Site(root)
-        stock, _ = outcomes(site.stock, site, module)
-        cold, _ = outcomes(site.python, site, module)
-        warm, process = outcomes(site.python, site, module)
+        targets = targets_of(module, site)
+        stock, _ = outcomes(site.stock, site, targets)
+        cold, _ = outcomes(site.python, site, targets)
+        warm, process = outcomes(site.python, site, targets)
     counts = collections.Counter(stock.values())
     counts.update({name: process.report[name] for name in ("hits", "compiles")})
     lines = [f"{module}: {dict(counts)}"]
+    if not counts["passed"]:
+        counts["different"] += 1
+        lines.append("  no test passed without jitstash, so nothing was compared")
     for test in sorted({*stock, *cold, *warm}):
         verdicts = [one.get(test) for one in (stock, cold, warm)]
         if len(set(verdicts)) > 1:

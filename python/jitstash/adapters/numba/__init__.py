@@ -6,6 +6,7 @@ before the first is applied: on a Numba that lacks something, attach() raises an
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -154,14 +155,15 @@ def _compile_function(original: Any, self: Any, sig: Any) -> Any:
         return original(self, sig)
     arguments = tuple(sigutils.normalize_signature(sig)[0])
     text, past = history.signature_text(arguments), history.past_of(self)
+    options: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    if text in past and past[text].in_caller_only and arguments not in self.overloads:
+        # Without the cache, a caller would have had it compiled already, in that caller's way.
+        options = targetconfig.ConfigStack().enter(past[text].inherited.as_flags())
+        if past[text].return_type and past[text].signature:
+            sig = past[text].signature
     attempt = _attempt(self, "_cache", self.py_func, lambda: _request(self, sig))
-    with attempt:
-        if text in past and arguments not in self.overloads and past[text].in_caller_only:
-            # Without the cache, a caller would have compiled it already, and passed its options on.
-            with targetconfig.ConfigStack().enter(past[text].inherited.as_flags()):
-                entry_point = original(self, sig)
-        else:
-            entry_point = original(self, sig)
+    with attempt, options:
+        entry_point = original(self, sig)
         if request := attempt.request:
             returns = (
                 None
@@ -169,7 +171,7 @@ def _compile_function(original: Any, self: Any, sig: Any) -> Any:
                 else history.signature_text([request.return_type])
             )
             inherited = history.Inherited.of(request.flags)
-            past[text] = history.Compiled(inherited, returns, set(attempt.uses), False, arguments)
+            past[text] = history.Compiled(inherited, returns, set(attempt.uses), False, sig)
             if attempt.loaded:
                 self.overloads[arguments] = _inspectable(request, self.overloads[arguments])
         if text in past:
@@ -181,8 +183,8 @@ def _signatures(self: Any) -> list[object]:
     """List a callee's signatures as if its callers had been compiled, and not loaded."""
     if not thread.attempts and self._can_compile:
         for compiled in list(history.past_of(self).values()):
-            if compiled.in_caller_only and compiled.arguments is not None:
-                self.compile(compiled.arguments)
+            if compiled.in_caller_only and compiled.signature is not None:
+                self.compile(compiled.signature)
     return list(self.overloads)
 
 

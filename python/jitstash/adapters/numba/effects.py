@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numba.np.ufunc.dufunc import DUFunc
@@ -49,11 +49,11 @@ class Effects:
             if id(callee) not in walk.positions or text not in past_of(callee):
                 continue
             known = past_of(callee)[text]
-            note = Compiled(known.inherited, in_caller_only=True, arguments=known.arguments)
+            note = replace(known, uses=set(), in_caller_only=True)
             try:
                 payload.dumps(note, walk)
             except Exception:
-                note.arguments = None
+                note.signature = None
             self.callees.append((walk.positions[id(callee)], text, note))
 
     def repeat_warnings(self) -> None:

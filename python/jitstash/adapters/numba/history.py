@@ -64,7 +64,7 @@ class Compiled:
     return_type: str | None = None  # If one was asked for.
     uses: set[Use] = field(default_factory=set)
     in_caller_only: bool = False
-    arguments: tuple[object, ...] | None = None  # None if a caller's entry could not name them.
+    signature: object = None  # As it was asked for. None if a caller's entry could not name it.
 
 
 def signature_text(arguments: Iterable[object]) -> str:
