@@ -21,8 +21,10 @@ std::optional<Digest> Digest::from_hex(std::string_view text) {
     return std::nullopt;
   }
   Digest result;
-  std::from_chars(text.data(), text.data() + 16, result.high, 16);
-  std::from_chars(text.data() + 16, text.data() + 32, result.low, 16);
+  for (const auto& [half, digits] :
+       {std::pair{&result.high, text.substr(0, 16)}, {&result.low, text.substr(16)}}) {
+    std::from_chars(digits.data(), digits.data() + digits.size(), *half, 16);
+  }
   return result;
 }
 

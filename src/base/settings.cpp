@@ -180,6 +180,7 @@ std::string SettingInfo::variable() const { return std::string(k_prefix) + upper
 
 Failure unknown_setting(std::string subject, std::string_view name) {
   std::vector<std::string> keys;
+  keys.reserve(k_settings.size());
   for (const auto& info : k_settings) keys.emplace_back(info.key);
   const auto* meant = closest_setting(name);
   const std::string hint = meant != nullptr ? fmt::format("did you mean \"{}\"?", meant->key)

@@ -65,8 +65,8 @@ TEST_F(LookupTest, ALongRunLooksAgainAfterAMissWithBackoff) {
 
 TEST_F(LookupTest, AMissOpensThePacksThatTheFirstFetchLeft) {
   Entries all;
-  for (int i = 0; i < 40; ++i) {
-    const Entries one{{std::to_string(i), noise(100, 1) + std::string(std::size_t(i), 'x')}};
+  for (std::size_t i = 0; i < 40; ++i) {
+    const Entries one{{std::to_string(i), noise(100, 1) + std::string(i, 'x')}};
     seed(one, Merging::skipped);
     all.insert(one.begin(), one.end());
   }
