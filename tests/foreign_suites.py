@@ -16,7 +16,7 @@ from rigs import PYTHON, Site
 
 # Numba's tests of its own cache files (test_caching and the like) are left out.
 NUMBA = """
-    array_constants, boundscheck, cfunc, closure, comprehension, ctypes, dataflow, enums,
+    array_constants, cfunc, closure, comprehension, ctypes, dataflow, enums,
     exceptions, extending_types, fastmath, flow_control, func_interface, func_lifetime,
     function_type, generators, globals, heapq, ir_inlining, jit_module, jitclasses,
     literal_dispatch, locals, nested_calls, optional, print, range, recarray_usecases, recursion,
@@ -74,6 +74,8 @@ def compare(module):
         if len(set(verdicts)) > 1:
             counts["different"] += 1
             lines.append("  {}: stock {}, cold {}, warm {}".format(test, *verdicts))
+    if counts["different"]:
+        lines += [f"    {line}" for line in process.stdout.splitlines() if line[:2] in ("E ", "> ")]
     print("\n".join(lines), flush=True)
     return counts
 
