@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 from rigs import PYTHON, Site
 
-# Numba's tests of its own cache files (test_caching and the like) are left out.
+# Tests with "cach" in their name are left out: they expect an empty cache, or look at its files.
 NUMBA = """
     array_constants, cfunc, closure, comprehension, ctypes, dataflow, enums,
     exceptions, extending_types, fastmath, flow_control, func_interface, func_lifetime,
@@ -44,7 +44,17 @@ def targets_of(module, site):
 def outcomes(run, site, targets):
     results = site.root / "results.xml"
     results.unlink(missing_ok=True)
-    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--junitxml", results]
+    arguments = [
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        "not cach",
+        "--junitxml",
+        results,
+    ]
     variables = {"JITSTASH_CACHE": "all", "PYTHONHASHSEED": 0}
     process = run(*arguments, *targets, env=variables, status=None, timeout=7200)
     if not results.exists():

@@ -58,6 +58,11 @@ def is_importable(thing: Any) -> bool:
     return found is thing
 
 
+def is_template(cls: type) -> bool:
+    # For a "no", issubclass() asks each of an abstract class's thousands of subclasses.
+    return templates.FunctionTemplate in cls.__mro__ or templates.AttributeTemplate in cls.__mro__
+
+
 def template_members(template: type) -> dict[str, object]:
     """Return what defines a typing template, without what it has learnt since."""
     members: dict[str, object] = {}
@@ -91,7 +96,10 @@ def _cells(function: FunctionType) -> Iterator[object]:
 
 
 def _is_foreign_class(cls: type) -> bool:
-    if issubclass(cls, (templates.FunctionTemplate, templates.AttributeTemplate)):
+    if is_template(cls):
+        # Nearly all are Numba's own overloads, which this settles at once.
+        if overload := vars(cls).get("_overload_func"):
+            return _is_foreign(overload.__func__)
         return any(map(_is_foreign, template_members(cls).values()))
     return not is_known(home_of(cls))
 

@@ -72,7 +72,7 @@ def _describe(request: Request) -> tuple[Fingerprint, Node, list[Node]]:
     )
     has_foreign_types = any(
         isinstance(node.subject, type)
-        and issubclass(node.subject, types.Type)
+        and types.Type in node.subject.__mro__
         and not is_known(home_of(node.subject))
         for node in walk.nodes
     )

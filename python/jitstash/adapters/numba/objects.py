@@ -25,7 +25,7 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 from numba.stencils.stencil import StencilFunc
 
-from .extensions import home_of, is_importable, is_known, template_members
+from .extensions import home_of, is_importable, is_known, is_template, template_members
 
 if TYPE_CHECKING:
     from .fingerprint import Fingerprint
@@ -37,7 +37,6 @@ SMALL_TABLE = 4096
 SMALL_CAPTURE = 256
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)|(?<=\w)#[0-9a-f]{5,}(?=<)|(?<=DeferredType)#\d+")
-_TEMPLATES = (templates.FunctionTemplate, templates.AttributeTemplate)
 _HEAP_TYPE = 1 << 9
 # StructRefProxy remembers its compiled constructor in the class.
 _BOOKKEEPING = re.compile(
@@ -260,4 +259,4 @@ def describer_for(value: object) -> Describer | None:
     for kind, describer in _DESCRIBERS:
         if kind in bases:
             return describer
-    return _template if isinstance(value, type) and issubclass(value, _TEMPLATES) else None
+    return _template if isinstance(value, type) and is_template(value) else None
