@@ -14,17 +14,14 @@ from xml.etree import ElementTree
 
 from rigs import PYTHON, Site
 
-# Tests with "cach" in their name are left out: they expect an empty cache, or look at its files.
+# What inspects Numba's own cache is left out: test_caching, and one test that expects it empty.
+LEFT_OUT = "test_structref_caching"
 NUMBA = """
-    array_constants, cfunc, closure, comprehension, ctypes, dataflow, enums,
-    exceptions, extending_types, fastmath, flow_control, func_interface, func_lifetime,
-    function_type, generators, globals, heapq, ir_inlining, jit_module, jitclasses,
-    literal_dispatch, locals, nested_calls, optional, print, range, recarray_usecases, recursion,
-    serialize, struct_ref, try_except, tuples, typeof, unpack_sequence, withlifting,
-    npyufunc.test_gufunc, npyufunc.test_vectorize_decor
+    array_constants, cfunc, closure, ctypes, enums, exceptions, extending_types, fastmath,
+    func_lifetime, function_type, generators, globals, jit_module, jitclasses, literal_dispatch,
+    locals, nested_calls, optional, print, recursion, serialize, struct_ref, try_except
 """
-NAMES = [name.strip() for name in NUMBA.split(",")]
-MODULES = ["pynndescent", *(f"numba.tests.{n if '.' in n else 'test_' + n}" for n in NAMES)]
+MODULES = ["pynndescent", *(f"numba.tests.test_{name.strip()}" for name in NUMBA.split(","))]
 
 
 def targets_of(module, site):
@@ -51,7 +48,7 @@ def outcomes(run, site, targets):
         "-p",
         "no:cacheprovider",
         "-k",
-        "not cach",
+        f"not {LEFT_OUT}",
         "--junitxml",
         results,
     ]

@@ -142,6 +142,8 @@ class StoredFunction:
     def load(self, walk: Fingerprint) -> Any:
         context = cpu_target.target_context
         library = self.library.load(walk)
+        # Numba links a recursive call only to functions that it has compiled, not loaded.
+        library.codegen._rtlinker._defined.add(self.descriptor.mangled_name)
         if self.generator is not None:
             context.insert_generator(self.signature.return_type, self.generator, [library])
         return CompileResult(

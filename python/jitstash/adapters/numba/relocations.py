@@ -172,8 +172,6 @@ class Relocations:
         return addressed + [at for _, _, at in self.tokens]
 
     def complete(self, library: Any) -> None:
-        # Numba links a recursive call only to functions that it has compiled, not loaded.
-        library.codegen._rtlinker.scan_defined_symbols(library._shared_module)
         for name in self.recursions:
             if name in _cells:
                 target = name.removeprefix(RuntimeLinker.PREFIX)
