@@ -25,40 +25,29 @@ macro(fetch name repository tag subdirectory)
   FetchContent_MakeAvailable(${name})
 endmacro()
 
-# These are used as headers only, so a fetched copy's own build is not run.
-function(header_library target package repository tag include_directory)
-  find_package(${package} QUIET CONFIG)
-  if(NOT TARGET ${target})
-    string(TOLOWER "${package}" name)
-    fetch(${name} ${repository} ${tag} no-build)
-    add_library(${target} INTERFACE IMPORTED)
-    target_include_directories(${target} INTERFACE "${${name}_SOURCE_DIR}/${include_directory}")
-  endif()
-endfunction()
-
-header_library(fmt::fmt-header-only fmt fmtlib/fmt 11.2.0 include)
-header_library(tl::expected tl-expected TartanLlama/expected v1.1.0 include)
-header_library(CLI11::CLI11 CLI11 CLIUtils/CLI11 v2.5.0 include)
-header_library(tomlplusplus::tomlplusplus tomlplusplus marzer/tomlplusplus v3.4.0 include)
-header_library(nlohmann_json::nlohmann_json nlohmann_json nlohmann/json v3.12.0 include)
-
 find_package(Threads REQUIRED)
 add_library(jitstash_dependencies INTERFACE)
 target_compile_definitions(jitstash_dependencies INTERFACE FMT_HEADER_ONLY=1)
-target_link_libraries(jitstash_dependencies INTERFACE fmt::fmt-header-only tl::expected
-                      nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-# Only its headers: the target may also name a shared library.
-target_include_directories(jitstash_dependencies SYSTEM INTERFACE
-    $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(jitstash_dependencies INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
-# xxHash and zstd often come without a CMake package.
-find_path(JITSTASH_XXHASH_INCLUDE xxhash.h)
-if(JITSTASH_XXHASH_INCLUDE)
-  target_include_directories(jitstash_dependencies SYSTEM INTERFACE "${JITSTASH_XXHASH_INCLUDE}")
-else()
-  fetch(xxhash Cyan4973/xxHash v0.8.3 no-build)
-  target_include_directories(jitstash_dependencies SYSTEM INTERFACE "${xxhash_SOURCE_DIR}")
-endif()
+# These are used as headers only, so that the launcher needs no shared library. Their CMake
+# packages would insist on one, and a fetched copy's own build is not run.
+function(header_library name header repository tag include_directory)
+  string(TOUPPER "JITSTASH_${name}_INCLUDE" variable)
+  find_path(${variable} ${header})
+  if(NOT ${variable})
+    fetch(${name} ${repository} ${tag} no-build)
+    set(${variable} "${${name}_SOURCE_DIR}/${include_directory}")
+  endif()
+  target_include_directories(jitstash_dependencies SYSTEM INTERFACE "${${variable}}")
+endfunction()
+
+header_library(fmt fmt/format.h fmtlib/fmt 11.2.0 include)
+header_library(expected tl/expected.hpp TartanLlama/expected v1.1.0 include)
+header_library(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.5.0 include)
+header_library(tomlplusplus toml++/toml.h marzer/tomlplusplus v3.4.0 include)
+header_library(json nlohmann/json.hpp nlohmann/json v3.12.0 include)
+header_library(xxhash xxhash.h Cyan4973/xxHash v0.8.3 .)
 
 find_path(JITSTASH_ZSTD_INCLUDE zstd.h)
 find_library(JITSTASH_ZSTD_LIBRARY NAMES libzstd.a zstd)

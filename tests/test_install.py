@@ -63,6 +63,6 @@ def test_a_cmake_project_links_the_library(site):
 
 def test_without_libraries_or_network_configuring_names_the_fix(site):
     offline = {"GIT_ALLOW_PROTOCOL": "file"}
-    command = ("cmake", "-S", PROJECT, "-B", "build", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON")
+    command = ("cmake", "-S", PROJECT, "-B", "build", "-DJITSTASH_FMT_INCLUDE=OFF")
     message = site.call(*command, env=offline, status=1).stderr
     assert all(tool in message for tool in ("apt-get install", "dnf install", "conda install"))

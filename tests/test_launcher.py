@@ -1,5 +1,6 @@
 """The launcher is invisible: CMD's status, signals and descriptors are as without it."""
 
+import importlib.metadata
 import json
 import os
 import pty
@@ -210,3 +211,4 @@ def test_help_has_examples_and_the_versions_agree(site):
         assert "Examples:" in site.call(JITSTASH, *command, "--help").stdout
     version = site.call(PYTHON, "-c", "import jitstash; print(jitstash.__version__)").stdout
     assert subprocess.check_output([JITSTASH, "--version"], text=True) == f"jitstash {version}"
+    assert importlib.metadata.version("jitstash") == version.strip()

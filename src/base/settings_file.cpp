@@ -6,9 +6,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-// Distributions' CMake packages ask for the shared library; the launcher must need none.
-#undef TOML_HEADER_ONLY
-#undef TOML_SHARED_LIB
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 
