@@ -14,14 +14,17 @@ from xml.etree import ElementTree
 
 from rigs import PYTHON, Site
 
-# What inspects Numba's own cache is left out: test_caching, and one test that expects it empty.
-LEFT_OUT = "test_structref_caching"
+# What inspects Numba's own cache is left out: test_caching, one test that expects it empty, and
+# three that expect hits for objmode blocks.
+LEFT_OUT = "(test_structref_caching or test_objmode_caching)"
 NUMBA = """
     array_constants, cfunc, closure, ctypes, enums, exceptions, extending_types, fastmath,
     func_lifetime, function_type, generators, globals, jit_module, jitclasses, literal_dispatch,
-    locals, nested_calls, optional, print, recursion, serialize, struct_ref, try_except
+    locals, nested_calls, optional, print, recursion, serialize, struct_ref, try_except,
+    withlifting
 """
-MODULES = ["pynndescent", *(f"numba.tests.test_{name.strip()}" for name in NUMBA.split(","))]
+MODULES = ["pynndescent", "numba.tests.npyufunc.test_gufunc"]
+MODULES += [f"numba.tests.test_{name.strip()}" for name in NUMBA.split(",")]
 
 
 def targets_of(module, site):
