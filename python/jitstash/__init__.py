@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 __all__ = ["Cache", "enable"]
 __version__ = _core.version
 
+_PATHS = ("path", "item of path", "write", "local_dir", "report", "config")
+
 atexit.register(_core.finish)
 
 
@@ -101,13 +103,15 @@ def _bytes(role: str, data: _Bytes) -> bytes:
 def _text(role: str, text: object) -> bytes:
     if not isinstance(text, str):
         raise TypeError(f"the {role} must be str, not {type(text).__name__}")
-    return text.encode(errors="backslashreplace")
+    return _attach.encode(text)
 
 
 def _setting(name: str, value: object) -> bytes:
     if isinstance(value, (list, tuple)) and name == "path":
         return b":".join(_setting("item of path", part) for part in value)
-    if isinstance(value, (int, float)) and name in ("timeout", "cache", "share"):
+    if isinstance(value, (list, tuple)) and name in ("trust", "stage"):
+        return b",".join(_setting(f"item of {name}", part) for part in value)
+    if isinstance(value, (int, float)) and name not in _PATHS:
         return str(value).encode()
     if isinstance(value, (str, bytes, os.PathLike)):
         return os.fsencode(value)

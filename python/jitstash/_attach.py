@@ -1,7 +1,13 @@
-"""Attaches each framework's adapter when the framework is imported."""
+"""Prepares the cache for each framework, and attaches its adapter, when it is imported.
+
+An adapter is the module `adapters.<framework>`. Its `attach()` runs once: just before the
+framework's own code, or in `enable()` if that has run already. So it imports nothing of the
+framework, and asks for its turn with `after_import` or `around_import`.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
@@ -10,17 +16,89 @@ from . import _core
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
+    _Context = Callable[[], contextlib.AbstractContextManager[object]]
+
 # _hook/sitecustomize.py repeats these names, so that other programs load nothing more of ours.
-FRAMEWORKS = ("numba",)
+ADAPTED = (
+    *("numba", "cupy", "pyopencl", "pytools", "drjit"),
+    *("triton", "jax", "torch", "cloudvolume"),
+)
+STAGED_ONLY = ("pycuda", "warp")
+_MORE_MODULES = "_JITSTASH_MODULES"  # Those that the site's own declarations name.
+
+_attached: set[str] = set()
+_waiting: dict[str, list[_Context]] = {}
+stores: dict[str, Any] = {}  # See adapters.store. They hold for the present settings.
+
+
+def after_import(module: str, patch: Callable[[], object]) -> None:
+    """Call `patch` as soon as the module has run, or now if it has.
+
+    If `patch` raises, the user is warned and the framework keeps its own cache. So it looks up all
+    that it needs before it changes anything.
+    """
+
+    def run() -> None:
+        with _warning_of_failure(module):
+            patch()
+
+    @contextlib.contextmanager
+    def then_run() -> Iterator[None]:
+        yield
+        run()
+
+    if not is_imported(module):
+        around_import(module, then_run)
+    else:
+        run()
+
+
+def around_import(module: str, context: _Context) -> None:
+    """Run the module's code, if it is yet to run, within `context()`, which must not raise."""
+    if not is_imported(module):
+        _install_finder()
+        _waiting.setdefault(module, []).append(context)
+
+
+def is_imported(module: str) -> bool:
+    return sys.modules.get(module) is not None and module not in _waiting
+
+
+def attach_all() -> None:
+    """Take up the settings, for the frameworks that are imported and later for the others."""
+    _install_finder()
+    stores.clear()
+    if _redirect():
+        for name in _frameworks():
+            if is_imported(name):
+                _prepare(name)
+
+
+def publish_for_workers() -> None:
+    """Publish what is on the node, though this process may never have used the cache itself."""
+    try:
+        _core.cache_mode()  # Opens the node directory.
+    except ValueError:
+        return  # A worker that needed the cache has already said what is wrong.
+    _core.finish()
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def warn(topic: str, message: str) -> None:
+    """Print the message once for each topic, node and job."""
+    _core.warn(topic, encode(message))
 
 
 class _AttachingLoader:
-    """Stands in for a framework's loader until the framework runs."""
+    """Stands in for a module's loader until the module runs."""
 
     def __init__(self, spec: ModuleSpec) -> None:
         self._spec = spec
@@ -30,11 +108,16 @@ class _AttachingLoader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        name = self._spec.name
         module.__loader__ = self._spec.loader = self._loader
-        usable = _redirect()
-        self._loader.exec_module(module)
-        if usable:
-            _attach(self._spec.name)
+        _waiting.setdefault(name, [])  # It is in sys.modules, but has not run.
+        if name in _frameworks() and _redirect():
+            _prepare(name)
+        with contextlib.ExitStack() as contexts:
+            for context in reversed(_waiting[name]):
+                contexts.enter_context(context())
+            self._loader.exec_module(module)
+            _waiting.pop(name, None)  # Not before: a failed import can be tried again.
 
 
 class _Finder:
@@ -45,7 +128,7 @@ class _Finder:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         # Other import hooks delegate in the same way, and so come back here.
-        if name not in FRAMEWORKS or name in self._asking:
+        if name in self._asking or not (name in _waiting or name in _frameworks()):
             return None
         self._asking.add(name)
         try:
@@ -61,30 +144,13 @@ class _Finder:
 finder = _Finder()
 
 
-def attach_all() -> None:
-    """Attach to the frameworks that are imported, and later to the others."""
+def _install_finder() -> None:
     if finder not in sys.meta_path:
         sys.meta_path.insert(0, finder)
-    if _redirect():
-        # Numba reads its variables at import, and keeps its own cache if the adapter fails.
-        if config := sys.modules.get("numba.core.config"):
-            vars(config)["CACHE_DIR"] = os.environ.get("NUMBA_CACHE_DIR", "")
-        for name in FRAMEWORKS:
-            if sys.modules.get(name) is not None:
-                _attach(name)
 
 
-def publish_for_workers() -> None:
-    """Publish what is on the node, though this process may never have used the cache itself."""
-    try:
-        _core.cache_mode()  # Opens the node directory.
-    except ValueError:
-        return  # A worker that needed the cache has already said what is wrong.
-    _core.finish()
-
-
-def _warn(topic: str, message: str) -> None:
-    _core.warn(topic, message.encode(errors="backslashreplace"))
+def _frameworks() -> tuple[str, ...]:
+    return (*ADAPTED, *STAGED_ONLY, *os.environ.get(_MORE_MODULES, "").split())
 
 
 def _redirect() -> bool:
@@ -92,17 +158,26 @@ def _redirect() -> bool:
     try:
         os.environ.update(_core.node_variables())
     except ValueError as error:
-        _warn("settings", f"{error}. This program runs without jitstash.")
+        warn("settings", f"{error}. This program runs without jitstash.")
         return False
     return True
 
 
-def _attach(name: str) -> None:
+def _prepare(name: str) -> None:
+    if name in ADAPTED and name not in _attached:
+        _attached.add(name)
+        with _warning_of_failure(name):
+            importlib.import_module(f"{__package__}.adapters.{name}").attach()
+
+
+@contextlib.contextmanager
+def _warning_of_failure(module: str) -> Iterator[None]:
     try:
-        importlib.import_module(f"{__package__}.adapters.{name}").attach()
+        yield
     except Exception as error:
+        name = module.partition(".")[0]
         version = getattr(sys.modules.get(name), "__version__", "of unknown version")
-        _warn(
+        warn(
             f"adapter {name}",
             f"cannot attach to {name} {version} ({type(error).__name__}: {error}); its kernels "
             "are not shared. Upgrade jitstash, or use a version that its documentation lists.",

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from typing import Any  # noqa: F401
 
 _here = os.path.dirname(__file__)
+_frameworks = "numba cupy pyopencl pytools drjit triton jax torch cloudvolume pycuda warp "
+_watched = set((_frameworks + os.environ.get("_JITSTASH_MODULES", "")).split())
 _forked = set()  # type: set[int]
 
 
@@ -28,7 +30,7 @@ def _load():
 class _Finder:
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
-        if name == "numba":
+        if name in _watched:
             attach = _load()
             return attach and attach.finder.find_spec(name, path, target)
         if name.partition(".")[0] != "jitstash":

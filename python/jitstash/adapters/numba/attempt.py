@@ -13,22 +13,11 @@ from numba.core import compiler
 from numba.core.registry import cpu_target
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
-from ... import _core
+from ..store import store_for
 from . import history, payload
 from .effects import Effects
 from .fingerprint import Uncacheable
 from .key import NAMESPACE, Key, Request, check_unchanged, key_for
-
-
-class Store:
-    """The namespace, under the settings of the latest attach()."""
-
-    handle: _core.Handle
-    mode = "none"
-
-    @classmethod
-    def open(cls) -> None:
-        cls.handle, cls.mode = _core.open(NAMESPACE.encode()), _core.cache_mode()
 
 
 class _Thread(threading.local):
@@ -37,10 +26,6 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
-
-
-def _encode(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
 
 
 def _reason(error: Exception) -> str:
@@ -53,6 +38,7 @@ class Attempt:
     def __init__(self, cache: object) -> None:
         self.cache = cache
         self.asked = False
+        self._store = store_for(NAMESPACE)
         self.uses: set[history.Use] = set()
         self._label = ""
         self._digest = b""
@@ -68,7 +54,7 @@ class Attempt:
     def __exit__(self, *_: object) -> None:
         thread.attempts.pop()
         if self._compiling:  # It failed, and will for the other ranks: let them fail side by side.
-            _core.decline(Store.handle, self._digest, b"", b"", 0)
+            self._store.decline(self._digest)
         self._until_exit.close()
         if thread.attempts:
             thread.attempts[-1].uses |= self.uses
@@ -92,23 +78,17 @@ class Attempt:
         self._compiling = False
         # Cached callees have entries, and so times, of their own.
         seconds = time.perf_counter() - self._started - self._nested_seconds
-        label = _encode(self._label)
         try:
             if self._refusal:
                 raise Uncacheable(self._refusal)
             value, private = self._pack(result)
-            store = _core.keep if private else _core.offer
-            store(Store.handle, self._digest, value, label, seconds)
+            self._store.put(self._digest, value, self._label, seconds, private=private)
         except Exception as error:
-            _core.decline(Store.handle, self._digest, _encode(_reason(error)), label, seconds)
+            self._store.decline(self._digest, _reason(error), self._label, seconds)
 
     def _fetch(self, digest: bytes) -> bytes | None:
         self._digest = digest
-        found = _core.get_or_take_turn(Store.handle, digest)
-        if isinstance(found, bytes):
-            return found
-        self._until_exit.callback(_core.end_turn, found)
-        return None
+        return self._until_exit.enter_context(self._store.get_or_take_turn(digest))
 
     def _load(self) -> Any:
         raise NotImplementedError

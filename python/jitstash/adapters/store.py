@@ -1,0 +1,76 @@
+"""A namespace as adapters use it. Storage that fails costs a miss, never an exception."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping
+
+from .. import _core
+from .._attach import encode, stores
+
+_NOTES = "\0notes\0"  # As in src/pack/record.h.
+
+
+class Store:
+    def __init__(self, namespace: str) -> None:
+        self._handle = _core.open(encode(namespace))
+        self.mode = _core.cache_mode()
+
+    def get(self, key: bytes) -> bytes | None:
+        """Return the value, or None. It never waits for a compile."""
+        return _core.get(self._handle, key)
+
+    @contextlib.contextmanager
+    def get_or_take_turn(self, key: bytes) -> Iterator[bytes | None]:
+        """Give the value, or else None while the node's other processes wait for the key."""
+        found = _core.get_or_take_turn(self._handle, key)
+        if isinstance(found, bytes):
+            yield found
+            return
+        try:
+            yield None
+        finally:
+            _core.end_turn(found)
+
+    def put(
+        self,
+        key: bytes,
+        value: bytes,
+        label: str,
+        seconds: float,
+        *,
+        notes: Mapping[str, object] | None = None,
+        private: bool = False,
+    ) -> None:
+        """Store what took `seconds` to compile. A private entry never leaves the node.
+
+        `label` names the kernel, and stays the same when its source changes. `notes` are the
+        key's ingredients by topic, from which `jitstash explain` tells two entries of one label
+        apart. It knows the topics "cpu", "gpu", "version", "options", "source" and "source NAME".
+        """
+        lines = (f"{topic}\t{_short(content)}" for topic, content in (notes or {}).items())
+        described = label + _NOTES + "\n".join(lines) if notes else label
+        store = _core.keep if private else _core.offer
+        store(self._handle, key, value, encode(described), seconds)
+
+    def decline(self, key: bytes, reason: str = "", label: str = "", seconds: float = 0) -> None:
+        """Record a compile that cannot be stored, or with no reason one that failed.
+
+        Until the job ends, nobody waits for the key, so ranks compile it side by side.
+        """
+        _core.decline(self._handle, key, encode(reason), encode(label), seconds)
+
+
+def store_for(namespace: str) -> Store:
+    """Return the namespace under the present settings. Ask at each use: enable() changes them.
+
+    Name it "<framework>-<its version>-k<N>", and raise N only to correct an unsound key.
+    """
+    if (store := stores.get(namespace)) is None:
+        store = stores[namespace] = Store(namespace)
+    return store
+
+
+def _short(content: object) -> str:
+    return hashlib.sha256(encode(str(content))).hexdigest()[:8]
