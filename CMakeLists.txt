@@ -33,7 +33,8 @@ endif()
 add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/admin/*.cpp)
+     src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/stage/*.cpp src/admin/*.cpp
+     src/memory/*.cpp)
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
 set_source_files_properties(src/base/hash.cpp src/base/settings_file.cpp # They configure headers.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

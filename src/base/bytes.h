@@ -12,6 +12,7 @@ namespace jitstash {
 
 constexpr std::size_t k_kib = 1024;
 constexpr std::size_t k_mib = 1024 * k_kib;
+constexpr std::uint64_t k_gib = 1024 * k_mib;
 
 /// Appends `value` in little-endian order.
 template <std::unsigned_integral T> void append_number(std::string& out, T value) {

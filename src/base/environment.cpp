@@ -1,14 +1,12 @@
 #include "base/environment.h"
 
-#include "base/bytes.h"
+#include "base/accounts.h"
 
 #include <fmt/format.h>
-#include <pwd.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
-#include <vector>
 
 namespace jitstash {
 namespace {
@@ -18,15 +16,8 @@ constexpr std::string_view k_name_characters =
 
 /// The home directory of `user`, or of the caller if that is empty. "" if there is no account.
 std::string home_in_account(const std::string& user) {
-  passwd account{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(16 * k_kib);
-  if (user.empty()) {
-    getpwuid_r(geteuid(), &account, buffer.data(), buffer.size(), &found);
-  } else {
-    getpwnam_r(user.c_str(), &account, buffer.data(), buffer.size(), &found);
-  }
-  return found == nullptr ? "" : found->pw_dir;
+  const auto account = user.empty() ? Account::of(geteuid()) : Account::named(user);
+  return account ? account->home : "";
 }
 
 } // namespace

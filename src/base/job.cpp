@@ -2,24 +2,17 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "base/quantity.h"
 #include "base/text.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <ctime>
 #include <vector>
 
 namespace jitstash {
 namespace {
-
-/// The number that `text` starts with, or 0.
-template <class T> T leading_number(std::string_view text) {
-  T value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
 
 /// The fields of /proc/PID/stat that follow the program's name.
 std::vector<std::string> process_fields(FileSystem& file_system, std::string_view process) {

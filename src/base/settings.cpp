@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include "base/files.h"
+#include "base/setting_values.h"
 #include "base/settings_file.h"
 #include "base/text.h"
 
@@ -8,19 +9,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace jitstash {
 namespace {
 
 constexpr std::string_view k_prefix = "JITSTASH_";
-constexpr double k_longest_timeout = 86400;
 
-/// A value that is not yet expanded or parsed, and the flag, variable or file that gave it.
-struct Given {
-  std::string text;
-  std::string source;
-};
 using GivenSettings = std::map<std::string_view, Given>;
 
 const SettingInfo* closest_setting(std::string_view name) {
@@ -46,6 +40,17 @@ std::vector<std::string> paths_in(const SettingInfo& info, std::string_view text
   return paths;
 }
 
+/// `path`, not expanded, as it reads from anywhere. It may not gain the list's `separator`.
+Result<std::string> anchor(const std::string& path, const Given& value, char separator,
+                           const Environment& environment, const std::string& base) {
+  if (environment.expand(path).value_or("/").starts_with('/')) return path;
+  if (base.empty() || base.find(separator) != std::string::npos) {
+    return fail(ErrorKind::invalid, value.source,
+                fmt::format("cannot make \"{}\" absolute from here; give the full path", path));
+  }
+  return fmt::format("{}/{}", replace_all(base, "$", "$$"), path);
+}
+
 /// Adds a value unless one of higher precedence is there. Relative paths start at `base`.
 Result<void> add(GivenSettings& given, const SettingInfo& info, Given value,
                  const Environment& environment, const std::string& base) {
@@ -54,14 +59,16 @@ Result<void> add(GivenSettings& given, const SettingInfo& info, Given value,
   if (info.is_path()) {
     auto paths = paths_in(info, value.text);
     for (auto& path : paths) {
-      if (environment.expand(path).value_or("/").starts_with('/')) continue;
-      if (base.empty() || (info.is_list() && base.find(':') != std::string::npos)) {
-        return fail(ErrorKind::invalid, value.source,
-                    fmt::format("cannot make \"{}\" absolute from here; give the full path", path));
-      }
-      path = fmt::format("{}/{}", replace_all(base, "$", "$$"), path);
+      path = TRY(anchor(path, value, info.is_list() ? ':' : '\0', environment, base));
     }
     value.text = join(paths, ":");
+  } else if (info.has_items()) {
+    auto items = items_of(value.text);
+    for (auto& item : items) {
+      const auto path = trusted_path_in(item);
+      if (path) item = "path:" + TRY(anchor(*path, value, ',', environment, base));
+    }
+    value.text = join(items, ",");
   }
   if (!value.text.empty()) given.emplace(info.key, std::move(value));
   return {};
@@ -133,39 +140,9 @@ Result<void> add_file(GivenSettings& given, FileSystem& file_system, const Envir
   return {};
 }
 
-/// `names` are in the order of the enumeration.
-template <class Mode>
-Result<Mode> parse_mode(const Given& value, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, lower_case(value.text));
-  if (found != names.end()) return static_cast<Mode>(found - names.begin());
-  return fail(ErrorKind::invalid, value.source,
-              fmt::format("\"{}\" is not a mode; use one of {}", value.text, join(names, ", ")));
-}
-
-Result<Duration> parse_timeout(const Given& value) {
-  double seconds = 0;
-  const char* end = value.text.data() + value.text.size();
-  const auto parsed = std::from_chars(value.text.data(), end, seconds);
-  const std::string unit = lower_case(trim(std::string_view(parsed.ptr, end)));
-  const bool in_seconds = unit.empty() || unit == "s" || unit == "sec" || unit == "seconds";
-  if (in_seconds && seconds > 0 && seconds <= k_longest_timeout) return from_seconds(seconds);
-  return fail(ErrorKind::invalid, value.source,
-              fmt::format("\"{}\" is not a number of seconds above 0 and up to {}; write 10 or 2.5",
-                          value.text, k_longest_timeout));
-}
-
-/// Applies the settings that hold no path, and so mean the same on every node.
 Result<Settings> parse_values(const GivenSettings& given) {
   Settings settings;
-  for (const auto& [key, value] : given) {
-    if (key == "cache") {
-      settings.cache = TRY(parse_mode<CacheMode>(value, {"marked", "all", "none"}));
-    } else if (key == "share") {
-      settings.share = TRY(parse_mode<ShareMode>(value, {"readwrite", "read", "none"}));
-    } else if (key == "timeout") {
-      settings.timeout = TRY(parse_timeout(value));
-    }
-  }
+  for (const auto& [key, value] : given) TRY(apply_value(settings, key, value));
   return settings;
 }
 
@@ -200,6 +177,12 @@ Result<Settings> load_settings(FileSystem& file_system, const Environment& envir
                                   {"report", &settings.report}}) {
     if (const auto found = given.find(key); found != given.end()) {
       *path = TRY(resolve(environment, found->second.text, found->second.source));
+    }
+  }
+  if (const auto found = given.find("trust"); found != given.end()) {
+    for (const auto& item : items_of(found->second.text)) {
+      const auto path = trusted_path_in(item);
+      if (path) settings.trust.tiers.insert(TRY(resolve(environment, *path, found->second.source)));
     }
   }
   if (const auto found = given.find("path"); found != given.end()) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include "base/bytes.h"
 #include "base/environment.h"
 #include "base/file_system.h"
 #include "base/install.h"
 
 #include <array>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,6 +15,28 @@ namespace jitstash {
 
 enum class CacheMode : std::uint8_t { marked, all, none };
 enum class ShareMode : std::uint8_t { readwrite, read, none };
+enum class OnMiss : std::uint8_t { compile, warn, fail };
+
+/// Who may use a tier that jitstash makes.
+struct TierAccess {
+  enum class Kind : std::uint8_t { owner, shared, group };
+
+  Kind kind = Kind::owner;
+  gid_t group = 0;
+};
+
+/// Whose entries may run, besides those that the default rule admits.
+struct WiderTrust {
+  bool everyone = false;
+  std::set<uid_t> users;
+  std::set<gid_t> groups;
+  std::set<std::string> tiers;
+};
+
+struct MemoryLimit {
+  std::optional<std::uint64_t> bytes;
+  double share = 0.25; ///< Of the cgroup's or machine's memory, if there are no `bytes`.
+};
 
 /// All paths are absolute. docs/settings.md is the reference.
 struct Settings {
@@ -23,6 +48,14 @@ struct Settings {
   ShareMode share = ShareMode::readwrite;
   Duration timeout = std::chrono::seconds(10);
   std::string report;
+  TierAccess create;
+  WiderTrust trust;
+  std::optional<std::vector<std::string>> stage; ///< Unset: those that match the command.
+  std::uint64_t max_size = 5 * k_gib;
+  std::uint64_t local_max_size = 2 * k_gib;
+  OnMiss on_miss = OnMiss::compile;
+  MemoryLimit memory_limit;
+  std::size_t max_handles = 2048;
 };
 
 struct SettingInfo {
@@ -33,19 +66,28 @@ struct SettingInfo {
   [[nodiscard]] std::string flag() const;
   [[nodiscard]] std::string variable() const;
   [[nodiscard]] bool is_list() const { return value_name == "DIRS"; }
+  [[nodiscard]] bool has_items() const { return value_name == "LIST"; }
   [[nodiscard]] bool is_path() const {
     return is_list() || value_name == "DIR" || value_name == "FILE";
   }
 };
 
-inline constexpr std::array<SettingInfo, 8> k_settings{{
+inline constexpr std::array<SettingInfo, 16> k_settings{{
     {"path", "DIRS", "Tiers, colon-separated, searched in order [$SCRATCH/jitstash]"},
     {"write", "DIR", "The tier for new entries [the first writable one]"},
+    {"create", "MODE", "How a missing tier is made: private, shared or group:NAME [private]"},
     {"local_dir", "DIR", "Node-local storage [job scratch, $TMPDIR, /tmp, /dev/shm]"},
     {"cache", "MODE", "What to cache: marked, all or none [marked]"},
     {"share", "MODE", "Use of the tiers: readwrite, read or none [readwrite]"},
+    {"trust", "LIST", "Whose entries may run too: user:NAME, group:NAME, path:DIR, everyone"},
+    {"stage", "LIST", "Directory caches to fill before a native program [those that match it]"},
+    {"max_size", "SIZE", "What you may keep in the written tier [5 GiB]"},
+    {"local_max_size", "SIZE", "What you may keep on the node [2 GiB]"},
     {"timeout", "SECONDS", "Deadline for a fetch from, or a publish to, a tier [10]"},
+    {"on_miss", "MODE", "If something cacheable is compiled: compile, warn or fail [compile]"},
     {"report", "FILE", "Write this run's JSON report there; %r is the rank"},
+    {"memory_limit", "SIZE", "The budget for all memory caches, or a percentage [25%]"},
+    {"max_handles", "COUNT", "Open volumes kept by jitstash.cloudvolume.open [2048]"},
     {"config", "FILE", "Settings file [PREFIX/etc/jitstash.toml, /etc/jitstash.toml]"},
 }};
 
@@ -60,6 +102,10 @@ Result<Settings> load_settings(FileSystem& file_system, const Environment& envir
 /// The JITSTASH_* variables that give another process the same flags and variables. Relative
 /// paths become absolute, while ~ and $NAME stay, to be expanded on that process's node.
 Result<Variables> portable_settings(const Environment& environment, const Flags& flags);
+
+/// A name or a number. `source` names the flag or variable in the error.
+Result<uid_t> parse_user(const std::string& name, const std::string& source);
+Result<gid_t> parse_group(const std::string& name, const std::string& source);
 
 /// The error for a name that is no setting, with a suggestion where one is close.
 Failure unknown_setting(std::string subject, std::string_view name);

@@ -20,18 +20,21 @@ Result<std::string> text_of(const toml::node& node, const SettingInfo& info,
                             const std::string& source) {
   if (const auto* text = node.as_string()) return text->get();
   if (node.is_number() && !info.is_path()) return fmt::format("{}", node.value_or(0.0));
-  if (!node.is_array() || !info.is_list()) {
+  if (!node.is_array() || !(info.is_list() || info.has_items())) {
     return fail(ErrorKind::invalid, source, "the value must be text in quotes");
   }
-  std::vector<std::string> paths;
+  const std::string separator = info.is_list() ? ":" : ",";
+  std::vector<std::string> items;
   for (const auto& element : *node.as_array()) {
-    const auto* path = element.as_string();
-    if (path == nullptr || path->get().find(':') != std::string::npos) {
-      return fail(ErrorKind::invalid, source, "each item must be one path in quotes, with no ':'");
+    const auto* item = element.as_string();
+    if (item == nullptr || item->get().find(separator) != std::string::npos) {
+      return fail(ErrorKind::invalid, source,
+                  fmt::format("each item must be one {} in quotes, with no '{}'",
+                              info.is_list() ? "path" : "value", separator));
     }
-    paths.push_back(path->get());
+    items.push_back(item->get());
   }
-  return join(paths, ":");
+  return join(items, separator);
 }
 
 Result<toml::table> parse(const std::string& content, const std::string& path) {

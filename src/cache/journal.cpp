@@ -1,12 +1,11 @@
 #include "cache/journal.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
-
-#include <charconv>
 
 namespace jitstash {
 namespace {
@@ -15,12 +14,6 @@ namespace {
 constexpr std::size_t k_fields = 5;
 std::string encode(std::string_view text) { return '.' + to_file_name(text); }
 std::string decode(std::string_view field) { return from_file_name(field.substr(1)); }
-
-std::int64_t number(std::string_view field) {
-  std::int64_t value = 0;
-  std::from_chars(field.data(), field.data() + field.size(), value);
-  return value;
-}
 
 } // namespace
 
@@ -39,8 +32,9 @@ std::vector<Event> Journal::finish() const {
   for (const auto& line : split(m_directory->read(m_path).value_or(""), '\n')) {
     const auto fields = split(line, ' ');
     if (fields.size() != k_fields) continue;
-    events.push_back({static_cast<Event::Kind>(number(fields[0])), decode(fields[1]),
-                      decode(fields[2]), Duration(number(fields[3])), decode(fields[4])});
+    events.push_back({static_cast<Event::Kind>(leading_number<int>(fields[0])), decode(fields[1]),
+                      decode(fields[2]), Duration(leading_number<std::int64_t>(fields[3])),
+                      decode(fields[4])});
   }
   best_effort(m_directory->root().remove(m_path));
   return events;

@@ -45,12 +45,13 @@ Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>
 
 void Shelf::put(std::string_view key, std::string_view value, std::string_view label,
                 Duration compile_time, Reach reach) {
-  const EntryInfo info{m_space, key, label, compile_time, m_node->directory().now()};
+  EntryInfo info{m_space, key, {}, compile_time, m_node->directory().now()};
+  info.describe(label);
   if (!find(key)) {
     const LooseEntries& place = reach == Reach::tiers ? m_compiled : m_kept;
     if (const auto written = place.write(Record::encode(info, value)); !written) {
       m_node->note_local_failure(written.error());
-      decline(key, written.error().cause, label, compile_time);
+      decline(key, written.error().cause, info.label, compile_time);
       return;
     }
     if (reach == Reach::tiers) flag_pending();

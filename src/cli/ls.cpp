@@ -1,5 +1,6 @@
 #include "admin/inventory.h"
 #include "base/json.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
@@ -8,15 +9,6 @@
 
 namespace jitstash {
 namespace {
-
-std::string human_size(std::uint64_t bytes) {
-  auto size = static_cast<double>(bytes);
-  for (const char* unit : {"B", "KiB", "MiB", "GiB"}) {
-    if (size < 1024) return fmt::format("{:.{}f} {}", size, bytes < 1024 ? 0 : 1, unit);
-    size /= 1024;
-  }
-  return fmt::format("{:.1f} TiB", size);
-}
 
 std::string table_of(const Inventory& inventory) {
   std::string text =

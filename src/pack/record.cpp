@@ -36,7 +36,7 @@ Fields fields_of(std::string_view bytes) {
   fields.info.created = from_nanoseconds(static_cast<std::int64_t>(in.number<std::uint64_t>()));
   fields.info.space = in.bytes(space_size);
   fields.info.key = in.bytes(key_size);
-  fields.info.label = in.bytes(label_size);
+  fields.info.describe(in.bytes(label_size));
   fields.owners = in.bytes(owner_count * sizeof(std::uint32_t));
   fields.stored = in.rest();
   fields.valid = in.ok() && key_size <= k_longest_key && fields.value_size <= k_largest_value &&
@@ -57,13 +57,19 @@ std::optional<std::string> compress(std::string_view value) {
 
 } // namespace
 
+void EntryInfo::describe(std::string_view text) {
+  label = text.substr(0, text.find(k_notes_mark));
+  notes = text.substr(std::min(text.size(), label.size() + k_notes_mark.size()));
+}
+
 Digest entry_id(std::string_view space, std::string_view key) {
   return digest_of_parts({space, key});
 }
 
 Record Record::encode(const EntryInfo& info, std::string_view value) {
   const auto packed = compress(value);
-  const auto label = info.label.substr(0, k_longest_label);
+  std::string label(info.label.substr(0, k_longest_label));
+  if (!info.notes.empty()) label.append(k_notes_mark).append(info.notes.substr(0, k_longest_notes));
   std::string bytes(k_checksum_size, '\0');
   append_number(bytes, packed ? k_zstd : k_plain);
   append_number(bytes, static_cast<std::uint8_t>(info.space.size()));

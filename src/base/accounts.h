@@ -1,0 +1,31 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+namespace jitstash {
+
+// The system's user database. Compute nodes and containers often lack most of it.
+
+struct Account {
+  std::string name;
+  uid_t user = 0;
+  gid_t group = 0;
+  std::string home;
+
+  static std::optional<Account> of(uid_t user);
+  static std::optional<Account> named(const std::string& name);
+
+  [[nodiscard]] bool is_member_of(gid_t wanted) const;
+};
+
+/// A name, or else a number, which needs no account.
+std::optional<uid_t> find_user(const std::string& name);
+std::optional<gid_t> find_group(const std::string& name);
+
+/// What find_user() takes for this user: the name if there is one.
+std::string user_name(uid_t user);
+
+} // namespace jitstash
