@@ -34,10 +34,11 @@ add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/stage/*.cpp src/admin/*.cpp
-     src/memory/*.cpp)
+     src/run/*.cpp src/memory/*.cpp)
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
-set_source_files_properties(src/base/hash.cpp src/base/settings_file.cpp # They configure headers.
+set_source_files_properties(src/base/hash.cpp # It configures a header.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+include(src/stage/frameworks.cmake)
 target_include_directories(jitstash_core PUBLIC src include)
 target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"
                                                 _FILE_OFFSET_BITS=64)

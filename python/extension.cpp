@@ -114,14 +114,20 @@ PyObject* open(PyObject* arguments) {
   return wrap(Handle(name.view()), k_handle);
 }
 
-PyObject* get(PyObject* arguments) {
+template <auto Method> PyObject* get(PyObject* arguments) {
   PyObject* capsule = nullptr;
   Bytes key;
   parse(arguments, "Oy#", &capsule, &key.data, &key.size);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
   std::optional<std::string> value;
-  without_gil([&](const auto&) { value = handle.get(key.view()); });
+  without_gil([&](const auto&) { value = (handle.*Method)(key.view()); });
   return value ? to_bytes(*value) : none();
+}
+
+PyObject* is_agreed(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  parse(arguments, "O", &capsule);
+  return PyBool_FromLong(unwrap<Handle>(capsule, k_handle).is_agreed() ? 1 : 0);
 }
 
 PyObject* get_or_take_turn(PyObject* arguments) {
@@ -181,8 +187,30 @@ PyObject* settings_as_variables(PyObject* arguments) {
 }
 
 PyObject* node_variables(PyObject* /*arguments*/) {
-  const Node* node = current_session().node();
-  return to_dict(node != nullptr ? node->variables(Environment::current()) : Variables{});
+  const Stage* stage = current_session().stage();
+  return to_dict(stage != nullptr ? stage->variables(Environment::current()) : Variables{});
+}
+
+template <class Fill> PyObject* fill_with(const Fill& fill) {
+  const Stage* stage = current_session().stage();
+  const Environment environment = Environment::current();
+  Variables variables;
+  if (stage != nullptr) without_gil([&](const auto&) { variables = fill(*stage, environment); });
+  return to_dict(variables);
+}
+
+PyObject* stage(PyObject* arguments) {
+  const char* name = nullptr;
+  const char* variant = nullptr;
+  parse(arguments, "ss", &name, &variant);
+  return fill_with([&](const Stage& all, const auto& now) { return all.fill(name, variant, now); });
+}
+
+PyObject* stage_for_module(PyObject* arguments) {
+  const char* name = nullptr;
+  parse(arguments, "s", &name);
+  return fill_with(
+      [&](const Stage& all, const auto& now) { return all.fill_for_module(name, now); });
 }
 
 PyObject* cache_mode(PyObject* /*arguments*/) {
@@ -216,7 +244,9 @@ template <PyObject* (*Body)(PyObject*)> constexpr PyMethodDef method(const char*
 
 constinit std::array g_methods{
     method<open>("open"),
-    method<get>("get"),
+    method<get<&Handle::get>>("get"),
+    method<get<&Handle::get_agreed>>("get_agreed"),
+    method<is_agreed>("is_agreed"),
     method<get_or_take_turn>("get_or_take_turn"),
     method<end_turn>("end_turn"),
     method<put>("put"),
@@ -225,6 +255,8 @@ constinit std::array g_methods{
     method<decline>("decline"),
     method<settings_as_variables>("settings_as_variables"),
     method<node_variables>("node_variables"),
+    method<stage>("stage"),
+    method<stage_for_module>("stage_for_module"),
     method<cache_mode>("cache_mode"),
     method<warn>("warn"),
     method<finish>("finish"),

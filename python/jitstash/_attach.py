@@ -32,6 +32,7 @@ STAGED_ONLY = ("pycuda", "warp")
 _MORE_MODULES = "_JITSTASH_MODULES"  # Those that the site's own declarations name.
 
 _attached: set[str] = set()
+_variants: dict[str, str] = {}
 _waiting: dict[str, list[_Context]] = {}
 stores: dict[str, Any] = {}  # See adapters.store. They hold for the present settings.
 
@@ -67,6 +68,17 @@ def around_import(module: str, context: _Context) -> None:
 
 def is_imported(module: str) -> bool:
     return sys.modules.get(module) is not None and module not in _waiting
+
+
+def stage(framework: str, variant: str) -> dict[str, str]:
+    """Fill a declared directory for files whose names leave out `variant`, and point at it.
+
+    Return the variable that was set. There is none if the user chose a directory.
+    """
+    _variants[framework] = variant
+    variables = _core.stage(framework, variant)
+    os.environ.update(variables)
+    return variables
 
 
 def attach_all() -> None:
@@ -156,7 +168,10 @@ def _frameworks() -> tuple[str, ...]:
 def _redirect() -> bool:
     """Set the frameworks' variables afresh: the launcher may be on another node."""
     try:
-        os.environ.update(_core.node_variables())
+        variables = _core.node_variables()
+        for framework, variant in _variants.items():
+            variables |= _core.stage(framework, variant)
+        os.environ.update(variables)
     except ValueError as error:
         warn("settings", f"{error}. This program runs without jitstash.")
         return False
@@ -164,6 +179,7 @@ def _redirect() -> bool:
 
 
 def _prepare(name: str) -> None:
+    os.environ.update(_core.stage_for_module(name))
     if name in ADAPTED and name not in _attached:
         _attached.add(name)
         with _warning_of_failure(name):

@@ -9,6 +9,8 @@ def open(name: bytes, /) -> Handle:
     """Open a namespace under the JITSTASH_* variables as they are now."""
 
 def get(handle: Handle, key: bytes, /) -> bytes | None: ...
+def get_agreed(handle: Handle, key: bytes, /) -> bytes | None: ...
+def is_agreed(handle: Handle, /) -> bool: ...
 def get_or_take_turn(handle: Handle, key: bytes, /) -> bytes | Turn:
     """Return the value, or else the turn to compile it, for which others on the node wait."""
 
@@ -28,6 +30,12 @@ def settings_as_variables(*settings: tuple[str, bytes]) -> dict[str, str]:
 
 def node_variables() -> dict[str, str]:
     """Return the variables that name the run, and point the frameworks' caches at this node."""
+
+def stage(framework: str, variant: str, /) -> dict[str, str]:
+    """Fill the framework's directory, and return its variable, unless the user has set that."""
+
+def stage_for_module(module: str, /) -> dict[str, str]:
+    """The same, for the frameworks whose declarations name the module."""
 
 def cache_mode() -> Literal["marked", "all", "none"]: ...
 def warn(topic: str, message: bytes, /) -> None:

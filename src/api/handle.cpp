@@ -40,6 +40,15 @@ std::optional<std::string> Handle::get(std::string_view key) const {
   return m_shelf != nullptr ? m_shelf->get(key) : std::nullopt;
 }
 
+bool Handle::is_agreed() const {
+  return m_shelf != nullptr && m_session->node()->agreed_delivery() != nullptr;
+}
+
+std::optional<std::string> Handle::get_agreed(std::string_view key) const {
+  check_key(key);
+  return m_shelf != nullptr ? m_shelf->get_agreed(key) : std::nullopt;
+}
+
 Lookup Handle::get_or_take_turn(std::string_view key,
                                 const std::function<bool()>& interrupted) const {
   check_key(key);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/session.h"
+#include "run/session.h"
 
 namespace jitstash {
 
@@ -11,6 +11,8 @@ public:
   explicit Handle(std::string_view name);
 
   [[nodiscard]] std::optional<std::string> get(std::string_view key) const;
+  [[nodiscard]] bool is_agreed() const;
+  [[nodiscard]] std::optional<std::string> get_agreed(std::string_view key) const;
   [[nodiscard]] Lookup get_or_take_turn(std::string_view key,
                                         const std::function<bool()>& interrupted = {}) const;
   void put(std::string_view key, std::string_view value, std::string_view label,

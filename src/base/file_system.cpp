@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -20,25 +21,43 @@ namespace {
 
 constexpr int k_closed = -1;
 
-// statfs types. Whatever is not listed counts as shared, FUSE and overlays included.
-constexpr std::array<std::uint32_t, 7> k_local_types{
-    0x0000EF53, // ext2, ext3, ext4
-    0x58465342, // XFS
-    0x9123683E, // Btrfs
-    0x2FC12FC1, // ZFS
-    0xF2F52010, // F2FS
-    0x01021994, // tmpfs
-    0x858458F6, // ramfs
+struct VolumeType {
+  std::uint32_t magic;
+  std::string_view name;
+  bool is_local;
 };
 
+// Whatever is not listed counts as shared.
+constexpr std::array<VolumeType, 15> k_volume_types{{
+    {0x0000EF53, "ext4", true},
+    {0x58465342, "xfs", true},
+    {0x9123683E, "btrfs", true},
+    {0x2FC12FC1, "zfs", true},
+    {0xF2F52010, "f2fs", true},
+    {0x01021994, "tmpfs", true},
+    {0x858458F6, "ramfs", true},
+    {0x00006969, "nfs", false},
+    {0x0BD00BD0, "lustre", false},
+    {0x47504653, "gpfs", false},
+    {0x19830326, "beegfs", false},
+    {0x00C36400, "ceph", false},
+    {0x65735546, "fuse", false},
+    {0x794C7630, "overlay", false},
+    {0x73717368, "squashfs", false},
+}};
+
+Time to_time(const timespec& raw) {
+  return Time(std::chrono::seconds(raw.tv_sec) + Duration(raw.tv_nsec));
+}
+
 FileStatus to_status(const struct stat& raw) {
-  const Duration modified =
-      std::chrono::seconds(raw.st_mtim.tv_sec) + Duration(raw.st_mtim.tv_nsec);
   return {raw.st_mode,
           raw.st_uid,
           static_cast<std::uint64_t>(raw.st_size),
-          Time(modified),
-          {raw.st_dev, raw.st_ino}};
+          to_time(raw.st_mtim),
+          {raw.st_dev, raw.st_ino},
+          raw.st_gid,
+          to_time(raw.st_atim)};
 }
 
 struct flock lock_request(std::uint64_t byte, LockMode mode) {
@@ -151,10 +170,14 @@ Result<FileStatus> File::status(const std::string& name) const {
   return to_status(raw);
 }
 
-Result<bool> File::is_node_local() const {
+Result<Volume> File::volume() const {
   struct statfs raw{};
   TRY(call(FileOperation::status, m_path, [&] { return ::fstatfs(m_descriptor, &raw); }));
-  return std::ranges::count(k_local_types, static_cast<std::uint32_t>(raw.f_type)) > 0;
+  const auto magic = static_cast<std::uint32_t>(raw.f_type);
+  const auto* known = std::ranges::find(k_volume_types, magic, &VolumeType::magic);
+  const bool runs_code = (static_cast<unsigned long>(raw.f_flags) & ST_NOEXEC) == 0;
+  if (known == k_volume_types.end()) return Volume{fmt::format("{:#x}", magic), false, runs_code};
+  return Volume{std::string(known->name), known->is_local, runs_code};
 }
 
 Result<std::string> File::link_target(const std::string& name) const {
@@ -215,6 +238,20 @@ Result<void> File::set_mode(mode_t mode) const {
     // fchmod refuses the O_PATH descriptor of a directory.
     return result < 0 && errno == EBADF ? ::fchmodat(m_descriptor, ".", mode, 0) : result;
   });
+}
+
+Result<void> File::set_group(gid_t group) const {
+  return change(FileOperation::set_mode, ".", [&] {
+    return ::fchownat(m_descriptor, "", static_cast<uid_t>(-1), group, AT_EMPTY_PATH);
+  });
+}
+
+Result<void> File::set_accessed(Time time) const {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  const std::array<timespec, 2> times{
+      {{seconds.time_since_epoch().count(), (time - seconds).count()}, {0, UTIME_OMIT}}};
+  return change(FileOperation::set_mode, ".",
+                [&] { return ::futimens(m_descriptor, times.data()); });
 }
 
 Result<std::string> File::read(std::uint64_t offset, std::size_t size) const {

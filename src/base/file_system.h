@@ -27,7 +27,7 @@ enum class FileOperation : std::uint8_t {
   make_directory,
   rename,
   remove,
-  set_mode,
+  set_mode, ///< Also of a file's group and times.
   lock,
 };
 
@@ -59,10 +59,19 @@ struct FileStatus {
   std::uint64_t size = 0;
   Time modified;
   std::pair<dev_t, ino_t> identity;
+  gid_t group = 0;
+  Time accessed;
 
   [[nodiscard]] bool is_file() const;
   [[nodiscard]] bool is_directory() const;
   [[nodiscard]] bool others_can_write() const;
+};
+
+/// The file system that a file lies on.
+struct Volume {
+  std::string type;
+  bool is_local = false; ///< Of a type that is known not to be shared.
+  bool runs_code = false;
 };
 
 enum class LockMode : std::uint8_t { unlocked, shared, exclusive };
@@ -93,8 +102,7 @@ public:
   [[nodiscard]] Result<FileStatus> status() const;
   /// Of a link itself, not of its target.
   [[nodiscard]] Result<FileStatus> status(const std::string& name) const;
-  /// Whether the file system is of a type that is known not to be shared.
-  [[nodiscard]] Result<bool> is_node_local() const;
+  [[nodiscard]] Result<Volume> volume() const;
   [[nodiscard]] Result<std::string> link_target(const std::string& name) const;
   /// Sorted, without "." and "..".
   [[nodiscard]] Result<std::vector<std::string>> list(const std::string& name = ".") const;
@@ -104,6 +112,8 @@ public:
   [[nodiscard]] Result<void> remove(const std::string& name) const;
   [[nodiscard]] Result<void> remove_directory(const std::string& name) const;
   [[nodiscard]] Result<void> set_mode(mode_t mode) const;
+  [[nodiscard]] Result<void> set_group(gid_t group) const;
+  [[nodiscard]] Result<void> set_accessed(Time time) const;
 
   /// Exactly `size` bytes. Fails with `missing` if the file has become shorter.
   [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const;

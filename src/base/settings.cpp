@@ -17,12 +17,14 @@ constexpr std::string_view k_prefix = "JITSTASH_";
 
 using GivenSettings = std::map<std::string_view, Given>;
 
-const SettingInfo* closest_setting(std::string_view name) {
-  const std::string typed = replace_all(lower_case(name), "-", "_");
-  const auto distance = [&](const SettingInfo& info) { return edit_distance(typed, info.key); };
-  const auto* closest = std::ranges::min_element(k_settings, {}, distance);
-  return distance(*closest) <= 2 ? closest : nullptr;
+std::vector<std::string> setting_keys() {
+  std::vector<std::string> keys;
+  keys.reserve(k_settings.size());
+  for (const auto& info : k_settings) keys.emplace_back(info.key);
+  return keys;
 }
+
+std::string variable_for(std::string_view key) { return std::string(k_prefix) + upper_case(key); }
 
 /// Environment files of container and service managers keep the quotes around a value.
 std::string_view clean(std::string_view text) {
@@ -78,10 +80,10 @@ Result<void> check_variable_names(const Environment& environment) {
   for (const auto& [name, value] : environment.variables) {
     if (!name.starts_with(k_prefix) || value.empty()) continue;
     // A name that is close to none of ours may be a site's own, or a later version's.
-    const auto* meant = closest_setting(name.substr(k_prefix.size()));
-    if (meant != nullptr && meant->variable() != name) {
+    const auto key = closest(lower_case(name.substr(k_prefix.size())), setting_keys());
+    if (const std::string meant = key ? variable_for(*key) : name; meant != name) {
       return fail(ErrorKind::invalid, name,
-                  fmt::format("there is no such setting; did you mean {}?", meant->variable()));
+                  fmt::format("there is no such setting; did you mean {}?", meant));
     }
   }
   return {};
@@ -116,8 +118,9 @@ Result<std::string> resolve(const Environment& environment, std::string_view pat
   return tidy(*expanded);
 }
 
-Result<void> add_file(GivenSettings& given, FileSystem& file_system, const Environment& environment,
-                      const Install& install) {
+/// Returns the file's declarations.
+Result<std::vector<Declaration>> add_file(GivenSettings& given, FileSystem& file_system,
+                                          const Environment& environment, const Install& install) {
   std::vector<std::string> candidates{install.prefix + "/etc/jitstash.toml", "/etc/jitstash.toml"};
   const auto named = given.find("config");
   if (named != given.end()) {
@@ -132,10 +135,11 @@ Result<void> add_file(GivenSettings& given, FileSystem& file_system, const Envir
                   fmt::format("cannot read the settings file ({}); check JITSTASH_CONFIG",
                               values.error().cause));
     }
-    for (const auto& value : TRY(std::move(values))) {
+    SettingsFile file = TRY(std::move(values));
+    for (const auto& value : file.values) {
       TRY(add(given, *value.info, {value.text, value.source}, environment, parent_of(path)));
     }
-    break;
+    return std::move(file.frameworks);
   }
   return {};
 }
@@ -153,15 +157,11 @@ void add_tier(Settings& settings, const std::string& path) {
 } // namespace
 
 std::string SettingInfo::flag() const { return "--" + replace_all(key, "_", "-"); }
-std::string SettingInfo::variable() const { return std::string(k_prefix) + upper_case(key); }
+std::string SettingInfo::variable() const { return variable_for(key); }
 
 Failure unknown_setting(std::string subject, std::string_view name) {
-  std::vector<std::string> keys;
-  keys.reserve(k_settings.size());
-  for (const auto& info : k_settings) keys.emplace_back(info.key);
-  const auto* meant = closest_setting(name);
-  const std::string hint = meant != nullptr ? fmt::format("did you mean \"{}\"?", meant->key)
-                                            : "the settings are " + join(keys, ", ");
+  const std::string hint =
+      suggestion(replace_all(lower_case(name), "-", "_"), setting_keys(), "settings");
   return fail(ErrorKind::invalid, std::move(subject),
               fmt::format("there is no setting \"{}\"; {}", name, hint));
 }
@@ -169,8 +169,9 @@ Failure unknown_setting(std::string subject, std::string_view name) {
 Result<Settings> load_settings(FileSystem& file_system, const Environment& environment,
                                const Install& install, const Flags& flags) {
   GivenSettings given = TRY(from_flags_and_variables(environment, flags));
-  TRY(add_file(given, file_system, environment, install));
+  auto frameworks = TRY(add_file(given, file_system, environment, install));
   Settings settings = TRY(parse_values(given));
+  settings.frameworks = std::move(frameworks);
 
   for (const auto& [key, path] : {std::pair{"write", &settings.write},
                                   {"local_dir", &settings.local_dir},

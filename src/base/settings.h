@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/declaration.h"
 #include "base/environment.h"
 #include "base/file_system.h"
 #include "base/install.h"
@@ -56,6 +57,7 @@ struct Settings {
   OnMiss on_miss = OnMiss::compile;
   MemoryLimit memory_limit;
   std::size_t max_handles = 2048;
+  std::vector<Declaration> frameworks; ///< The site's own.
 };
 
 struct SettingInfo {

@@ -2,12 +2,10 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "base/toml.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
-
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
 
 #include <algorithm>
 
@@ -37,7 +35,9 @@ Result<std::string> text_of(const toml::node& node, const SettingInfo& info,
   return join(items, separator);
 }
 
-Result<toml::table> parse(const std::string& content, const std::string& path) {
+} // namespace
+
+Result<toml::table> parse_toml(const std::string& content, const std::string& path) {
   if (content.find('\0') != std::string::npos) {
     return fail(ErrorKind::invalid, path, "this is not UTF-8 text; save it as UTF-8");
   }
@@ -50,22 +50,32 @@ Result<toml::table> parse(const std::string& content, const std::string& path) {
   }
 }
 
-} // namespace
+std::string place_of(const toml::node& node, const std::string& path) {
+  return fmt::format("{}:{}", path, node.source().begin.line);
+}
 
-Result<std::vector<FileSetting>> read_settings_file(FileSystem& file_system,
-                                                    const std::string& path) {
+std::string plain_key(std::string_view typed) { return replace_all(lower_case(typed), "-", "_"); }
+
+Result<SettingsFile> read_settings_file(FileSystem& file_system, const std::string& path) {
   const File file = TRY(file_system.top().open(path, O_RDONLY));
   const std::string content = TRY(file.read_to_end(k_largest_file));
-  const toml::table table = TRY(parse(content, path));
+  const toml::table table = TRY(parse_toml(content, path));
 
-  std::vector<FileSetting> values;
+  SettingsFile result;
+  auto& values = result.values;
   for (const auto& [typed, node] : table) {
-    const std::string place = fmt::format("{}:{}", path, node.source().begin.line);
-    const std::string key = replace_all(lower_case(typed.str()), "-", "_");
+    const std::string place = place_of(node, path);
+    const std::string key = plain_key(typed.str());
+    if (key == "framework" || key == "frameworks") {
+      std::ranges::move(TRY(declarations_in(node, path)), std::back_inserter(result.frameworks));
+      continue;
+    }
     const auto* info = std::ranges::find(k_settings, key, &SettingInfo::key);
     if (node.is_table()) {
       return fail(ErrorKind::invalid, place,
-                  fmt::format("settings stand at the top level; remove [{}]", typed.str()));
+                  fmt::format("settings stand at the top level; remove [{}], or declare a cache "
+                              "under [framework.NAME]",
+                              typed.str()));
     }
     if (info == k_settings.end()) return unknown_setting(place, typed.str());
     if (key == "config") {
@@ -78,7 +88,7 @@ Result<std::vector<FileSetting>> read_settings_file(FileSystem& file_system,
     std::string text = TRY(text_of(node, *info, source));
     values.push_back({info, std::move(text), std::move(source)});
   }
-  return values;
+  return result;
 }
 
 } // namespace jitstash

@@ -10,8 +10,12 @@ struct FileSetting {
   std::string source; ///< File, line and key.
 };
 
+struct SettingsFile {
+  std::vector<FileSetting> values;
+  std::vector<Declaration> frameworks;
+};
+
 /// Reads a TOML settings file. Fails with `invalid` if its content is wrong.
-Result<std::vector<FileSetting>> read_settings_file(FileSystem& file_system,
-                                                    const std::string& path);
+Result<SettingsFile> read_settings_file(FileSystem& file_system, const std::string& path);
 
 } // namespace jitstash

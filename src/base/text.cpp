@@ -78,6 +78,18 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+std::optional<std::string> closest(std::string_view typed, const std::vector<std::string>& known) {
+  const auto distance = [&](const std::string& name) { return edit_distance(typed, name); };
+  const auto best = std::ranges::min_element(known, {}, distance);
+  return best != known.end() && distance(*best) <= 2 ? std::optional(*best) : std::nullopt;
+}
+
+std::string suggestion(std::string_view typed, const std::vector<std::string>& known,
+                       std::string_view things) {
+  if (const auto meant = closest(typed, known)) return fmt::format("did you mean \"{}\"?", *meant);
+  return fmt::format("the {} are {}", things, join(known, ", "));
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   for (const char c : text) {

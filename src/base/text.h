@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,12 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 /// Insertions, deletions and replacements that turn one text into the other.
 std::size_t edit_distance(std::string_view from, std::string_view to);
+
+/// The one of `known` that is within two edits of `typed`, if any.
+std::optional<std::string> closest(std::string_view typed, const std::vector<std::string>& known);
+/// 'did you mean "x"?', or else "the `things` are x, y, z".
+std::string suggestion(std::string_view typed, const std::vector<std::string>& known,
+                       std::string_view things);
 
 /// `text` with control characters written as \xNN, so that it cannot steer a terminal.
 std::string printable(std::string_view text);

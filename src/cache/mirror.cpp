@@ -90,6 +90,17 @@ View Mirror::update(const View& previous, Reason reason, Deadline deadline) cons
   return refresh(previous, is_due, deadline);
 }
 
+View Mirror::complete(View view, Deadline deadline) const {
+  const auto is_due = [](std::size_t /*tier*/, const TierView& one) {
+    return one.snapshot.partial;
+  };
+  for (View before; view != before;) {
+    before = view;
+    view = refresh(before, is_due, deadline);
+  }
+  return view;
+}
+
 View Mirror::renew(const View& previous, std::size_t tier, Deadline deadline) const {
   const Time asked = m_node->directory().now();
   const auto is_due = [&](std::size_t other, const TierView& view) {

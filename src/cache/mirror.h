@@ -38,6 +38,8 @@ public:
 
   /// Asks the tiers that are due, all at once.
   [[nodiscard]] View update(const View& previous, Reason reason, Deadline deadline) const;
+  /// Goes on asking until no pack is left unopened.
+  [[nodiscard]] View complete(View view, Deadline deadline) const;
   /// Asks one tier, whatever the node believes.
   [[nodiscard]] View renew(const View& previous, std::size_t tier, Deadline deadline) const;
 

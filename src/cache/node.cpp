@@ -1,6 +1,7 @@
 #include "cache/node.h"
 
 #include "base/text.h"
+#include "base/threads.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -12,9 +13,6 @@ namespace {
 
 // All trouble with storage is one topic, since one fault tends to show in several ways.
 constexpr std::string_view k_storage = "storage";
-
-// Part of the value of every variable that we set, which tells it from a user's choice.
-constexpr std::string_view k_fallback_directory = "/jitstash-fallback/";
 
 std::string down_mark(const Tier& tier) { return "down " + tier.path(); }
 
@@ -52,17 +50,24 @@ Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Lock
   }
 }
 
-Variables Node::variables(const Environment& environment) const {
-  // Stock Numba's files can go stale, so they get a directory that ends with the run.
-  const std::string base =
-      m_directory->root().path_of(node_path::run(m_context.run)).append(k_fallback_directory);
-  Variables variables{{"NUMBA_CACHE_DIR", base + "numba"}};
-  std::erase_if(variables, [&](const auto& variable) {
-    const std::string present = environment.get(variable.first);
-    return !present.empty() && present.find(k_fallback_directory) == std::string::npos;
-  });
-  variables.emplace(Run::k_variable, m_context.run.id);
-  return variables;
+std::shared_ptr<const Delivery> Node::delivery() {
+  if (const auto lock = lock_process_state(); m_delivery) return *m_delivery;
+  take_delivery(false);
+  return delivery();
+}
+
+void Node::take_delivery(bool agreed) {
+  auto found =
+      m_tiers.empty() ? nullptr : Delivery::find(*m_directory, m_context.job, m_context.run);
+  const auto lock = lock_process_state();
+  m_agreed = found && (agreed || found->is_confirmed());
+  m_delivery = std::move(found);
+}
+
+std::shared_ptr<const Delivery> Node::agreed_delivery() {
+  auto found = delivery();
+  const auto lock = lock_process_state();
+  return m_agreed ? found : nullptr;
 }
 
 void Node::warn(std::string_view topic, const std::string& message) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cache/delivery.h"
 #include "cache/journal.h"
 #include "cache/locks.h"
 #include "cache/marks.h"
@@ -46,12 +47,12 @@ public:
   Marks& marks() { return m_marks; }
   Journal& journal() { return m_journal; }
 
-  /// Variables that make children part of this run, and point the frameworks' own caches at this
-  /// node for where no adapter attaches. A directory that the user chose is left alone.
-  [[nodiscard]] Variables variables(const Environment& environment) const;
-
-  /// Removes the frameworks' fallback caches.
-  void end_run() const { remove_tree(m_directory->root(), node_path::run(m_context.run)); }
+  /// What `broadcast` or `preload` brought for this job, or null.
+  std::shared_ptr<const Delivery> delivery();
+  /// Looks for the delivery again. It is `agreed` if all ranks of the program have the same.
+  void take_delivery(bool agreed);
+  /// The delivery, if every rank is known to have it.
+  std::shared_ptr<const Delivery> agreed_delivery();
 
   /// Prints one message for each topic, node and job. The report lists them all.
   void warn(std::string_view topic, const std::string& message);
@@ -75,6 +76,8 @@ private:
   Marks m_marks;
   Journal m_journal;
   std::vector<std::shared_ptr<const Tier>> m_tiers;
+  std::optional<std::shared_ptr<const Delivery>> m_delivery; ///< Unset until it is needed.
+  bool m_agreed = false;
 };
 
 } // namespace jitstash

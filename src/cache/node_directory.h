@@ -23,7 +23,19 @@ public:
   /// The defaults, best first.
   static std::vector<std::string> candidates(const Job& job, const Environment& environment);
 
-  explicit NodeDirectory(File root) : m_root(std::move(root)) {}
+  /// Whether `path` leads into some node directory, which tells our variables from a user's.
+  static bool lies_in_one(std::string_view path);
+
+  NodeDirectory(File root, bool has_safe_path)
+      : m_root(std::move(root)), m_has_safe_path(has_safe_path) {}
+
+  /// A directory that belongs with this one, in `base`, if that is local and can run code.
+  [[nodiscard]] Result<std::shared_ptr<const NodeDirectory>>
+  annex_in(const std::string& base) const;
+
+  /// False if another user owns the directory above ours, and so could put theirs in its place.
+  /// That is harmless to us, who hold it open, but not to a framework that is given its path.
+  [[nodiscard]] bool has_safe_path() const { return m_has_safe_path; }
 
   [[nodiscard]] const File& root() const { return m_root; }
   [[nodiscard]] Time now() const { return m_root.file_system().now(); }
@@ -36,11 +48,11 @@ public:
   [[nodiscard]] Result<void> write(const std::string& name, std::string_view bytes) const;
   [[nodiscard]] Result<void> write(const std::string& name,
                                    const std::function<Result<void>(const File&)>& fill) const;
-
-private:
   [[nodiscard]] Result<void> make_directories(const std::string& name) const;
 
+private:
   File m_root;
+  bool m_has_safe_path;
 };
 
 /// The names within a node directory.
@@ -60,6 +72,15 @@ inline std::string pending(std::string_view escaped) {
   return std::string(k_pending).append("/").append(escaped);
 }
 inline std::string journal(const std::string& name) { return "journals/" + name; }
+/// A directory that a framework is given.
+constexpr const char* k_lent = "frameworks";
+inline std::string lent(const std::string& framework, const std::string& space) {
+  return std::string(k_lent).append("/").append(framework).append("/").append(space);
+}
+constexpr const char* k_deliveries = "deliveries";
+inline std::string delivery(const Job& job) {
+  return std::string(k_deliveries).append("/").append(digest(job.id).hex());
+}
 /// What lasts only as long as a run.
 inline std::string run(const Run& run) { return "runs/" + run.id; }
 

@@ -59,7 +59,10 @@ private:
   void learn(View view) {
     m_view = std::move(view);
     m_ids = m_all;
-    std::erase_if(m_ids, [&](const Digest& id) { return m_view.holds(id); });
+    const auto delivery = m_node->delivery();
+    std::erase_if(m_ids, [&](const Digest& id) {
+      return m_view.holds(id) || (delivery && delivery->holds(id));
+    });
   }
 
   bool write_somewhere() {
@@ -107,11 +110,7 @@ private:
 
     // Only now: NFS remembers that the directories were missing, until we try to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
-    while (!m_ids.empty() && m_view.tiers[index]->snapshot.partial) {
-      const View before = m_view;
-      learn(m_mirror.update(m_view, Mirror::Reason::miss, m_deadline));
-      if (m_view == before) break;
-    }
+    if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
     if (m_ids.empty() || m_node->is_down(*tier)) return {};
 
     const auto stored = TRY(store(*tier, writer, claim_name(*m_view.tiers[index])));

@@ -23,8 +23,15 @@ Shelf::Shelf(Node& node, std::string space)
       m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_space))),
       m_kept(node.shared_directory(), node_path::kept(to_file_name(m_space))) {}
 
-std::optional<std::string> Shelf::get(std::string_view key) {
-  auto found = find(key);
+std::optional<std::string> Shelf::get(std::string_view key) { return use(find(key)); }
+
+std::optional<std::string> Shelf::get_agreed(std::string_view key) {
+  const auto delivery = m_node->agreed_delivery();
+  const Search search{key, entry_id(m_space, key), {}, {}};
+  return delivery ? use(accept(delivery->read(search.id), search)) : std::nullopt;
+}
+
+std::optional<std::string> Shelf::use(std::optional<Found> found) {
   if (!found) return std::nullopt;
   m_node->journal().add_hit(found->record);
   return std::move(found->value);
@@ -41,6 +48,29 @@ Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>
   auto value = get(key);
   if (value || declined()) turn.reset();
   return {std::move(value), std::move(turn)};
+}
+
+void Shelf::for_each(const std::function<void(std::string_view, std::string_view)>& visit) {
+  const Deadline deadline = deadline_in(m_node->settings().timeout);
+  std::set<Digest> ids;
+  const auto delivery = m_node->delivery();
+  if (delivery) std::ranges::copy(delivery->ids(m_space), std::inserter(ids, ids.end()));
+  if (!delivery || !delivery->is_complete()) {
+    const auto view = remember(m_mirror.complete(*current_view(deadline), deadline));
+    for (const auto& tier : view->tiers) {
+      for (const auto& pack : tier->packs) {
+        for (const Slot& slot : pack->index.slots()) ids.insert(slot.id);
+      }
+    }
+  }
+  for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
+    std::ranges::copy(loose->ids(), std::inserter(ids, ids.end()));
+  }
+  for (const Digest& id : ids) {
+    if (const auto found = find({std::nullopt, id, deadline, {}})) {
+      visit(found->record.info().key, found->value);
+    }
+  }
 }
 
 void Shelf::put(std::string_view key, std::string_view value, std::string_view label,
@@ -94,7 +124,14 @@ std::shared_ptr<const View> Shelf::current_view(Deadline deadline) {
 }
 
 std::optional<Shelf::Found> Shelf::find(std::string_view key) {
-  Search search{key, entry_id(m_space, key), deadline_in(m_node->settings().timeout), {}};
+  return find({key, entry_id(m_space, key), deadline_in(m_node->settings().timeout), {}});
+}
+
+std::optional<Shelf::Found> Shelf::find(Search search) {
+  if (const auto delivery = m_node->delivery()) {
+    if (auto found = accept(delivery->read(search.id), search)) return found;
+    if (delivery->is_complete() && !delivery->holds(search.id)) return find_in({}, search);
+  }
   auto view = current_view(search.deadline);
   for (int round = 0; round < k_most_rounds; ++round) {
     if (auto found = find_in(*view, search)) return found;
@@ -108,14 +145,16 @@ std::optional<Shelf::Found> Shelf::find(std::string_view key) {
   return std::nullopt;
 }
 
-std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
-  const auto accept = [&](std::optional<Record> record) -> std::optional<Found> {
-    if (!record || record->info().key != search.key || record->info().space != m_space) return {};
-    auto value = record->value();
-    if (!value) return {};
-    return Found{std::move(*record), std::move(*value)};
-  };
+std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record,
+                                          const Search& search) const {
+  if (!record || record->info().space != m_space) return {};
+  if (search.key && record->info().key != *search.key) return {};
+  auto value = record->value();
+  if (!value) return {};
+  return Found{std::move(*record), std::move(*value)};
+}
 
+std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
   std::vector<Candidate> candidates;
   for (std::size_t tier = 0; tier < view.tiers.size(); ++tier) {
     for (const auto& pack : view.tiers[tier]->packs) {
@@ -128,10 +167,10 @@ std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
   std::ranges::sort(candidates, {},
                     [](const Candidate& one) { return std::tuple(one.tier, one.slot->rank); });
   for (const Candidate& candidate : candidates) {
-    if (auto found = accept(read(candidate, search))) return found;
+    if (auto found = accept(read(candidate, search), search)) return found;
   }
-  if (auto found = accept(m_compiled.read(search.id))) return found;
-  return accept(m_kept.read(search.id));
+  if (auto found = accept(m_compiled.read(search.id), search)) return found;
+  return accept(m_kept.read(search.id), search);
 }
 
 std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {

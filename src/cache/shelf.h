@@ -26,8 +26,15 @@ public:
 
   std::optional<std::string> get(std::string_view key);
 
+  /// Like get(), but from the agreed delivery alone, so that all ranks hit or miss alike.
+  std::optional<std::string> get_agreed(std::string_view key);
+
   /// Like get(), but first waits for another process or thread that is compiling the key.
   Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {});
+
+  /// Calls `visit` with the key and value of every entry that can be had within one timeout.
+  /// These are not hits.
+  void for_each(const std::function<void(std::string_view, std::string_view)>& visit);
 
   /// Stores the entry on the node. A key that has a value keeps it.
   void put(std::string_view key, std::string_view value, std::string_view label,
@@ -50,13 +57,16 @@ private:
     const Slot* slot;
   };
   struct Search {
-    std::string_view key;
+    std::optional<std::string_view> key; ///< Without it, any that has the id.
     Digest id;
     Deadline deadline;
     std::optional<std::size_t> outdated_tier; ///< A pack of it has vanished.
   };
 
   std::optional<Found> find(std::string_view key);
+  std::optional<Found> find(Search search);
+  std::optional<Found> accept(std::optional<Record> record, const Search& search) const;
+  std::optional<std::string> use(std::optional<Found> found);
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);
   std::optional<Record> read_from_tier(const Candidate& candidate, Search& search);

@@ -5,6 +5,8 @@
 #include "cache/report.h"
 #include "cli/commands.h"
 #include "cli/supervisor.h"
+#include "stage/catalog.h"
+#include "stage/stage.h"
 
 namespace jitstash {
 namespace {
@@ -13,14 +15,22 @@ namespace {
 class Steward {
 public:
   Steward(std::unique_ptr<Node> node, bool verbose)
-      : m_node(std::move(node)), m_attendance(*m_node, Attendance::Role::launcher),
-        m_verbose(verbose) {
+      : m_node(std::move(node)), m_stage(*m_node),
+        m_attendance(*m_node, Attendance::Role::launcher), m_verbose(verbose) {
     if (verbose || !m_node->settings().report.empty()) {
       m_node->journal().start(m_node->context().run.id);
     }
   }
 
-  [[nodiscard]] const Node& node() const { return *m_node; }
+  [[nodiscard]] Variables prepare(const Environment& environment,
+                                  const std::string& command) const {
+    Variables variables = m_stage.variables(environment);
+    for (const auto& name :
+         staged_for(FileSystem::real(), m_node->settings(), environment, command)) {
+      std::ignore = m_stage.fill(name, {}, environment);
+    }
+    return variables;
+  }
 
   void on_tick() {
     if (!m_terminated && m_quiet.is_due(*m_node)) publish_meanwhile(Merging::allowed);
@@ -34,6 +44,7 @@ public:
     for (auto& thread : m_publishers) thread.join();
     const bool last = m_attendance.leave();
     const bool signalled = ending.terminated || ending.signal != 0;
+    guarded([&] { m_stage.harvest(last && !signalled && ending.exit_status == 0); });
     // After a failure the other ranks may be killed before they get here.
     if (last || signalled || ending.exit_status != 0) {
       guarded([&] { publish(*m_node, signalled ? Merging::skipped : Merging::allowed); });
@@ -42,7 +53,7 @@ public:
       const auto events = m_node->journal().finish();
       write_report(*m_node, events, ending.exit_status);
       if (m_verbose) say(summary_line(events));
-      m_node->end_run();
+      m_stage.end_run();
     });
   }
 
@@ -56,12 +67,17 @@ private:
   }
 
   void publish_meanwhile(Merging merging) {
-    auto thread = start_thread(
-        [this, merging] { guarded([&] { publish(*m_node, merging, Retry::later); }); });
+    auto thread = start_thread([this, merging] {
+      guarded([&] {
+        m_stage.harvest(false);
+        publish(*m_node, merging, Retry::later);
+      });
+    });
     if (thread) m_publishers.push_back(std::move(*thread));
   }
 
   std::unique_ptr<Node> m_node;
+  Stage m_stage;
   Attendance m_attendance;
   bool m_verbose;
   bool m_terminated = false;
@@ -84,6 +100,7 @@ Result<int> command_run(const Invocation& invocation, std::span<char*> arguments
   FileSystem& file_system = FileSystem::real();
   const auto& [environment, install, flags] = invocation;
   Settings settings = TRY(load_settings(file_system, environment, install, flags));
+  TRY(check_stage_setting(settings));
   const Context context =
       Context::of(std::move(settings), Run::begin(file_system.now()), environment, install);
 
@@ -92,7 +109,7 @@ Result<int> command_run(const Invocation& invocation, std::span<char*> arguments
   std::optional<Steward> steward;
   if (auto node = Node::open(file_system, context)) {
     steward.emplace(std::move(*node), verbose);
-    variables.merge(steward->node().variables(environment));
+    variables.merge(steward->prepare(environment, command.front()));
   } else if (context.job.first_on_node) {
     say(Node::explain_failure(node.error()));
   }

@@ -3,11 +3,6 @@
 #include <fmt/format.h>
 
 namespace jitstash {
-namespace {
-
-constexpr uid_t k_nobody = 65534;
-
-} // namespace
 
 bool TierTrust::admits_anywhere(uid_t owner) const {
   return owner != k_nobody &&

@@ -6,6 +6,9 @@
 
 namespace jitstash {
 
+/// Stands for every squashed or unmapped user.
+constexpr uid_t k_nobody = 65534;
+
 /// Whose packs this process runs. Cached code runs as the reader, so the reader decides.
 struct Trust {
   uid_t self = 0;

@@ -21,6 +21,15 @@ class Store:
         """Return the value, or None. It never waits for a compile."""
         return _core.get(self._handle, key)
 
+    @property
+    def is_agreed(self) -> bool:
+        """Whether every rank has confirmed one snapshot, from `preload` or `broadcast`."""
+        return _core.is_agreed(self._handle)
+
+    def get_agreed(self, key: bytes) -> bytes | None:
+        """Return the value from that snapshot alone, so that all ranks hit or miss alike."""
+        return _core.get_agreed(self._handle, key)
+
     @contextlib.contextmanager
     def get_or_take_turn(self, key: bytes) -> Iterator[bytes | None]:
         """Give the value, or else None while the node's other processes wait for the key."""

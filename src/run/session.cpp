@@ -1,4 +1,4 @@
-#include "cache/session.h"
+#include "run/session.h"
 
 #include "base/text.h"
 #include "base/threads.h"
@@ -56,6 +56,7 @@ Session::Session(Context context) : m_opened_by(getpid()) {
     return;
   }
   m_node = std::move(*node);
+  m_stage.emplace(*m_node);
   m_attendance.emplace(*m_node, Attendance::Role::process);
 
   // The ranks of a launcher on another node report only if each has a file of its own.
@@ -98,12 +99,13 @@ void Session::publish_when_quiet() {
 void Session::finish() {
   if (!m_node || m_attendance->is_supervised()) return;
   const bool last = m_attendance->leave();
+  if (last || m_reports) m_stage->harvest(last);
   if (last) publish(*m_node, Merging::allowed);
   if (m_opened_by != getpid()) return;
   if (std::exchange(m_reports, false)) write_report(*m_node, m_node->journal().finish(), {});
   // Where the run began on another node, its last rank here clears up.
   const Context& context = m_node->context();
-  if (!context.run.inherited || (last && !context.job.rank.empty())) m_node->end_run();
+  if (!context.run.inherited || (last && !context.job.rank.empty())) m_stage->end_run();
 }
 
 void Session::finish_all() noexcept {

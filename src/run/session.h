@@ -3,6 +3,7 @@
 #include "cache/attendance.h"
 #include "cache/publish.h"
 #include "cache/shelf.h"
+#include "stage/stage.h"
 
 namespace jitstash {
 
@@ -19,6 +20,7 @@ public:
 
   /// Null if there is no usable node directory.
   [[nodiscard]] Node* node() const { return m_node.get(); }
+  [[nodiscard]] const Stage* stage() const { return m_stage ? &*m_stage : nullptr; }
   /// Null if nothing is cached.
   Shelf* shelf(std::string_view space);
 
@@ -32,6 +34,7 @@ private:
   void publish_when_quiet();
 
   std::unique_ptr<Node> m_node;
+  std::optional<Stage> m_stage;
   std::optional<Attendance> m_attendance;
   pid_t m_opened_by;
   bool m_reports = false;

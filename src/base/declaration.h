@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/environment.h"
+
+#include <string>
+#include <vector>
+
+namespace jitstash {
+
+/// A cache that can only be given a directory: one [framework.NAME] table. docs/staging.md is the
+/// reference.
+struct Declaration {
+  std::string name;
+  std::string variable;
+  std::vector<std::string> files; ///< Patterns of finished files. With none, nothing is shared.
+  std::vector<std::string> depends_on;
+  std::vector<std::string> programs;
+  std::vector<std::string> libraries;
+  std::vector<std::string> modules;
+  bool ends_with_run = false;
+  bool in_place = false;
+  bool executable = false;
+  bool needs_variant = false;
+  Variables set;
+  Variables off;
+};
+
+/// The [framework.NAME] tables of a TOML text. Fails with `invalid`.
+Result<std::vector<Declaration>> parse_declarations(const std::string& text,
+                                                    const std::string& path);
+
+} // namespace jitstash

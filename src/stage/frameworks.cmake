@@ -1,0 +1,11 @@
+# Builds the declarations in, so that no rank reads them from the install.
+file(GLOB declaration_files CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/frameworks/*.toml")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${declaration_files})
+set(declarations "")
+foreach(path IN LISTS declaration_files)
+  file(READ "${path}" text)
+  string(REGEX REPLACE "(^|\n)#[^\n]*" "" text "${text}")
+  string(APPEND declarations "${text}\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/frameworks.inc CONTENT "R\"toml(@declarations@)toml\"\n" @ONLY)
+target_include_directories(jitstash_core PRIVATE "${PROJECT_BINARY_DIR}/generated")

@@ -1,0 +1,158 @@
+#include "stage/stage.h"
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "stage/catalog.h"
+#include "stage/staged_directory.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr std::size_t k_longest_variant_shown = 24;
+
+/// A large file counts by its size and time, since every rank asks.
+std::string file_identity(FileSystem& file_system, const std::string& path) {
+  const auto file = file_system.top().open_to_read(path, Links::follow);
+  const auto status = file.and_then([](const File& opened) { return opened.status(); });
+  if (!status) return {};
+  const std::string stamp = fmt::format("{} {}", status->size, to_nanoseconds(status->modified));
+  return status->size > k_mib ? stamp : file->read_to_end(k_mib).value_or(stamp);
+}
+
+std::string identity_of(const std::string& item, FileSystem& file_system,
+                        const Environment& environment) {
+  if (item == "cpu") return cpu_identity();
+  if (item == "libc") return libc_identity();
+  if (item == "gpu_driver") return gpu_driver_identity(file_system);
+  if (item.starts_with('$')) return environment.get(item.substr(1));
+  return file_identity(file_system, item.substr(item.find('/')));
+}
+
+bool runs_code(const NodeDirectory& directory) {
+  return directory.root().volume().value_or(Volume{}).runs_code;
+}
+
+} // namespace
+
+Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings())) {
+  if (node.directory().has_safe_path()) m_place = node.shared_directory();
+  m_runs_code = m_place && runs_code(*m_place);
+  for (const auto& path : node.context().local_candidates) {
+    if (m_runs_code) break;
+    const auto annex = node.directory().annex_in(path);
+    m_runs_code = annex && (*annex)->has_safe_path();
+    if (m_runs_code) m_place = *annex;
+  }
+}
+
+bool Stage::is_users_choice(const Declaration& declaration, const Environment& environment) {
+  const std::string present = environment.get(declaration.variable);
+  return !present.empty() && !NodeDirectory::lies_in_one(present);
+}
+
+bool Stage::can_lend(const Declaration& declaration, const Environment& environment) const {
+  // Some frameworks have no switch; they are off only if they get an empty directory.
+  const bool must_move = m_node->settings().cache == CacheMode::none && !declaration.files.empty();
+  return m_place && !declaration.variable.empty() && (m_runs_code || !declaration.executable) &&
+         (must_move || !is_users_choice(declaration, environment));
+}
+
+std::string Stage::space_of(const Declaration& declaration, std::string_view variant,
+                            const Environment& environment) const {
+  if (declaration.ends_with_run || (declaration.needs_variant && variant.empty()) ||
+      m_node->settings().cache == CacheMode::none) {
+    return {};
+  }
+  Digest salt = digest(variant);
+  for (const auto& item : declaration.depends_on) {
+    const std::string identity = identity_of(item, m_place->root().file_system(), environment);
+    salt = digest_of_parts({salt.hex(), item, identity});
+  }
+  const std::string shown = replace_all(to_file_name(variant), "%", "_");
+  return fmt::format("{}{}{}-k1-{}", declaration.name, shown.empty() ? "" : "-",
+                     shown.substr(0, k_longest_variant_shown), salt.hex().substr(0, 16));
+}
+
+Variables Stage::lend(const Declaration& declaration, const std::string& space) const {
+  const std::string name = space.empty()
+                               ? node_path::run(m_node->context().run) + '/' + declaration.name
+                               : node_path::lent(declaration.name, space);
+  // Some frameworks fail if it is missing. One that cannot be made is worse than the default.
+  const auto made = m_place->make_directories(name);
+  if (!made) {
+    m_node->note_local_failure(made.error());
+    if (!declaration.ends_with_run) return {};
+  }
+  return {{declaration.variable, m_place->root().path_of(name)}};
+}
+
+Variables Stage::variables(const Environment& environment) const {
+  Variables variables{{Run::k_variable, m_node->context().run.id}};
+  for (const Declaration& declaration : m_declarations) {
+    if (m_node->settings().cache == CacheMode::none) {
+      variables.insert(declaration.off.begin(), declaration.off.end());
+    }
+    if (!can_lend(declaration, environment)) continue;
+    variables.merge(lend(declaration, space_of(declaration, {}, environment)));
+    for (const auto& [name, value] : declaration.set) {
+      if (environment.get(name).empty()) variables.emplace(name, value);
+    }
+  }
+  std::vector<std::string> modules;
+  for (const Declaration& declaration : m_node->settings().frameworks) {
+    std::ranges::copy(declaration.modules, std::back_inserter(modules));
+  }
+  if (!modules.empty()) variables.emplace(k_modules_variable, join(modules, " "));
+  return variables;
+}
+
+Variables Stage::fill(std::string_view name, std::string_view variant,
+                      const Environment& environment) const {
+  const auto declaration = std::ranges::find(m_declarations, name, &Declaration::name);
+  if (declaration == m_declarations.end()) return {};
+  if (!can_lend(*declaration, environment)) {
+    if (declaration->variable.empty() || is_users_choice(*declaration, environment)) return {};
+    m_node->warn("stage", fmt::format("{} keeps its own cache, since no local directory is both "
+                                      "safe from other users and allowed to run code. Set "
+                                      "JITSTASH_LOCAL_DIR to one of yours that is not noexec.",
+                                      name));
+    return {};
+  }
+  const std::string space = space_of(*declaration, variant, environment);
+  Variables variables = lend(*declaration, space);
+  if (!space.empty() && !variables.empty() && !declaration->files.empty()) {
+    StagedDirectory(*m_node, *m_place, *declaration, space).fill();
+  }
+  return variables;
+}
+
+Variables Stage::fill_for_module(std::string_view module, const Environment& environment) const {
+  Variables variables;
+  for (const Declaration& declaration : m_declarations) {
+    if (std::ranges::count(declaration.modules, module) == 0) continue;
+    variables.merge(fill(declaration.name, {}, environment));
+  }
+  return variables;
+}
+
+void Stage::harvest(bool succeeded) const {
+  if (!m_place || m_node->settings().cache == CacheMode::none) return;
+  for (const Declaration& declaration : m_declarations) {
+    if (declaration.files.empty()) continue;
+    for (const auto& space : m_place->list(node_path::lent(declaration.name, ""))) {
+      if (space.size() > k_longest_name) continue;
+      StagedDirectory(*m_node, *m_place, declaration, space).harvest(succeeded);
+    }
+  }
+}
+
+void Stage::end_run() const {
+  if (m_place) remove_tree(m_place->root(), node_path::run(m_node->context().run));
+}
+
+} // namespace jitstash

@@ -1,0 +1,173 @@
+#include "stage/staged_directory.h"
+
+#include "base/machine.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <climits>
+
+namespace jitstash {
+namespace {
+
+constexpr mode_t k_cached_mode = S_ISVTX | S_IRWXU;
+constexpr std::size_t k_deepest = 16;
+// The files come on top of the node's copies of the packs, and other frameworks need room too.
+constexpr std::uint64_t k_parts_of_local_limit = 2;
+// A younger temporary file may be that of a program which uses the directory unstaged.
+constexpr Duration k_litter_lifetime = std::chrono::minutes(1);
+// File times come from a clock that lags by up to a tick.
+constexpr Duration k_clock_slack = std::chrono::milliseconds(20);
+
+bool is_cached(const FileStatus& status) { return (status.mode & S_ISVTX) != 0; }
+
+Result<void> mark_as_cached(const File& file) {
+  TRY(file.set_mode(k_cached_mode));
+  return file.set_accessed(TRY(file.status()).modified - std::chrono::seconds(1));
+}
+
+/// `text` as a pattern that matches nothing else.
+std::string literally(std::string_view text) {
+  std::string pattern;
+  for (const char c : text) pattern.append(1, '\\').append(1, c);
+  return pattern;
+}
+
+bool matches(const std::string& pattern, const std::vector<std::string>& parts) {
+  auto wanted = split(pattern, '/');
+  if (wanted.size() != parts.size()) return false;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    for (std::size_t earlier = 0; earlier < i && wanted[i].find('{') != std::string::npos;
+         ++earlier) {
+      wanted[i] =
+          replace_all(wanted[i], fmt::format("{{{}}}", earlier + 1), literally(parts[earlier]));
+    }
+    if (fnmatch(wanted[i].c_str(), parts[i].c_str(), FNM_PERIOD) != 0) return false;
+  }
+  return true;
+}
+
+} // namespace
+
+bool is_finished(const Declaration& declaration, std::string_view path) {
+  if (path.size() >= PATH_MAX || path.find('\0') != std::string_view::npos) return false;
+  const auto parts = split(path, '/');
+  const auto is_no_name = [](const std::string& part) {
+    return part == "." || part == ".." || part.size() > NAME_MAX;
+  };
+  return join(parts, "/") == path && std::ranges::none_of(parts, is_no_name) &&
+         std::ranges::any_of(declaration.files,
+                             [&](const std::string& pattern) { return matches(pattern, parts); });
+}
+
+StagedDirectory::StagedDirectory(Node& node, const NodeDirectory& place,
+                                 const Declaration& declaration, std::string space)
+    : m_node(&node), m_place(&place), m_declaration(&declaration),
+      m_name(node_path::lent(declaration.name, space)), m_shelf(node, std::move(space)),
+      m_boot(boot_time(place.root().file_system())) {}
+
+std::optional<Lock> StagedDirectory::lock() const {
+  return m_node->locks().acquire(digest_of_parts({"stage", m_name}), LockUse::transfer,
+                                 deadline_in((2 * m_node->settings().timeout) + k_grace));
+}
+
+void StagedDirectory::walk(const std::string& below, const Visit& visit) const {
+  if (std::ranges::count(below, '/') >= std::ptrdiff_t{k_deepest}) return;
+  for (const auto& name : m_place->list(below.empty() ? m_name : name_of(below))) {
+    const std::string path = below.empty() ? name : join({below, name}, "/");
+    const auto status = m_place->root().status(name_of(path));
+    if (status && status->is_directory()) {
+      walk(path, visit);
+    } else if (status) {
+      visit(path, *status);
+    }
+  }
+}
+
+bool StagedDirectory::holds(const std::string& path, std::string_view content) const {
+  const auto file =
+      m_place->root().open(name_of(path), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOATIME);
+  const FileStatus status = file ? file->status().value_or(FileStatus{}) : FileStatus{};
+  return status.is_file() && is_cached(status) && status.size == content.size() &&
+         file->read(0, content.size()) == content;
+}
+
+bool StagedDirectory::may_be_torn(const FileStatus& status) const {
+  return !status.is_file() || status.size == 0 || status.modified < m_boot;
+}
+
+void StagedDirectory::fill() {
+  m_node->locks().enter(digest(m_name));
+  const auto turn = lock();
+  const Context& context = m_node->context();
+  const std::string step = context.job.step.empty() ? "" : context.job.id + ' ' + context.job.step;
+  Marks marks(m_node->directory(), m_node->locks(), step, context.run.start);
+  const std::string filled = "filled " + m_name;
+  if (marks.is_set(filled)) return;
+
+  std::set<std::string, std::less<>> verified;
+  std::uint64_t room = m_node->settings().local_max_size / k_parts_of_local_limit;
+  m_shelf.for_each([&](std::string_view key, std::string_view content) {
+    if (content.size() > room || !is_finished(*m_declaration, key)) return;
+    const std::string path(key);
+    const auto write = [&](const File& file) {
+      return file.write(content).and_then([&] { return mark_as_cached(file); });
+    };
+    const auto placed =
+        holds(path, content) ? Result<void>() : m_place->write(name_of(path), write);
+    if (!placed) return m_node->note_local_failure(placed.error());
+    room -= content.size();
+    verified.insert(path);
+  });
+  sweep(verified);
+  marks.set(filled);
+}
+
+void StagedDirectory::sweep(const std::set<std::string, std::less<>>& verified) const {
+  const bool alone = !m_node->locks().others_present(digest(m_name));
+  const Time old = m_place->now() - k_litter_lifetime;
+  walk({}, [&](const std::string& path, const FileStatus& status) {
+    if (verified.contains(path)) return;
+    const bool unwanted =
+        is_finished(*m_declaration, path)
+            ? may_be_torn(status) || (alone && (is_cached(status) || m_declaration->in_place))
+            : alone && status.modified < old;
+    if (unwanted) best_effort(m_place->root().remove(name_of(path)));
+  });
+}
+
+Result<void> StagedDirectory::take(const std::string& path) {
+  const File file = TRY(m_place->root().open_to_read(name_of(path)));
+  const FileStatus status = TRY(file.status());
+  if (is_cached(status)) {
+    m_shelf.get(path); // The framework has read it, which is a hit.
+  } else if (status.size > k_largest_value) {
+    m_shelf.decline(path, "the file is over the limit of 1 GiB", path, {});
+  } else {
+    const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
+    const std::string notes = for_cpu ? fmt::format("{}cpu\t{}", k_notes_mark, cpu_identity()) : "";
+    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, Reach::tiers);
+  }
+  return mark_as_cached(file);
+}
+
+void StagedDirectory::harvest(bool succeeded) {
+  const bool writers_done = succeeded && !m_node->locks().others_present(digest(m_name));
+  // An older file may be that of a run which was killed while it wrote.
+  const Time start = m_node->context().run.start - k_clock_slack;
+  std::vector<std::string> due;
+  walk({}, [&](const std::string& path, const FileStatus& status) {
+    const bool is_whole = !m_declaration->in_place || (writers_done && status.modified >= start);
+    const bool is_due = is_cached(status) ? status.accessed >= status.modified : is_whole;
+    if (is_due && !may_be_torn(status) && is_finished(*m_declaration, path)) due.push_back(path);
+  });
+  if (due.empty()) return;
+  const auto turn = lock();
+  for (const auto& path : due) best_effort(take(path));
+}
+
+} // namespace jitstash

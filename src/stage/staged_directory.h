@@ -1,0 +1,49 @@
+#pragma once
+
+#include "cache/shelf.h"
+
+namespace jitstash {
+
+/// Whether `path` names a finished file, by the declaration's patterns, within the directory.
+bool is_finished(const Declaration& declaration, std::string_view path);
+
+/// A framework's cache directory on the node, which mirrors one namespace: a finished file is an
+/// entry, and its path is the key.
+///
+/// A file that is in the cache, because it came from there or was harvested, has the sticky bit.
+/// The bit comes and goes with the file, so nothing staged in is ever taken for the user's own.
+/// Its access time is set before its modification time, so a later one shows that it was read.
+class StagedDirectory {
+public:
+  /// `place` holds the directory. It is the node directory, unless that cannot run code.
+  StagedDirectory(Node& node, const NodeDirectory& place, const Declaration& declaration,
+                  std::string space);
+
+  /// Makes the finished files equal to the entries, once for each node and job step. Until this
+  /// process ends, others leave the directory in place.
+  void fill();
+
+  /// Stores the finished files that are new, and notes which of the others were read. Files that
+  /// are written in place are whole only if all their writers have `succeeded`.
+  void harvest(bool succeeded);
+
+private:
+  using Visit = std::function<void(const std::string& path, const FileStatus&)>;
+
+  [[nodiscard]] std::optional<Lock> lock() const;
+  void walk(const std::string& below, const Visit& visit) const;
+  [[nodiscard]] bool holds(const std::string& path, std::string_view content) const;
+  [[nodiscard]] bool may_be_torn(const FileStatus& status) const;
+  void sweep(const std::set<std::string, std::less<>>& verified) const;
+  [[nodiscard]] Result<void> take(const std::string& path);
+  [[nodiscard]] std::string name_of(const std::string& path) const { return m_name + '/' + path; }
+
+  Node* m_node;
+  const NodeDirectory* m_place;
+  const Declaration* m_declaration;
+  std::string m_name; ///< Within m_place.
+  Shelf m_shelf;
+  Time m_boot;
+};
+
+} // namespace jitstash
