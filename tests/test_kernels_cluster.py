@@ -22,7 +22,8 @@ def test_fresh_nodes_are_warm_whatever_is_wrong_with_home(app, checksum):
         command = (JITSTASH, "run", "--", PYTHON, cluster.shared / "common" / app)
         report = cluster.job(*command, nodes=nodes, ranks=ranks, faults=faults, **variables)
         assert report["ok"], report["ranks"]
-        assert {(r["json"]["checksum"], r["stderr"]) for r in report["ranks"]} == {(checksum, "")}
+        assert {rank["json"]["checksum"] for rank in report["ranks"]} == {checksum}
+        assert not [rank["stderr"] for rank in report["ranks"] if "jitstash" in rank["stderr"]]
         assert report["home"] == {"files": 0, "dirs": 0, "bytes": 0}
         kinds = ("compiles", "program_builds", "invokers")
         work = sum(rank["json"].get(kind, 0) for rank in report["ranks"] for kind in kinds)

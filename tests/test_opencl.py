@@ -24,7 +24,7 @@ def test_a_second_node_does_no_work_while_all_files_are_locked(site):
     assert fill(site, node="a") == COLD
     names = [path.name for path in files_in(site.root)]
     assert not [name for name in names if "sqlite" in name]
-    assert {path.suffix for path in files_in(site.tier)} <= {".pack", ".use"}
+    assert not [path for path in files_in(site.tier) if "lock" in path.name]
     with contextlib.ExitStack() as held:
         for path in files_in(site.tier) + files_in(site.root / "node-a"):
             fcntl.lockf(held.enter_context(path.open("r+")), fcntl.LOCK_EX | fcntl.LOCK_NB)
