@@ -1,0 +1,176 @@
+"""Puts jitstash in the place of JAX's persistent compilation cache."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import math
+import os
+import re
+import shutil
+import sys
+from typing import Any
+
+from .._attach import after_import, stage
+from . import ml
+from .store import Store, store_for
+
+_LARGEST_TABLE = 1024  # Elements. A larger constant may be somebody's data set.
+_TUNING = "xla_gpu_per_fusion_autotune_cache_dir"
+_XLA_CACHES = (_TUNING, "xla_gpu_kernel_cache_file")
+_ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
+
+_current: contextvars.ContextVar[_Compilation | None] = contextvars.ContextVar("jax", default=None)
+
+
+def attach() -> None:
+    after_import("jax._src.compiler", _patch)
+
+
+class _Compilation:
+    """One request for an executable, and the cache that JAX reads during it."""
+
+    def __init__(self, store: Store, backend: Any, module: Any, devices: Any, options: Any):
+        compiler = sys.modules["jax._src.compiler"]
+        self._compiler, self._config = compiler, compiler.config
+        self._module, self._options = module, options
+        self._store = store
+        self._hardware = _hardware(backend.platform, module, devices)
+        self._versions = (compiler.lib.version_str, backend.platform_version)
+        # On Python 3.14, JAX's key names another codec than the one that it uses.
+        self._codec = compiler.compilation_cache.compress_executable(b"")[:4]
+        self._lockstep = len({device.process_index for device in devices.flat}) > 1 and (
+            self._config.share_binary_between_hosts.value
+            or self._config.enable_pgle.value
+            or (backend.platform == "gpu" and _shards_autotuning(options))
+        )
+        self._seconds, self._asked_for = 0.0, False
+
+    def get(self, key: str) -> bytes | None:
+        return ml.fetch(self._store, self._completed(key), lockstep=self._lockstep)
+
+    def put(self, key: str, value: bytes) -> None:
+        code = self._module.operation.get_asm(large_elements_limit=_LARGEST_TABLE)
+        notes = self._hardware | {
+            "version": self._versions,
+            "source": code,
+            "options": (os.environ.get("XLA_FLAGS"), self._options.env_option_overrides),
+        }
+        private = not self._asked_for and _holds_data(code)
+        entry = (self._completed(key), value, self._label(key), self._seconds)
+        self._store.put(*entry, notes=notes, private=private)
+
+    def write(self, key: str, seconds: float, name: str, backend: Any, executable: Any) -> None:
+        """Store what JAX would store, but from every process: each has executables of its own."""
+        slow = seconds >= self._config.persistent_cache_min_compile_time_secs.value
+        if slow or self._store.mode == "all":
+            self._seconds = seconds
+            self._asked_for = slow and bool(self._config.compilation_cache_dir.value)
+            save = self._compiler.compilation_cache.put_executable_and_time
+            save(key, name, executable, backend, int(seconds))
+
+    def share_tuning(self) -> None:
+        """Point XLA at autotuning results. Unlike executables, they may differ between nodes."""
+        debug = self._options.executable_build_options.debug_options
+        if not getattr(debug, _TUNING):
+            variant = ml.key_of(self._versions, self._hardware["gpu"])[:12].decode()
+            directory = _tuning_directory(self._store, f"xla-{variant}")
+            if directory and shutil.disk_usage(directory).free > _ROOM_FOR_TUNING:
+                setattr(debug, _TUNING, directory)
+
+    def decline(self, key: str, reason: str, seconds: float) -> None:
+        self._store.decline(b"", reason, self._label(key), seconds)
+
+    def _completed(self, key: str) -> bytes:
+        return ml.key_of(key, self._hardware, self._codec)
+
+    def _label(self, key: str) -> str:
+        name = key.rpartition("-")[0]
+        functions = (op.attributes for op in self._module.body.operations)
+        main = next(found for found in functions if str(found["sym_name"]) == '"main"')
+        inputs = str(main["function_type"]).partition(" -> ")[0]
+        return (name + re.sub(r"tensor<([^>]*)>", r"\1", inputs))[:200]
+
+
+@functools.cache
+def _tuning_directory(_settings: Store, variant: str) -> str:
+    return next(iter(stage("jax", variant).values()), "")
+
+
+def _hardware(platform: str, module: Any, devices: Any) -> dict[str, object]:
+    # XLA divides its loops among the cores that it may use while it compiles.
+    host: dict[str, object] = {"cpu": (ml.cpu(), len(os.sched_getaffinity(0)))}
+    if platform == "cpu":
+        return host
+    found: dict[str, object] = {"gpu": sorted({device.device_kind for device in devices.flat})}
+    offloads = '_xla_compute_type = "host"' in module.operation.get_asm(large_elements_limit=1)
+    return found | host if offloads else found
+
+
+def _shards_autotuning(options: Any) -> bool:
+    """Tell whether each process tunes a part of the module and waits for the other parts."""
+    flags = re.findall(r"--xla_gpu_shard_autotuning(?:=(\S+))?", os.environ.get("XLA_FLAGS", ""))
+    overrides = dict(options.env_option_overrides)
+    setting = overrides.get("xla_gpu_shard_autotuning", flags[-1] if flags else True)
+    return str(setting).lower() not in ("false", "0")
+
+
+def _holds_data(code: str) -> bool:
+    """Tell whether the module, printed with its large constants elided, had one."""
+    shapes = re.findall(r"dense_resource<[^>]*> : tensor<((?:\d+x)*)", code)
+    return any(math.prod(map(int, shape.split("x")[:-1])) > _LARGEST_TABLE for shape in shapes)
+
+
+def _forget_directory(options: Any, directory: str | None) -> None:
+    """Keep XLA's own caches out of the program's directory, and so its path out of the key."""
+    debug = options.executable_build_options.debug_options
+    for name in _XLA_CACHES if directory else ():
+        if os.path.basename(getattr(debug, name, "")) == name:
+            setattr(debug, name, "")
+
+
+def _patch() -> None:
+    compiler: Any = sys.modules["jax._src.compiler"]
+    cache = compiler.compilation_cache
+    request = ("backend", "computation", "devices", "compile_options")
+    compile_or_load = ml.expect(compiler, "compile_or_get_cached", *request)
+    compile = ml.expect(compiler, "_compile_and_write_cache", "backend")
+    written = ("cache_key", "compile_time_secs", "module_name", "backend", "executable")
+    ml.expect(compiler, "_cache_write", *written, "host_callbacks")
+    ml.expect(cache, "_get_cache", "backend")
+
+    @functools.wraps(compile_or_load)
+    def compile_or_get_cached(
+        backend: Any, computation: Any, devices: Any, compile_options: Any, *more: Any, **named: Any
+    ) -> Any:
+        compilation = None
+        with ml.surviving("jax"):
+            _forget_directory(compile_options, compiler.config.compilation_cache_dir.value)
+            store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k1")
+            if store.mode != "none" and cache.is_cache_used(backend):
+                compilation = _Compilation(store, backend, computation, devices, compile_options)
+        token = _current.set(compilation)
+        try:
+            return compile_or_load(backend, computation, devices, compile_options, *more, **named)
+        finally:
+            _current.reset(token)
+
+    def compile_and_write(backend: Any, *more: Any, **named: Any) -> Any:
+        with ml.surviving("jax"):  # Only now, since the key would hold the directory's path.
+            if (compilation := _current.get()) and backend.platform == "gpu":
+                compilation.share_tuning()
+        return compile(backend, *more, **named)
+
+    def write(
+        key: str, seconds: float, name: str, backend: Any, executable: Any, host_callbacks: Any
+    ) -> None:
+        with ml.surviving("jax"):
+            if (compilation := _current.get()) and host_callbacks:
+                compilation.decline(key, "it calls back into Python", seconds)
+            elif compilation:
+                compilation.write(key, seconds, name, backend, executable)
+
+    compiler.compile_or_get_cached = compile_or_get_cached
+    compiler._compile_and_write_cache = compile_and_write
+    compiler._cache_write = write
+    cache._get_cache = lambda backend: _current.get()

@@ -1,0 +1,49 @@
+"""Shares what torch.compile makes: graphs, C++ kernels and autotuning results.
+
+It stands in for Inductor's local caches, and turns on no remote one. A remote cache holds one value
+for each key, and its settings reach processes without this adapter, which would then ask Redis.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from typing import Any
+
+from ..._attach import after_import
+
+_PATCHES = (
+    ("torch._inductor.codecache", "graphs", "share_inductor_graphs"),
+    ("torch._functorch._aot_autograd.autograd_cache", "graphs", "share_autograd_graphs"),
+    ("torch._inductor.codecache", "cpp", "share_kernels"),
+    ("torch._inductor.cpu_vec_isa", "cpp", "share_probes"),
+    ("torch._inductor.codecache", "tuning", "share_timings"),
+    ("torch._inductor.remote_cache", "tuning", "share_best_configs"),
+)
+
+
+def attach() -> None:
+    # Most programs that import torch never compile, and load no more of jitstash than this file.
+    for module, file, function in _PATCHES:
+        after_import(module, functools.partial(_apply, module, file, function))
+    after_import("torch._inductor.compile_worker.subproc_pool", _follow_into_workers)
+
+
+def _apply(module: str, file: str, function: str) -> None:
+    getattr(importlib.import_module(f"{__name__}.{file}"), function)(sys.modules[module])
+
+
+def _follow_into_workers() -> None:
+    """Inductor's workers compile its Triton kernels, and get a PYTHONPATH without the hook."""
+    pool: Any = sys.modules["torch._inductor.compile_worker.subproc_pool"]
+    stock_environment = pool.python_subprocess_env
+    package = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
+    def environment() -> Any:
+        variables = stock_environment()
+        hook = os.path.join(package, "_hook")
+        return variables | {"PYTHONPATH": hook + os.pathsep + variables["PYTHONPATH"]}
+
+    pool.python_subprocess_env = environment

@@ -1,0 +1,36 @@
+"""What identifies this build of PyTorch, its compiler and its place in the job."""
+
+from __future__ import annotations
+
+import sysconfig
+
+import torch
+
+from .. import ml
+from ..store import Store, store_for
+
+
+def store() -> Store | None:
+    """Return the namespace, or None if caching is off."""
+    found = store_for(f"torch-{torch.__version__}-k1")
+    return None if found.mode == "none" or torch._inductor.config.force_disable_caches else found
+
+
+def version() -> tuple[object, ...]:
+    """Inductor's own hash of PyTorch covers its Python files, and not its libraries."""
+    sources = torch._inductor.codecache.torch_key()
+    flags = torch.__config__._cxx_flags()
+    return sources, torch.version.git_version, flags, sysconfig.get_config_var("SOABI")
+
+
+def toolchain() -> tuple[str, str]:
+    """Ask only where Inductor needs the C++ compiler too: a node with GPUs may have none."""
+    from torch._inductor import cpp_builder
+
+    return cpp_builder.get_compiler_version_info(cpp_builder.get_cpp_compiler()), ml.c_library()
+
+
+def ranks() -> int:
+    distributed = torch.distributed
+    active = distributed.is_available() and distributed.is_initialized()
+    return int(distributed.get_world_size()) if active else 1

@@ -1,0 +1,138 @@
+"""Shares the C++ kernels that Inductor builds for the CPU.
+
+Inductor's own key for one has `-march=native` and `g++` as mere words, and the install's path.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import ml
+from ..store import Store
+from . import build
+
+
+class _Headers:
+    """Puts off precompiling a header, which takes seconds and 150 MB, until a kernel is built."""
+
+    def __init__(self, precompile: Callable[..., str]) -> None:
+        self._precompile = precompile
+        self._promised: dict[str, Callable[[], str]] = {}
+        self._lock = threading.Lock()
+
+    def promise(self, *arguments: Any, **named: Any) -> str:
+        """Return a word that stands for the header's path in a command line."""
+        word = f"jitstash-header-{ml.key_of(arguments, sorted(named)).decode()}"
+        # Kernels are built in other threads, and Inductor's settings are context variables.
+        context = contextvars.copy_context()
+        self._promised[word] = lambda: context.run(self._precompile, *arguments, **named)
+        return word
+
+    def fulfil(self, builder: Any) -> None:
+        word = builder._build_option.precompiled_header
+        if word in self._promised:
+            with self._lock:
+                path = self._promised[word]()
+            builder._include_dirs_args = builder._include_dirs_args.replace(word, path)
+
+
+def share_kernels(codecache: Any) -> None:
+    from torch.utils._filelock import FileLock
+
+    stock_compile = ml.expect(codecache, "_worker_compile_cpp", "lock_path", "cpp_builders")
+    headers = _Headers(ml.expect(codecache, "_precompile_header", "header", "hashable_cmd_line"))
+    if not {"_build_option", "_include_dirs_args", "_sources_args"} <= set(
+        codecache.CppBuilder.__init__.__code__.co_names
+    ):
+        raise AttributeError("CppBuilder has other fields")
+
+    def compile(lock_path: str, builders: Sequence[Any]) -> None:
+        target = builders[-1].get_target_file_path()
+        # A lock like Inductor's own, which also lets one rank build while the others wait.
+        with FileLock(f"{lock_path}.jitstash", timeout=codecache.LOCK_TIMEOUT):
+            if os.path.exists(target):
+                return stock_compile(lock_path, builders)  # type: ignore[no-any-return]
+            kernel = None
+            with ml.surviving("torch"):
+                if (store := build.store()) and target.endswith(".so"):
+                    kernel = _Kernel(store, builders, codecache.cache_dir())
+                    if (binary := kernel.load()) is not None:
+                        codecache.write_atomic(target, binary)
+                        return None
+            for builder in builders:
+                headers.fulfil(builder)
+            start = time.perf_counter()
+            stock_compile(lock_path, builders)
+            with ml.surviving("torch"):
+                if kernel:
+                    kernel.save(Path(target).read_bytes(), time.perf_counter() - start)
+            return None
+
+    codecache._worker_compile_cpp = compile
+    codecache._precompile_header = headers.promise
+
+
+class _Kernel:
+    def __init__(self, store: Store, builders: Sequence[Any], directory: str) -> None:
+        self._store = store
+        outputs = [builder.get_target_file_path() for builder in builders]
+        sources = [one._sources_args for one in builders if os.path.isfile(one._sources_args)]
+        headers = [builder._build_option.precompiled_header for builder in builders]
+        command = "\n".join(builder.get_command_line() for builder in builders)
+        for path in (*outputs, *sources):
+            command = command.replace(path, "")
+        for header in filter(None, headers):
+            command = command.replace(f"-include {header} ", "")
+        self._links_local_files = directory in command
+        if "rpath" not in command:
+            command = command.replace(os.path.dirname(torch.__file__), "torch")
+        source = [Path(path).read_bytes() for path in sources]
+        self._label = f"C++ kernel {ml.key_of(source)[:8].decode()}"
+        self._notes = {
+            "source": source,
+            "options": command,
+            "cpu": ml.cpu(),
+            "compiler": build.toolchain(),
+            "version": build.version(),
+        }
+        self._key = ml.key_of("kernel", self._notes)
+
+    def load(self) -> bytes | None:
+        return self._store.get(self._key)
+
+    def save(self, binary: bytes, seconds: float) -> None:
+        if self._links_local_files:
+            self._store.decline(b"", "it is linked to files on the node", self._label, seconds)
+        else:
+            self._store.put(self._key, binary, self._label, seconds, notes=self._notes)
+
+
+def share_probes(cpu_vec_isa: Any) -> None:
+    """Remember which instruction sets the compiler can build for. Each trial takes seconds."""
+    stock_check = ml.expect(cpu_vec_isa.VecISA, "check_build", "self", "code")
+
+    @functools.wraps(stock_check)
+    def check_build(isa: Any, code: str) -> Any:
+        compiler = build.toolchain()  # Without a compiler it raises what the trial would.
+        store, key = None, b""
+        with ml.surviving("torch"):
+            notes = {"cpu": ml.cpu(), "compiler": compiler, "version": build.version()}
+            key = ml.key_of("probe", code, isa.build_arch_flags(), isa.build_macro(), notes)
+            if (store := build.store()) and store.get(key) is not None:
+                return True
+        start = time.perf_counter()
+        works = stock_check(isa, code)
+        if works and store:  # A failure may be a passing one, such as a full disk.
+            store.put(key, b"", f"trial of {isa}", time.perf_counter() - start, notes=notes)
+        return works
+
+    cpu_vec_isa.VecISA.check_build = check_build

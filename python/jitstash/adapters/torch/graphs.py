@@ -1,0 +1,192 @@
+"""Shares the entries of AOTAutograd's cache and of Inductor's graph cache.
+
+One key of theirs has several values, told apart by guards on dynamic shapes. These lie in numbered
+slots. A lookup offers each to PyTorch, which checks the guards, and a compile takes the first free
+one. If two nodes fill one slot, the loser is compiled once more and then takes the next.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import dataclasses
+import functools
+import os
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ... import _core
+from .. import ml
+from ..store import Store
+from . import build, sharing
+
+_MOST_SLOTS = 64
+
+
+class _Entry(NamedTuple):
+    guards: str
+    vectors: str  # The instruction set that its C++ code counts on, if it has any.
+    content: bytes
+
+
+@dataclasses.dataclass
+class _Graph:
+    sharing: sharing.Sharing
+    label: str
+    notes: dict[str, object]
+
+
+_graphs: dict[str, _Graph] = {}  # By PyTorch's key.
+# Loading an autograd entry looks up the graphs that it names, under the rule of that entry.
+_lockstep: contextvars.ContextVar[bool] = contextvars.ContextVar("lockstep", default=False)
+_saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=None)
+
+
+def share_inductor_graphs(codecache: Any) -> None:
+    stock_key = ml.expect(codecache, "compiled_fx_graph_hash", "gm", "example_inputs", "fx_kwargs")
+    stock_save = ml.expect(codecache.FxGraphCache, "_save_graph", "key", "compiled_graph")
+    _stand_in(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0)
+    codecache.FxGraphCache._save_graph = staticmethod(_marking_saves(stock_save))
+    codecache.compiled_fx_graph_hash = _describing(stock_key, autograd=False)
+
+
+def share_autograd_graphs(autograd_cache: Any) -> None:
+    cache = autograd_cache.AOTAutogradCache
+    stock_key = ml.expect(autograd_cache, "autograd_cache_key")
+    stock_save = ml.expect(cache, "save", "key", "entry")
+    _stand_in(cache, lambda entry: 0)  # Its times are those of the graphs that it names.
+    cache.save = staticmethod(_marking_saves(stock_save))
+    autograd_cache.autograd_cache_key = _describing(stock_key, autograd=True)
+
+
+def _stand_in(cache: Any, nanoseconds: Callable[[Any], int]) -> None:
+    stock_candidates = ml.expect(cache, "iterate_over_candidates", "local", "remote_cache", "key")
+    stock_write = ml.expect(cache, "_write_to_local_cache", "key", "content")
+    ml.expect(cache, "_record_result", "key", "local_hit")  # Since then a candidate has 3 parts.
+
+    def candidates(local: bool, remote_cache: Any, key: str) -> Iterator[Any]:
+        if not (store := build.store()):
+            return
+        # What came from load_cache_artifacts(), or lies in the user's own directory or server.
+        yield from stock_candidates(local, remote_cache, key)
+        with ml.surviving("torch"):
+            for content in _load(store, key) if local else ():
+                if _is_users_directory():
+                    stock_write(key, content)
+                yield pickle.loads(content), content, True
+
+    def write(key: str, content: bytes) -> None:
+        saved = _saving.get()  # None in load_cache_artifacts(), whose entries are not shared.
+        if saved is None or _is_users_directory():
+            stock_write(key, content)
+        with ml.surviving("torch"):
+            if saved is not None and (store := build.store()) and (graph := _graphs.get(key)):
+                entry = _Entry(saved.guards_expr or "", _vectors_of(content), content)
+                _save(store, key, graph, entry, nanoseconds(saved) / 1e9)
+
+    cache.iterate_over_candidates = staticmethod(candidates)
+    cache._write_to_local_cache = staticmethod(write)
+
+
+def _is_users_directory() -> bool:
+    """A program that chose the directory may count on finding its graphs there."""
+    return not _core.stage("torch", "")
+
+
+def _marking_saves(stock_save: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(stock_save)
+    def save(key: str, entry: Any, *more: Any, **named: Any) -> Any:
+        token = _saving.set(entry)
+        try:
+            return stock_save(key, entry, *more, **named)
+        finally:
+            _saving.reset(token)
+
+    return save
+
+
+def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..., Any]:
+    @functools.wraps(stock_key)
+    def make_key(module: Any, inputs: Sequence[Any], options: Any, *more: Any, **named: Any) -> Any:
+        key, parts = stock_key(module, inputs, options, *more, **named)
+        _lockstep.set(True)
+        with ml.surviving("torch"):
+            module = getattr(module, "gm", module)
+            stage = "autograd" if autograd else "forward"
+            stage = "backward" if not autograd and options.get("is_backward") else stage
+            rule = sharing.Sharing(module, inputs, autograd=autograd)
+            _graphs[key] = _Graph(
+                rule, f"{_traced_name()} ({stage})", _notes(module, inputs, parts)
+            )
+            _lockstep.set(rule.lockstep)
+        return key, parts
+
+    return make_key
+
+
+def _traced_name() -> str:
+    context = torch._guards.TracingContext.try_get()
+    codes = list(getattr(context, "traced_code", ()))
+    own = os.path.dirname(torch.__file__) + os.sep
+    # A built-in module is traced through a wrapper, and so comes second.
+    code = next((c for c in codes if not c.co_filename.startswith(own)), [None, *codes[:2]][-1])
+    return str(getattr(code, "co_qualname", code.co_name)) if code else "graph"
+
+
+def _notes(module: Any, inputs: Sequence[Any], parts: list[str]) -> dict[str, object]:
+    tensors = (value for value in inputs if isinstance(value, torch.Tensor))
+    return {
+        "source": ml.key_of(module.code, sharing.extensions()),
+        "shapes": ml.key_of([(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]),
+        "options": ml.key_of([part for part in parts if "config" in part.partition(":")[0]]),
+        "threads": torch.get_num_threads(),
+        "cpu": ml.cpu(),
+        "gpu": ml.gpus(),
+        "version": build.version(),
+    }
+
+
+def _vectors() -> str:
+    """Inductor's key lacks it, and a loop that steps by 8 is wrong when built for 16."""
+    return str(torch._inductor.cpu_vec_isa.pick_vec_isa())
+
+
+def _vectors_of(content: bytes) -> str:
+    has_cpp = b"async_compile.cpp" in content or b"CppWrapperCodeCache.load" in content
+    return _vectors() if has_cpp else ""
+
+
+def _slots(key: str, audience: str) -> Iterator[bytes]:
+    # AOTAutograd's entries are pickles with code objects, so the version names Python's too.
+    host = (ml.cpu(), os.environ.get("ATEN_CPU_CAPABILITY"), build.version())
+    stem = ml.key_of("graph", key, audience, host, sharing.extensions())
+    return (b"%s %d" % (stem, slot) for slot in range(_MOST_SLOTS))
+
+
+def _load(store: Store, key: str) -> Iterator[bytes]:
+    lockstep = _lockstep.get()
+    for audience in sharing.audiences():
+        for slot in _slots(key, audience):
+            if (found := ml.fetch(store, slot, lockstep=lockstep)) is None:
+                break
+            entry = _Entry(*pickle.loads(found))
+            # Guards could pass on one rank and fail on another.
+            if not (lockstep and entry.guards) and (
+                not entry.vectors or entry.vectors == _vectors()
+            ):
+                yield entry.content
+
+
+def _save(store: Store, key: str, graph: _Graph, entry: _Entry, seconds: float) -> None:
+    if graph.sharing.why_not:
+        store.decline(b"", graph.sharing.why_not, graph.label, seconds)
+        return
+    for slot in _slots(key, graph.sharing.audience):
+        found = store.get(slot)
+        if found is None or pickle.loads(found)[:2] == entry[:2]:
+            notes = graph.notes | {"guards": entry.guards, "rank": graph.sharing.audience}
+            store.put(slot, pickle.dumps(tuple(entry), 4), graph.label, seconds, notes=notes)
+            return
+    store.decline(b"", f"it has {_MOST_SLOTS} variants already", graph.label, seconds)

@@ -1,0 +1,98 @@
+"""Shares Inductor's autotuning results."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .. import ml
+from . import build, sharing
+
+_BEST_CONFIG = ".best_config"
+
+
+def share_best_configs(remote_cache: Any) -> None:
+    """The fastest launch configuration of each Triton kernel. Its file is named by its source."""
+    backend = remote_cache.LocalCacheBackend
+    stock_get = ml.expect(backend, "_get", "self", "key")
+    stock_put = ml.expect(backend, "_put", "self", "key", "data")
+
+    def key_of(path: str, refined: bool) -> bytes:
+        return ml.key_of("best config", os.path.basename(path), refined, ml.gpus())
+
+    def get(self: Any, key: str) -> Any:
+        found = stock_get(self, key)
+        with ml.surviving("torch"):
+            if found is None and key.endswith(_BEST_CONFIG) and (store := build.store()):
+                # Coordinate descent replaces the first result, and an entry never changes.
+                return store.get(key_of(key, True)) or store.get(key_of(key, False))
+        return found
+
+    def put(self: Any, key: str, data: bytes) -> None:
+        stock_put(self, key, data)
+        with ml.surviving("torch"):
+            if key.endswith(_BEST_CONFIG) and (store := build.store()):
+                result = json.loads(data)
+                label = f"Triton kernel {os.path.basename(key)[:8]} (autotuning)"
+                seconds = result.get("time_taken_ms", 0) / 1e3
+                refined = bool(result.get("found_by_coordesc"))
+                store.put(key_of(key, refined), data, label, seconds, notes={"gpu": ml.gpus()})
+
+    backend._get, backend._put = get, put
+
+
+def share_timings(codecache: Any) -> None:
+    """The timings by which max-autotune chooses among an operator's implementations."""
+    parameters = ("self", "choices", "op", "inputs", "benchmark")
+    stock_lookup = ml.expect(codecache.PersistentCache, "lookup", *parameters)
+
+    @functools.wraps(stock_lookup)
+    def lookup(
+        self: Any,
+        choices: Sequence[Any],
+        op: str,
+        inputs: str,
+        benchmark: Callable[[Any], Any] | None,
+        *more: Any,
+        **named: Any,
+    ) -> Any:
+        store, key = None, b""
+        with ml.surviving("torch"):
+            # Ranks time a custom operator's collectives together.
+            lockstep = build.ranks() > 1 and bool(sharing.user_lowerings())
+            notes = _circumstances(self, choices)
+            key = ml.key_of(
+                "timings", op, inputs, [x for x in (*more, *named.values()) if x], notes
+            )
+            store = build.store() if torch._inductor.config.autotune_local_cache else None
+            if store and (found := ml.fetch(store, key, lockstep=lockstep)) is not None:
+                return dict(zip(choices, json.loads(found), strict=True))
+        start = time.perf_counter()
+        timings = stock_lookup(self, choices, op, inputs, benchmark, *more, **named)
+        with ml.surviving("torch"):
+            if store and benchmark and all(choice in timings for choice in choices):
+                entry = json.dumps([timings[choice] for choice in choices]).encode()
+                label = f"{op} {inputs}"[:180] + " (autotuning)"
+                store.put(key, entry, label, time.perf_counter() - start, notes=notes)
+        return timings
+
+    codecache.PersistentCache.lookup = lookup
+
+
+def _circumstances(cache: Any, choices: Sequence[Any]) -> dict[str, object]:
+    utilities = torch._inductor.utils
+    precision = getattr(utilities, "fp32_matmul_precision_key", torch.get_float32_matmul_precision)
+    return {
+        "source": [choice.hash_key() for choice in choices],
+        "options": precision(),
+        "threads": torch.get_num_threads(),
+        "cpu": ml.cpu(),
+        "gpu": cache.system["hash"],
+        "version": build.version(),
+    }
