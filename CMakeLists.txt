@@ -34,7 +34,7 @@ add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/stage/*.cpp src/admin/*.cpp
-     src/run/*.cpp src/memory/*.cpp)
+     src/run/*.cpp)
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
 set_source_files_properties(src/base/hash.cpp # It configures a header.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -44,14 +44,19 @@ target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERS
                                                 _FILE_OFFSET_BITS=64)
 target_link_libraries(jitstash_core PUBLIC jitstash_dependencies)
 
+# One unit in a unity build, so that its hot path is inlined.
+file(GLOB memory_sources CONFIGURE_DEPENDS src/memory/*.cpp)
+add_library(jitstash_memory STATIC ${memory_sources})
+target_link_libraries(jitstash_memory PUBLIC jitstash_core)
+
 # Every rank starts the launcher and loads the extension. With libstdc++ inside, they start sooner,
 # and do not care which one a module or a conda environment puts on the library path.
 include(CheckLinkerFlag)
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" JITSTASH_STATIC_RUNTIME)
 
-add_library(jitstash SHARED src/api/cache.cpp src/api/c_interface.cpp)
+add_library(jitstash SHARED src/api/cache.cpp src/api/c_interface.cpp src/api/memory_cache.cpp)
 add_library(jitstash::jitstash ALIAS jitstash)
-target_link_libraries(jitstash PRIVATE jitstash_core)
+target_link_libraries(jitstash PRIVATE jitstash_core jitstash_memory)
 target_include_directories(jitstash INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:include>)
 # Abandoned threads and the exit handler run our code after a dlclose().
@@ -75,3 +80,6 @@ if(JITSTASH_TESTS)
   enable_testing()
   add_subdirectory(tests/core)
 endif()
+
+add_executable(memory_threads EXCLUDE_FROM_ALL bench/memory_threads.cpp)
+target_link_libraries(memory_threads PRIVATE jitstash::jitstash Threads::Threads)

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <vector>
 
@@ -30,6 +31,31 @@ Duration age_of_process(FileSystem& file_system) {
   const Duration started = from_seconds(ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
   const Duration now = std::chrono::seconds(since_boot.tv_sec) + Duration(since_boot.tv_nsec);
   return std::max(Duration::zero(), now - started);
+}
+
+/// One node's count in a list of Slurm's: "2(x3),1" gives 2 tasks to three nodes and 1 to the last.
+int slurm_tasks_on(int node, std::string_view list) {
+  for (const auto& item : split(list, ',')) {
+    const std::size_t times = item.find("(x");
+    const int nodes = times == std::string::npos ? 1 : leading_number<int>(item.substr(times + 2));
+    if (node < nodes) return leading_number<int>(item);
+    node -= std::max(nodes, 0);
+  }
+  return 0;
+}
+
+/// The highest count that any launcher gives, since they nest, as in "srun torchrun".
+int count_ranks_on_node(const Environment& environment) {
+  const auto number = [&](const char* name) { return leading_number<int>(environment.get(name)); };
+  // A batch script has SLURM_TASKS_PER_NODE too, but runs alone.
+  const std::string tasks = environment.first_of(
+      {"SLURM_STEP_TASKS_PER_NODE",
+       environment.get("SLURM_STEP_ID").empty() ? "" : "SLURM_TASKS_PER_NODE"});
+  const int flux_tasks = std::max(1, number("FLUX_JOB_SIZE"));
+  return std::max({1, slurm_tasks_on(number("SLURM_NODEID"), tasks),
+                   (flux_tasks - 1) / std::max(1, number("FLUX_JOB_NNODES")) + 1,
+                   number("OMPI_COMM_WORLD_LOCAL_SIZE"), number("MPI_LOCALNRANKS"),
+                   number("PMI_LOCAL_SIZE"), number("LOCAL_WORLD_SIZE")});
 }
 
 } // namespace
@@ -62,6 +88,7 @@ Job Job::detect(const Environment& environment) {
   const auto local_rank = leading_number<int>(
       environment.first_of({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID",
                             "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID"}));
+  job.ranks_on_node = count_ranks_on_node(environment);
   job.first_on_node = local_rank == 0;
   job.on_first_node = leading_number<int>(node.empty() ? job.rank : node) == 0;
   job.scratch = environment.first_of({"FLUX_JOB_TMPDIR", "SLURM_TMPDIR", "__LSF_JOB_TMPDIR__"});

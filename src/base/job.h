@@ -15,6 +15,7 @@ struct Job {
   std::string rank;
   std::string scratch; ///< Node-local storage that the scheduler provides.
   int nodes = 0;       ///< 0 if unknown.
+  int ranks_on_node = 1;
   bool on_first_node = true;
   bool first_on_node = true;
 

@@ -1,7 +1,8 @@
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 # The interface is compiled in, so that the tests and it share one copy of the core.
-add_executable(core_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp)
-target_link_libraries(core_tests PRIVATE jitstash_core GTest::gtest_main rapidcheck)
+add_executable(core_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp
+                          ../../src/api/memory_cache.cpp)
+target_link_libraries(core_tests PRIVATE jitstash_core jitstash_memory GTest::gtest_main rapidcheck)
 
 include(GoogleTest)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -1,0 +1,249 @@
+#include "memory/budget.h"
+#include "memory/gate.h"
+#include "memory/setup.h"
+#include "memory/store.h"
+
+#include <jitstash/memory_cache.h>
+#include <pthread.h>
+
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+
+namespace jitstash {
+namespace {
+
+using memory::Gate;
+using memory::Released;
+
+struct Item : memory::Entry {
+  std::string key;
+  std::string value;
+  std::atomic<std::uint32_t> references = 1;
+
+  void drop_reference() {
+    if (--references == 0) delete this;
+  }
+};
+
+/// The item, malloc's headers for it and its two strings, its buckets and its ghost.
+constexpr std::uint64_t k_item_overhead = 256;
+static_assert(sizeof(Item) + 96 <= k_item_overhead);
+
+/// Never destroyed, since threads and static objects may use caches while the process exits.
+struct MemoryState {
+  memory::Budget budget;
+  std::map<std::string, std::weak_ptr<void>, std::less<>> caches;
+  memory::Ledger::Seat seat_of_child;
+};
+
+constinit Gate g_gate; // Guards the state and every cache.
+constinit std::atomic<MemoryState*> g_memory = nullptr;
+
+void free_items(Released& released) {
+  while (auto* item = static_cast<Item*>(released.take())) {
+    g_gate.convert_pins(item, item->references);
+    item->drop_reference();
+  }
+}
+
+/// Sole access. What it releases is freed afterwards, while others go on.
+class Change {
+public:
+  /// `shrinks_budget`: the memory is for another process, and so must leave this one.
+  explicit Change(bool shrinks_budget = false) : m_shrinks_budget(shrinks_budget) { g_gate.lock(); }
+  Change(const Change&) = delete;
+  Change& operator=(const Change&) = delete;
+  ~Change() {
+    g_gate.unlock();
+    free_items(released);
+    if (m_shrinks_budget) memory::return_freed_memory(released);
+  }
+
+  Released released;
+
+private:
+  bool m_shrinks_budget;
+};
+
+void settle_budget() {
+  Change change(true);
+  g_memory.load()->budget.settle(change.released);
+}
+
+void leave_family() {
+  const Change change;
+  g_memory.load()->budget.leave();
+}
+
+MemoryState& memory_state() {
+  if (MemoryState* state = g_memory) return *state;
+  const auto limits = memory::Limits::load();
+  if (!limits) throw std::invalid_argument(limits.error().message());
+  const Change change;
+  if (g_memory == nullptr) {
+    g_memory = new MemoryState{{memory::join_family(limits->bytes), settle_budget}, {}, {}};
+    std::atexit(leave_family);
+  }
+  return *g_memory;
+}
+
+void shrink_before_fork() {
+  g_gate.lock();
+  MemoryState* state = g_memory;
+  if (state == nullptr) return;
+  Released released;
+  state->seat_of_child = state->budget.before_fork(released);
+  free_items(released);
+  memory::return_freed_memory(released);
+}
+
+void resume_in_parent() {
+  if (MemoryState* state = g_memory) state->budget.after_fork_in_parent(state->seat_of_child);
+  g_gate.unlock();
+}
+
+void resume_in_child() {
+  Released released;
+  if (MemoryState* state = g_memory) {
+    state->budget.after_fork_in_child(state->seat_of_child, released);
+  }
+  g_gate.unlock_in_child();
+  free_items(released);
+  memory::return_freed_memory(released);
+}
+
+[[maybe_unused]] const int k_fork_handlers =
+    pthread_atfork(shrink_before_fork, resume_in_parent, resume_in_child);
+
+} // namespace
+
+struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
+  struct alignas(128) Counts {
+    std::atomic<std::uint64_t> hits = 0;
+    std::atomic<std::uint64_t> misses = 0;
+  };
+
+  Impl(std::string_view cache_name, std::uint64_t limit)
+      : name(cache_name), store(g_memory.load()->budget, limit) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    Change change;
+    store.clear(change.released);
+    auto& caches = g_memory.load()->caches;
+    // Another thread may have opened the name anew.
+    const auto found = caches.find(name);
+    if (found != caches.end() && found->second.expired()) caches.erase(found);
+  }
+
+  [[nodiscard]] std::uint64_t hash(std::string_view key) const {
+    return store.mix(std::hash<std::string_view>()(key));
+  }
+
+  [[nodiscard]] Item* find(std::string_view key, std::uint64_t key_hash) const {
+    for (auto* entry = store.bucket(key_hash); entry != nullptr; entry = entry->next) {
+      auto* item = static_cast<Item*>(entry);
+      if (item->hash == key_hash && item->key == key) return item;
+    }
+    return nullptr;
+  }
+
+  std::string name;
+  memory::Store store;
+  std::array<Counts, 16> counts; ///< By the reader's lane.
+};
+
+MemoryCache::Value::~Value() {
+  if (m_item != nullptr && (m_pin == nullptr || Gate::unpin(*m_pin))) {
+    static_cast<Item*>(m_item)->drop_reference();
+  }
+}
+
+MemoryCache::MemoryCache(std::string_view name, std::uint64_t limit) {
+  MemoryState& state = memory_state();
+  Change change;
+  std::weak_ptr<void>& known = state.caches[std::string(name)];
+  m_impl = std::static_pointer_cast<Impl>(known.lock());
+  if (m_impl == nullptr) known = m_impl = std::make_shared<Impl>(name, limit);
+  if (limit < m_impl->store.limit()) m_impl->store.set_limit(limit, change.released);
+}
+
+MemoryCache::Value MemoryCache::get(std::string_view key) const {
+  const std::uint64_t hash = m_impl->hash(key);
+  const Gate::Reader reader(g_gate);
+  Item* item = m_impl->find(key, hash);
+  auto& counts = m_impl->counts[reader.lane() % m_impl->counts.size()];
+  (item != nullptr ? counts.hits : counts.misses).fetch_add(1, std::memory_order_relaxed);
+  Value value;
+  if (item != nullptr) {
+    item->touch();
+    value.m_bytes = &item->value;
+    value.m_item = item;
+    value.m_pin = reader.pin(item);
+    if (value.m_pin == nullptr) ++item->references;
+  }
+  return value;
+}
+
+bool MemoryCache::contains(std::string_view key) const {
+  const Gate::Reader reader(g_gate);
+  return m_impl->find(key, m_impl->hash(key)) != nullptr;
+}
+
+bool MemoryCache::put(std::string_view key, std::string value) const {
+  auto owned = std::make_unique<Item>();
+  owned->key = key;
+  owned->value = std::move(value);
+  owned->hash = m_impl->hash(key);
+  owned->size = k_item_overhead + key.size() + owned->value.capacity();
+  Item& item = *owned.release();
+  Change change;
+  return m_impl->store.insert(item, m_impl->find(key, item.hash), change.released);
+}
+
+bool MemoryCache::erase(std::string_view key) const {
+  Change change;
+  Item* item = m_impl->find(key, m_impl->hash(key));
+  if (item != nullptr) m_impl->store.remove(*item, change.released);
+  return item != nullptr;
+}
+
+void MemoryCache::clear() const {
+  Change change;
+  m_impl->store.clear(change.released);
+}
+
+void MemoryCache::resize(std::uint64_t limit) const {
+  Change change;
+  m_impl->store.set_limit(limit, change.released);
+}
+
+MemoryCache::Stats MemoryCache::stats() const {
+  const Gate::Reader reader(g_gate);
+  const memory::Store& store = m_impl->store;
+  Stats stats{
+      0, 0, store.evictions(), store.entries().count(), store.entries().bytes(), store.limit()};
+  for (const auto& counts : m_impl->counts) {
+    stats.hits += counts.hits;
+    stats.misses += counts.misses;
+  }
+  return stats;
+}
+
+void set_memory_limit(std::uint64_t bytes) {
+  MemoryState& state = memory_state();
+  Change change(true);
+  state.budget.set_limit(bytes, change.released);
+}
+
+std::uint64_t memory_limit() { return memory_state().budget.limit(); }
+
+std::uint64_t memory_usage() {
+  const Gate::Reader reader(g_gate);
+  const MemoryState* state = g_memory;
+  return state != nullptr ? state->budget.usage() : 0;
+}
+
+} // namespace jitstash

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "memory/ledger.h"
+#include "memory/queues.h"
+#include "memory/steward.h"
+
+namespace jitstash::memory {
+
+/// This process's part of the family's limit, over all its stores.
+///
+/// What the stores hold never exceeds the claim in the ledger, and the claim follows the share: the
+/// limit divided by the members. It takes no lock; the front end gives one thread at a time the
+/// budget and all its stores.
+class Budget {
+public:
+  /// `on_change` runs on a thread of its own. It is to take the front end's lock and call settle().
+  Budget(Ledger ledger, std::function<void()> on_change);
+
+  [[nodiscard]] std::uint64_t usage() const { return m_queues.bytes(); }
+  [[nodiscard]] std::uint64_t limit() const { return m_ledger.limit(); }
+
+  /// For the whole family. It waits briefly for the others to shrink.
+  void set_limit(std::uint64_t bytes, Released& released);
+  /// Shrinks to the present share.
+  void settle(Released& released);
+
+  /// Shrinks to the share that will hold with the child. Pass the seat to one of the next two.
+  [[nodiscard]] Ledger::Seat before_fork(Released& released);
+  void after_fork_in_parent(Ledger::Seat seat);
+  /// Keeps as much of what the child inherits as it can claim. There is no seat if another thread
+  /// made the budget while the fork was under way.
+  void after_fork_in_child(std::optional<Ledger::Seat> booked, Released& released);
+
+  /// From now on, `on_change` is not called anew.
+  void stop_watching();
+  /// For the end of the process: gives its share to the others.
+  void leave() { m_ledger.leave(); }
+
+private:
+  friend class Store;
+
+  /// Claims what it can for `size` more bytes. False if they would not fit even alone.
+  bool make_way(std::uint64_t size, Released& released);
+  /// Claims room for what is stored and `extra` bytes, up to the share.
+  void raise_claim(std::uint64_t extra, Released& released);
+  void watch();
+  template <class Done> void wait_for_others(Released& released, const Done& done);
+
+  Ledger m_ledger;
+  Queues m_queues{Scope::budget};
+  std::uint64_t m_stores = 0;
+  std::uint32_t m_epoch = 0; ///< When the share was worked out.
+  std::uint64_t m_share = 0;
+  std::uint64_t m_claim = 0;
+  bool m_has_company = false;
+  std::uint64_t m_stored_since_reap = 0;
+  std::optional<std::uint32_t> m_gave_up_in; ///< An epoch in which waiting led to nothing.
+  bool m_may_watch = true;
+  Steward m_steward; ///< Last, so that its thread ends first.
+};
+
+/// Gives freed pages back to the system after the budget has shrunk. malloc would keep them, and
+/// each forked worker would then have its own copy.
+void return_freed_memory(const Released& freed);
+
+} // namespace jitstash::memory

@@ -1,0 +1,32 @@
+#include "memory/setup.h"
+
+#include "base/job.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "memory/capacity.h"
+#include "memory/family.h"
+
+namespace jitstash::memory {
+
+Result<Limits> Limits::load(std::string_view memory_limit) {
+  FileSystem& file_system = FileSystem::real();
+  const Environment environment = Environment::current();
+  const Settings settings =
+      TRY(load_settings(file_system, environment, Install::of_library(file_system),
+                        {{"memory_limit", std::string(memory_limit)}}));
+  return Limits{limit_in_bytes(settings.memory_limit, file_system, environment),
+                settings.max_handles};
+}
+
+Ledger join_family(std::uint64_t limit) {
+  auto ledger = Ledger::join("/dev/shm", family_name(FileSystem::real()), limit);
+  if (ledger) return std::move(*ledger);
+  if (Job::detect(Environment::current()).first_on_node) {
+    say("cannot share the memory budget (" + ledger.error().message() +
+        "); forked workers cache nothing, and each spawned one has the whole limit. "
+        "Give the job a /dev/shm that it can write to.");
+  }
+  return Ledger::alone(limit);
+}
+
+} // namespace jitstash::memory

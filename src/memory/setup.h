@@ -1,0 +1,22 @@
+#pragma once
+
+#include "memory/ledger.h"
+
+#include <string_view>
+
+namespace jitstash::memory {
+
+/// The settings that concern memory caches.
+struct Limits {
+  std::uint64_t bytes = 0;
+  std::size_t handles = 0;
+
+  /// From the variables and the settings file. A `memory_limit` that is not empty overrides them.
+  /// Fails with `invalid` and a message for the user.
+  static Result<Limits> load(std::string_view memory_limit = {});
+};
+
+/// This process's family's ledger. If that cannot be had, it warns and gives one of its own.
+Ledger join_family(std::uint64_t limit);
+
+} // namespace jitstash::memory
