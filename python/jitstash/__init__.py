@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import os
+import sys
 import time
 
 from . import _attach, _core
@@ -12,15 +14,37 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+    from . import cloudvolume as cloudvolume
+    from ._memory_cache import MemoryCache, memory_limit, memory_usage, set_memory_limit
+
     _Bytes = bytes | bytearray | memoryview
     _Path = str | os.PathLike[str]
 
-__all__ = ["Cache", "enable"]
+__all__ = ["Cache", "MemoryCache", "enable", "memory_limit", "memory_usage", "set_memory_limit"]
 __version__ = _core.version
 
 _PATHS = ("path", "item of path", "write", "local_dir", "report", "config")
+_SUBMODULES = ("cloudvolume",)
 
 atexit.register(_core.finish)
+
+
+def _load_on_first_use(name: str) -> object:
+    """Every rank reads this file from a shared install, and most need no more."""
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}._memory_cache"), name)
+    return globals()[name]
+
+
+if not TYPE_CHECKING:  # A type checker would accept any name.
+    __getattr__ = _load_on_first_use
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_SUBMODULES})
 
 
 def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
@@ -36,6 +60,8 @@ def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
     search_path = os.environ.get("PYTHONPATH", "")
     if search_path.split(os.pathsep)[0] != hook:
         os.environ["PYTHONPATH"] = hook + os.pathsep + search_path if search_path else hook
+    if memory := sys.modules.get(f"{__name__}._memory_cache"):
+        memory.take_up_settings(with_limit=settings.get("memory_limit") is not None)
     _attach.attach_all()
 
 

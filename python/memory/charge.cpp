@@ -1,0 +1,160 @@
+// jitstash/_sizes.py has the rules. This gives the same answers for the usual chunks, sooner.
+
+#include "charge.h"
+
+#include "reference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace jitstash::python {
+namespace {
+
+constexpr std::uint64_t k_entry_bytes = 64;
+constexpr std::uint64_t k_least_charge = 256;
+constexpr std::uint64_t k_object_bytes = 32;
+constexpr std::uint64_t k_array_bytes = 128;
+constexpr std::uint64_t k_short = 64;
+constexpr std::uint64_t k_most_bytes = std::numeric_limits<Py_ssize_t>::max();
+constexpr Py_ssize_t k_longest_tuple = 16;
+/// In place of a size: the Python code must decide.
+constexpr std::uint64_t k_no_shortcut = 0;
+
+/// An attribute of ndarray, read without looking it up.
+struct ArrayField {
+  PyObject* descriptor = nullptr;
+  descrgetfunc read = nullptr;
+
+  bool find(PyObject* type, const char* name) {
+    descriptor = PyObject_GetAttrString(type, name);
+    if (descriptor == nullptr) return false;
+    read = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(descriptor), Py_tp_descr_get));
+    return read != nullptr;
+  }
+
+  PyObject* of(PyObject* array) const { return read(descriptor, array, nullptr); }
+};
+
+PyObject* g_held_bytes = nullptr;
+PyTypeObject* g_ndarray = nullptr;
+ArrayField g_base;
+ArrayField g_dtype;
+ArrayField g_nbytes;
+PyObject* g_plain_dtype = nullptr; // The latest that was seen to hold no objects.
+
+std::uint64_t size_of_leaf(PyObject* object);
+
+bool holds_plain_data(PyObject* array) {
+  Reference dtype(g_dtype.of(array));
+  if (!dtype) return false;
+  if (dtype.get() == g_plain_dtype) return true;
+  if (Reference(PyObject_GetAttrString(dtype.get(), "hasobject")).get() != Py_False) return false;
+  const Reference previous(std::exchange(g_plain_dtype, dtype.release()));
+  return true;
+}
+
+std::uint64_t size_of_array(PyObject* array) {
+  const Reference base(holds_plain_data(array) ? g_base.of(array) : nullptr);
+  if (base.get() == Py_None) {
+    const Reference bytes(g_nbytes.of(array));
+    if (bytes) return k_array_bytes + PyLong_AsUnsignedLongLong(bytes.get());
+  } else if (base && (PyBytes_CheckExact(base.get()) || Py_TYPE(base.get()) == g_ndarray)) {
+    const std::uint64_t held = size_of_leaf(base.get());
+    if (held != k_no_shortcut) return k_array_bytes + held;
+  }
+  PyErr_Clear();
+  return k_no_shortcut;
+}
+
+std::uint64_t size_of_leaf(PyObject* object) {
+  if (PyBytes_CheckExact(object))
+    return k_object_bytes + static_cast<std::uint64_t>(Py_SIZE(object));
+  if (PyUnicode_CheckExact(object)) {
+    const auto length = static_cast<std::uint64_t>(PyUnicode_GetLength(object));
+    return length <= k_short ? k_object_bytes + length : k_no_shortcut;
+  }
+  if (PyLong_CheckExact(object)) {
+    int overflow = 0;
+    PyLong_AsLongLongAndOverflow(object, &overflow);
+    return overflow == 0 ? k_object_bytes : k_no_shortcut;
+  }
+  if (object == Py_None || PyFloat_CheckExact(object)) return k_object_bytes;
+  return Py_TYPE(object) == g_ndarray ? size_of_array(object) : k_no_shortcut;
+}
+
+std::uint64_t size_of_tuple(PyObject* tuple) {
+  if (Py_SIZE(tuple) > k_longest_tuple) return k_no_shortcut;
+  std::uint64_t total = k_object_bytes;
+  int large_items = 0; // Two could have one buffer, which counts once.
+  for (Py_ssize_t i = 0; i < Py_SIZE(tuple); ++i) {
+    const std::uint64_t size = size_of_leaf(PyTuple_GetItem(tuple, i));
+    if (size > k_object_bytes + k_short) ++large_items;
+    if (size == k_no_shortcut || large_items > 1) return k_no_shortcut;
+    total += sizeof(PyObject*) + size;
+  }
+  return total;
+}
+
+/// We never import NumPy, so its type is known only once the program has.
+void look_for_numpy() {
+  PyObject* numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
+  Reference type(numpy != nullptr ? PyObject_GetAttrString(numpy, "ndarray") : nullptr);
+  if (type && PyType_Check(type.get()) && g_base.find(type.get(), "base") &&
+      g_dtype.find(type.get(), "dtype") && g_nbytes.find(type.get(), "nbytes")) {
+    g_ndarray = reinterpret_cast<PyTypeObject*>(type.release());
+  }
+  PyErr_Clear();
+}
+
+std::uint64_t measure_with(PyObject* function, PyObject* object) {
+  const Reference size(PyObject_CallFunctionObjArgs(function, object, nullptr));
+  return size ? to_byte_count(size.get(), "the size of a value") : k_failed;
+}
+
+std::uint64_t held_bytes(PyObject* object) {
+  const std::uint64_t size =
+      PyTuple_CheckExact(object) ? size_of_tuple(object) : size_of_leaf(object);
+  if (size != k_no_shortcut) return size;
+  if (g_ndarray == nullptr) look_for_numpy();
+  return measure_with(g_held_bytes, object);
+}
+
+} // namespace
+
+bool prepare_charges() {
+  const Reference sizes(PyImport_ImportModule("jitstash._sizes"));
+  g_held_bytes = sizes ? PyObject_GetAttrString(sizes.get(), "held_bytes") : nullptr;
+  return g_held_bytes != nullptr;
+}
+
+std::uint64_t charge_for(PyObject* key, PyObject* value, PyObject* getsizeof) {
+  if (getsizeof != nullptr) {
+    // Entries that cost nothing would never be evicted.
+    return std::max<std::uint64_t>(measure_with(getsizeof, value), 1);
+  }
+  const auto of_key = held_bytes(key);
+  const auto of_value = of_key != k_failed ? held_bytes(value) : k_failed;
+  if (of_value == k_failed) return k_failed;
+  const std::uint64_t held = std::min(k_most_bytes, of_key + of_value);
+  return std::max(k_least_charge, k_entry_bytes + held);
+}
+
+std::uint64_t to_byte_count(PyObject* number, const char* role) {
+  if (PyIndex_Check(number) == 0 && !PyFloat_Check(number)) {
+    PyErr_Format(PyExc_TypeError, "%s must be a number of bytes, not %R", role, Py_TYPE(number));
+    return k_failed;
+  }
+  const bool is_float = PyFloat_Check(number); // People write 1e9.
+  const double real = is_float ? PyFloat_AsDouble(number) : 0;
+  const Py_ssize_t whole = is_float ? 0 : PyNumber_AsSsize_t(number, nullptr);
+  if (whole == -1 && PyErr_Occurred() != nullptr) return k_failed;
+  if (whole < 0 || real < 0 || std::isnan(real)) {
+    PyErr_Format(PyExc_ValueError, "%s must be 0 or more bytes, not %R", role, number);
+    return k_failed;
+  }
+  if (!is_float) return static_cast<std::uint64_t>(whole);
+  return real < static_cast<double>(k_most_bytes) ? static_cast<std::uint64_t>(real) : k_most_bytes;
+}
+
+} // namespace jitstash::python
