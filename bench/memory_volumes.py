@@ -1,0 +1,96 @@
+"""216 CloudVolumes under a budget of 256 MiB, and without jitstash. Exits 1 on a missed target."""
+
+import json
+import multiprocessing
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from rigs import PYTHON, Site
+
+VOLUMES, SHAPE, WORKERS, MIB = 216, (256, 256, 160), 8, 2**20  # 10 MiB each
+LIMIT = 256 * MIB
+
+
+def memory(field: str, file: str = "status") -> int:
+    lines = Path("/proc/self", file).read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{field}:"))
+
+
+def read_all(handles: list[Any], seeds: range) -> None:
+    from volumes import holds, voxels
+
+    for seed in seeds:
+        if not holds(handles[seed], voxels(seed, SHAPE)):
+            sys.exit(f"volume {seed} has wrong voxels")
+
+
+def with_workers(handles: list[Any]) -> list[tuple[int, int]]:
+    """Return each process's cached bytes and proportional set size, while all are alive."""
+    import jitstash
+
+    context = multiprocessing.get_context("fork")
+    barrier, results = context.Barrier(WORKERS + 1, timeout=600), context.SimpleQueue()
+
+    def report() -> None:
+        barrier.wait()
+        results.put((jitstash.memory_usage(), memory("Pss", "smaps_rollup")))
+        barrier.wait()
+
+    def work(index: int) -> None:
+        read_all(handles, range(index, VOLUMES, WORKERS))
+        report()
+
+    workers = [context.Process(target=work, args=(index,)) for index in range(WORKERS)]
+    for worker in workers:
+        worker.start()
+    report()
+    for worker in workers:
+        worker.join()
+    return [results.get() for _ in range(WORKERS + 1)]
+
+
+def job(role: str, directory: str) -> None:
+    from cloudvolume import CloudVolume
+    from volumes import make_volume
+
+    if role == "write":
+        for seed in range(VOLUMES):
+            make_volume(f"{directory}/{seed}", seed, SHAPE)
+        return
+    before = memory("VmRSS")
+    handles = [CloudVolume(f"file://{directory}/{n}", lru_bytes=2**30) for n in range(VOLUMES)]
+    read_all(handles, range(VOLUMES))
+    result = {
+        "growth": memory("VmHWM") - before,
+        "cached": sum(h.image.lru.nbytes for h in handles),
+    }
+    workers = with_workers(handles) if role == "fork" else []
+    print(json.dumps({**result, "before": before, "workers": workers}))
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as root:
+        site, script = Site(root), str(Path(__file__).resolve())
+        site.call(PYTHON, script, "write", root, timeout=1800)
+        stock = json.loads(site.call(PYTHON, script, "read", root, timeout=1800).stdout)
+        limited = {"JITSTASH_MEMORY_LIMIT": "256M"}
+        ours = json.loads(site.python(script, "fork", root, env=limited, timeout=1800).stdout)
+    for title, result in (("stock", stock), ("jitstash", ours)):
+        print(
+            f"{title}: {result['cached'] / MIB:.0f} MiB cached; peak resident memory grew by "
+            f"{result['growth'] / MIB:.0f} MiB, {result['growth'] / LIMIT:.2f}x the limit"
+        )
+    cached, resident = zip(*ours["workers"], strict=True)
+    print(
+        f"with {WORKERS} forked workers: {sum(cached) / MIB:.1f} MiB cached, "
+        f"{min(cached) / MIB:.1f} to {max(cached) / MIB:.1f} each; "
+        f"resident memory of all grew by {(sum(resident) - ours['before']) / MIB:.0f} MiB"
+    )
+    return 0 if ours["growth"] <= 1.2 * LIMIT and sum(cached) <= LIMIT else 1
+
+
+if __name__ == "__main__":
+    sys.exit(job(*sys.argv[1:]) if sys.argv[1:] else main())

@@ -1,0 +1,238 @@
+"""Run by test_cloudvolume.py, in one process under the launcher, since the patches are global."""
+
+import gc
+import multiprocessing
+import pickle
+import shutil
+
+import jitstash
+import numpy as np
+import pytest
+from cloudvolume import CloudVolume
+from cloudvolume.datasource.precomputed import sharding
+from cloudvolume.datasource.precomputed.image import rx, tx
+from cloudvolume.lru import LRU
+from volumes import holds, make_volume, voxels
+
+GIB, MIB, CHUNK = 2**30, 2**20, 64 * 64 * 16
+ZEROS = np.zeros_like(voxels(0))
+either_layout = pytest.mark.parametrize("sharded", [False, True])
+
+
+@pytest.fixture(autouse=True)
+def budget():
+    jitstash.cloudvolume._pool.clear()
+    gc.collect()
+    jitstash.set_memory_limit(64 * MIB)
+
+
+def cached(url, **options):
+    """Return a handle that has read all of the volume."""
+    volume = CloudVolume(url, lru_bytes=GIB, compress=False, fill_missing=True, **options)
+    volume[:, :, :]
+    assert len(volume.image.lru) == 8
+    return volume
+
+
+@either_layout
+@pytest.mark.parametrize("encoding", ["same", "raw"])
+def test_volumes_share_the_budget_and_never_their_voxels(tmp_path, sharded, encoding):
+    jitstash.set_memory_limit(2 * MIB)
+    urls = [make_volume(tmp_path / str(seed), seed, sharded=sharded) for seed in range(6)]
+    handles = [CloudVolume(url, lru_bytes=GIB, lru_encoding=encoding) for url in urls]
+    for seed in [*range(6)] * 3:
+        assert holds(handles[seed], voxels(seed))
+        assert jitstash.memory_usage() == sum(h.image.lru.nbytes for h in handles) <= 2 * MIB
+    assert jitstash.memory_usage() > 2 * MIB - 2 * CHUNK
+    del handles
+    gc.collect()
+    assert jitstash.memory_usage() == 0
+
+
+@either_layout
+def test_each_mip_is_served_from_memory_with_its_own_voxels(tmp_path, sharded):
+    volume = cached(make_volume(tmp_path / "v", 0, sharded=sharded, mips=2))
+    small = voxels(1, (64, 64, 32))
+    volume.mip = 1
+    assert holds(volume, small)
+    shutil.rmtree(tmp_path / "v")
+    for mip, expected in enumerate([voxels(0), small]):
+        volume.mip = mip
+        assert holds(volume, expected)
+        assert volume[3, 4, 5] == expected[3, 4, 5]
+        assert volume.unique(np.s_[0:2, 0:2, 0:2]) == {*expected[:2, :2, :2].flat}
+
+
+@either_layout
+@pytest.mark.parametrize("new", [voxels(1), ZEROS], ids=["data", "zeros"])
+def test_a_write_outdates_every_handle_on_its_volume_and_no_other(tmp_path, sharded, new):
+    url = make_volume(tmp_path / "v", 0, sharded=sharded)
+    (tmp_path / "link").symlink_to("v")
+    writer = cached(url, delete_black_uploads=True)
+    reader = cached(f"precomputed://file://{tmp_path}/link/")
+    other = cached(make_volume(tmp_path / "other", 0, sharded=sharded))
+    writer[:, :, :] = new
+    assert len(other.image.lru) == 8
+    assert holds(writer, new)
+    assert holds(reader, new)
+
+
+def test_a_partial_write_or_delete_drops_only_its_chunks(tmp_path):
+    url, expected = make_volume(tmp_path, 0), voxels(0)
+    writer, reader = cached(url, non_aligned_writes=True), cached(url)
+    writer[60:70, 0:5, 0:5] = expected[60:70, 0:5, 0:5] = np.full((10, 5, 5), 7, np.uint8)
+    assert (len(writer.image.lru), len(reader.image.lru)) == (8, 6)
+    writer.delete(np.s_[64:128, 64:128, 16:32])
+    expected[64:, 64:, 16:] = 0
+    assert (len(writer.image.lru), len(reader.image.lru)) == (7, 5)
+    assert holds(writer, expected)
+    assert holds(reader, expected)
+
+
+def test_a_transfer_and_deleting_a_mip_outdate_the_destination(tmp_path):
+    source, target = cached(make_volume(tmp_path / "a", 0)), cached(make_volume(tmp_path / "b", 1))
+    source.transfer_to(target.cloudpath, source.bounds, compress=False)
+    assert holds(target, voxels(0))
+    target.image.delete_all(0)
+    assert holds(target, ZEROS)
+    target.commit_info()
+    assert (len(source.image.lru), len(target.image.lru)) == (8, 0)
+
+
+def test_a_failed_write_leaves_nothing_unwritten_in_memory(tmp_path, monkeypatch):
+    volume = cached(make_volume(tmp_path, 0))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(tx.CloudFiles, "put", lambda *_, **__: 1 / 0)
+        volume[:, :, :] = voxels(1)
+    assert holds(volume, voxels(0))
+
+
+def test_a_read_that_a_write_overtakes_caches_nothing_old(tmp_path, monkeypatch):
+    volume, decode = CloudVolume(make_volume(tmp_path, 0), lru_bytes=GIB, compress=False), rx.decode
+
+    def write_then_decode(*arguments, **keywords):
+        monkeypatch.undo()
+        volume[:, :, :] = voxels(1)
+        return decode(*arguments, **keywords)
+
+    monkeypatch.setattr(rx, "decode", write_then_decode)
+    volume[:, :, :]
+    assert holds(volume, voxels(1))
+
+
+def test_a_sharded_read_survives_eviction_between_its_look_and_its_use(tmp_path, monkeypatch):
+    volume = cached(make_volume(tmp_path, 0, sharded=True))
+
+    def evicting_set(items):  # The read makes a set of the chunks that it saw in the cache.
+        if isinstance(items, list):
+            volume.image.lru.clear()
+        return set(items)
+
+    monkeypatch.setattr(rx, "set", evicting_set, raising=False)
+    monkeypatch.setattr(sharding.ShardReader, "get_data", lambda *_, **__: {})
+    assert holds(volume, voxels(0))
+    assert len(volume.image.lru) == 0
+
+
+@pytest.mark.parametrize("option", [{"label": 7}, {"renumber": True}])
+def test_masks_and_renumbering_leave_the_cached_voxels_alone(tmp_path, option):
+    info = {"layer_type": "segmentation", "encoding": "compressed_segmentation"}
+    url = make_volume(tmp_path, 0, data_type="uint32", **info)
+    volume = CloudVolume(url, lru_bytes=GIB, lru_encoding="raw")
+    for _ in range(2):
+        volume.download(volume.bounds, **option)
+        assert holds(volume, voxels(0))
+
+
+def test_parallel_reads_and_writes_keep_the_cache_right(tmp_path):
+    volume = cached(make_volume(tmp_path, 0))
+    volume.parallel = 2
+    volume[:, :, :] = voxels(1)
+    assert holds(volume, voxels(1))
+    volume.parallel = 1
+    assert len(volume.image.lru) == 8
+    assert holds(volume, voxels(1))
+
+
+def test_the_lru_keeps_its_interface(tmp_path):
+    url = make_volume(tmp_path, 0)
+    lru, other = cached(url).image.lru, cached(url).image.lru
+    assert (lru.size, lru.nbytes // CHUNK, lru.is_oversized()) == (GIB, 8, False)
+    with lru:
+        key, chunk = next(iter(lru.items()))
+    assert (lru.get(key), lru.pop(key), lru.pop(key, None)) == (chunk, (key, chunk), None)
+    with pytest.raises(KeyError):
+        lru.get(key)
+    with pytest.raises(ValueError):
+        lru.resize(-1)
+    for size, entries in [(4 * CHUNK, 3), (GIB, 3), (0, 0)]:
+        lru.resize(size)
+        assert (lru.size, len(lru)) == (size, entries)
+    assert len(other) == 8
+    other.clear()
+    assert (other.size, other.nbytes, jitstash.memory_usage()) == (GIB, 0, 0)
+    off = CloudVolume(url)
+    assert holds(off, voxels(0))
+    assert (off.image.lru.size, len(off.image.lru)) == (0, 0)
+
+
+def test_volumes_that_are_given_one_lru_keep_their_own_voxels(tmp_path):
+    shared = LRU(GIB, size_in_bytes=True)
+    for seed in range(3):
+        volume = CloudVolume(make_volume(tmp_path / str(seed), seed))
+        volume.image.lru = shared
+        assert holds(volume, voxels(seed))
+        assert len(volume.image.lru) == 8
+        shared = volume.image.lru
+
+
+def read_in_worker(volume):
+    return holds(volume, voxels(0)), volume.image.lru.size, jitstash.memory_usage() // CHUNK
+
+
+def test_a_pickle_has_no_chunks_and_a_spawned_worker_is_on_the_budget(tmp_path):
+    volume = cached(make_volume(tmp_path, 0))
+    assert len(pickle.dumps(volume)) < CHUNK
+    assert b"jitstash.adapters" not in pickle.dumps(volume)
+    jitstash.set_memory_limit(9 * CHUNK)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(read_in_worker, (volume,)) == (True, GIB, 4)
+    assert len(volume.image.lru) == 4
+
+
+def test_the_pool_gives_one_handle_with_the_smallest_limit(tmp_path):
+    url, pooled = make_volume(tmp_path, 0, mips=2), jitstash.cloudvolume.open
+    volume = pooled(url)
+    assert holds(volume, voxels(0))
+    assert pooled(url + "/", lru_bytes=GIB, mip=0) is volume
+    assert (volume.image.lru.size, len(volume.image.lru)) == (GIB, 8)
+    assert pooled(url, lru_bytes=4 * CHUNK) is pooled(url, lru_bytes=1e9) is pooled(url) is volume
+    assert (volume.image.lru.size, len(volume.image.lru)) == (4 * CHUNK, 3)
+    assert pooled(url, mip=[8, 8, 40]) is pooled(url, mip=np.array([8, 8, 40])) is not volume
+    assert pooled(url, info=volume.info) is pooled(url, info={**volume.info})
+    volume.mip = 1
+    assert (pooled(url).mip, pooled(url).image.lru.size) == (0, 4 * CHUNK)
+    with pytest.raises(ValueError):
+        pooled(url, lru_bytes=-1)
+    with pytest.raises(TypeError):
+        pooled(url, lru_bytes="1G")
+
+
+def test_a_relative_path_is_pooled_for_its_directory(tmp_path, monkeypatch):
+    for seed in range(2):
+        make_volume(tmp_path / str(seed) / "v", seed)
+        monkeypatch.chdir(tmp_path / str(seed))
+        assert holds(jitstash.cloudvolume.open("file://v"), voxels(seed))
+
+
+def test_a_full_pool_drops_a_handle_that_is_not_in_use(tmp_path):
+    jitstash.enable(max_handles=3)
+    url = make_volume(tmp_path, 0)
+    used, unused = (jitstash.cloudvolume.open(url, background_color=n) for n in (1, 2))
+    assert holds(unused, voxels(0))
+    for number in range(3, 10):
+        assert jitstash.cloudvolume.open(url, background_color=1) is used
+        jitstash.cloudvolume.open(url, background_color=number)
+    assert jitstash.memory_usage() == 0
+    assert jitstash.cloudvolume.open(url, background_color=2) is not unused
+    jitstash.enable(max_handles=2048)
