@@ -3,6 +3,7 @@
 
 #include <Python.h>
 
+#include "admin/parcel.h"
 #include "api/handle.h"
 #include "base/text.h"
 
@@ -220,6 +221,58 @@ PyObject* cache_mode(PyObject* /*arguments*/) {
   return PyUnicode_FromString(k_names.at(static_cast<std::size_t>(mode)));
 }
 
+/// The node, if the settings let it use tiers.
+Node* node_with_tiers() {
+  Node* node = current_session().node();
+  return node != nullptr && !node->tiers().empty() ? node : nullptr;
+}
+
+/// Runs a step of a delivery, and raises its error.
+template <class Step> PyObject* deliver(const Step& step) {
+  Node* node = node_with_tiers();
+  if (node == nullptr) return none();
+  without_gil([&](const auto&) {
+    if (const auto done = step(*node); !done) throw std::runtime_error(done.error().message());
+  });
+  return none();
+}
+
+PyObject* delivery_place(PyObject* /*arguments*/) {
+  Node* node = node_with_tiers();
+  const auto delivery = node != nullptr ? node->delivery() : nullptr;
+  return Py_BuildValue(
+      "NO",
+      PyUnicode_DecodeFSDefault(node != nullptr ? node->directory().root().path().c_str() : ""),
+      delivery && delivery->is_confirmed() ? Py_True : Py_False);
+}
+
+PyObject* write_parcel(PyObject* arguments) {
+  const char* path = nullptr;
+  parse(arguments, "y", &path);
+  return deliver([&](Node& node) {
+    return make_parcel(FileSystem::real(), node.settings(), node.context().trust, path);
+  });
+}
+
+PyObject* adopt_delivery(PyObject* arguments) {
+  const char* name = nullptr;
+  parse(arguments, "s", &name);
+  return deliver(
+      [&](Node& node) { return Delivery::adopt(node.directory(), node.context().job, name); });
+}
+
+PyObject* take_delivery(PyObject* arguments) {
+  int agreed = 0;
+  int nodes = 0;
+  parse(arguments, "pi", &agreed, &nodes);
+  return deliver([&](Node& node) {
+    const Job& job = node.context().job;
+    if (nodes > 0 && nodes == job.nodes) best_effort(Delivery::confirm(node.directory(), job));
+    node.take_delivery(agreed != 0);
+    return Result<void>();
+  });
+}
+
 PyObject* warn(PyObject* arguments) {
   const char* topic = nullptr;
   Bytes message;
@@ -258,6 +311,10 @@ constinit std::array g_methods{
     method<stage>("stage"),
     method<stage_for_module>("stage_for_module"),
     method<cache_mode>("cache_mode"),
+    method<delivery_place>("delivery_place"),
+    method<write_parcel>("make_parcel"),
+    method<adopt_delivery>("adopt_delivery"),
+    method<take_delivery>("take_delivery"),
     method<warn>("warn"),
     method<finish>("finish"),
     PyMethodDef{},

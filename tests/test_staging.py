@@ -158,7 +158,7 @@ def test_frameworks_get_another_place_if_the_node_directory_is_noexec(site, tool
     if subprocess.run([*within, "true"], capture_output=True).returncode != 0:
         pytest.skip("cannot mount a noexec file system here")
     config = site.write("site.toml", DECLARATION)
-    script = "mkdir -p $TOOL_CACHE/t; cp /bin/true $TOOL_CACHE/t/t.bin; $TOOL_CACHE/t/t.bin; echo $TOOL_CACHE"
+    script = "cd $TOOL_CACHE; mkdir t; cp /bin/true t/t.bin; t/t.bin; pwd"
     env = {"JITSTASH_LOCAL_DIR": local, "TMPDIR": other, "JITSTASH_CONFIG": config}
     result = site.call(*within, JITSTASH, "run", "--", "sh", "-ec", script, env=env)
     assert (Path(result.stdout.strip()).is_relative_to(other), result.stderr) == (True, "")

@@ -38,6 +38,18 @@ def stage_for_module(module: str, /) -> dict[str, str]:
     """The same, for the frameworks whose declarations name the module."""
 
 def cache_mode() -> Literal["marked", "all", "none"]: ...
+def delivery_place() -> tuple[str, bool]:
+    """Return the node directory, or "" if no tier is used, and if its delivery is confirmed."""
+
+def make_parcel(path: bytes, /) -> None:
+    """Read the tiers into one file. Like adopt_delivery, it raises RuntimeError."""
+
+def adopt_delivery(name: str, /) -> None:
+    """Verify that file of the node directory and make it the job's, or else remove it."""
+
+def take_delivery(agreed: bool, nodes: int, /) -> None:
+    """Use the delivery from now on, and confirm it if all the job's `nodes` have it."""
+
 def warn(topic: str, message: bytes, /) -> None:
     """Print the message once for each topic, node and job."""
 

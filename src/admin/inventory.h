@@ -15,18 +15,25 @@ struct Inventory {
     Duration compile_time{};
     Time created;
     std::string pack;
+    std::string notes;
+
+    static Entry of(const Record& record, std::string pack);
   };
 
   std::string tier;
   std::size_t packs = 0;
   std::uint64_t bytes = 0;
-  std::vector<Entry> entries; ///< Each key's winner, by namespace and label.
+  std::vector<Entry> entries;                ///< Each key's winner, by namespace and label.
+  std::map<Digest, Owner> untrusted_entries; ///< In trusted packs, but with such a further owner.
   std::vector<Error> problems;
   bool complete = true; ///< False if the tier could not be listed, or stopped answering.
 };
 
 /// Reads every trusted pack of the tier. The listing and each pack get `timeout`.
-Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout,
-                         bool must_exist);
+Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout, bool must_exist,
+                         const std::function<bool(const std::string& space)>& wanted = {});
+
+/// The timeout is meant for one fetch; more bytes get one for each such amount.
+Duration time_to_read(std::uint64_t bytes, Duration timeout);
 
 } // namespace jitstash

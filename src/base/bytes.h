@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/time.h"
 
 #include <algorithm>
 #include <concepts>
@@ -22,6 +23,21 @@ template <std::unsigned_integral T> void append_number(std::string& out, T value
 inline void append_digest(std::string& out, const Digest& value) {
   append_number(out, value.low);
   append_number(out, value.high);
+}
+
+inline void append_flag(std::string& out, bool flag) { out += flag ? '1' : '0'; }
+
+inline void append_text(std::string& out, std::string_view text) {
+  append_number(out, static_cast<std::uint32_t>(text.size()));
+  out += text;
+}
+
+inline void append_duration(std::string& out, Duration time) {
+  append_number(out, static_cast<std::uint64_t>(time.count()));
+}
+
+inline void append_time(std::string& out, Time time) {
+  append_duration(out, time.time_since_epoch());
 }
 
 /// Reads fields from the front of a buffer. Past the end it yields zeros and clears ok().
@@ -49,6 +65,11 @@ public:
     const auto low = number<std::uint64_t>();
     return {number<std::uint64_t>(), low};
   }
+
+  bool flag() { return bytes(1) == "1"; }
+  std::string_view text() { return bytes(number<std::uint32_t>()); }
+  Duration duration() { return Duration(static_cast<std::int64_t>(number<std::uint64_t>())); }
+  Time time() { return Time(duration()); }
 
   [[nodiscard]] std::string_view rest() const { return m_rest; }
   [[nodiscard]] bool ok() const { return m_ok; }

@@ -15,6 +15,8 @@ ErrorKind kind_of(int code) {
     return ErrorKind::missing;
   case EEXIST:
     return ErrorKind::exists;
+  case ENOTDIR:
+    return ErrorKind::not_directory;
   case EROFS:
   case EACCES:
   case EPERM:

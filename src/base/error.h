@@ -9,15 +9,16 @@
 namespace jitstash {
 
 enum class ErrorKind : std::uint8_t {
-  system,    ///< A system call failed.
-  missing,   ///< The file is not there, or went away while it was being read.
-  exists,    ///< The name is taken.
-  read_only, ///< This user cannot write there.
-  damaged,   ///< The bytes are not what was written.
-  newer,     ///< Written in a format that this version does not know.
-  untrusted, ///< Someone whose code we do not run could have written it.
-  timeout,   ///< No answer before the deadline.
-  invalid,   ///< The user's input is wrong. The cause says how to fix it.
+  system,        ///< A system call failed.
+  missing,       ///< The file is not there, or went away while it was being read.
+  exists,        ///< The name is taken.
+  not_directory, ///< A file stands where a directory was expected.
+  read_only,     ///< This user cannot write there.
+  damaged,       ///< The bytes are not what was written.
+  newer,         ///< Written in a format that this version does not know.
+  untrusted,     ///< Someone whose code we do not run could have written it.
+  timeout,       ///< No answer before the deadline.
+  invalid,       ///< The user's input is wrong. The cause says how to fix it.
 };
 
 struct Error {

@@ -291,6 +291,14 @@ Result<void> File::write(std::string_view bytes) const {
   return {};
 }
 
+Result<void> File::write_from(const File& source, std::uint64_t size) const {
+  constexpr std::uint64_t k_piece = k_mib;
+  for (std::uint64_t at = 0; at < size; at += k_piece) {
+    TRY(write(TRY(source.read(at, std::min(k_piece, size - at)))));
+  }
+  return {};
+}
+
 Result<void> File::sync() const {
   return change(FileOperation::sync, ".", [&] { return ::fsync(m_descriptor); });
 }

@@ -120,6 +120,8 @@ public:
   /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
   [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
   [[nodiscard]] Result<void> write(std::string_view bytes) const;
+  /// Appends the first `size` bytes of `source`, a piece at a time.
+  [[nodiscard]] Result<void> write_from(const File& source, std::uint64_t size) const;
   [[nodiscard]] Result<void> sync() const;
   /// NFS and Lustre report a full quota here. The descriptor is gone either way.
   [[nodiscard]] Result<void> close();

@@ -1,6 +1,11 @@
 #include "base/files.h"
 
+#include "base/text.h"
+
+#include <fcntl.h>
 #include <sys/stat.h>
+
+#include <algorithm>
 
 namespace jitstash {
 
@@ -8,6 +13,12 @@ std::string parent_of(std::string_view path) {
   const auto slash = path.rfind('/');
   if (slash == std::string_view::npos || path == "/") return {};
   return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+std::string tidy_path(std::string_view path) {
+  auto parts = split(path, '/');
+  std::erase(parts, ".");
+  return '/' + join(parts, "/");
 }
 
 Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
@@ -31,6 +42,31 @@ Result<File> ensure_path(const File& top, const std::string& path, mode_t mode) 
   if (!failed_as(directory, ErrorKind::missing) || parent.empty()) return directory;
   TRY(ensure_path(top, parent, mode & 0755));
   return ensure_directory(top, path, mode, Links::follow);
+}
+
+Result<void> write_users_file(FileSystem& file_system, const std::string& path,
+                              std::string_view text) {
+  const File top = file_system.top();
+  const auto create = [&] { return top.open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666); };
+  auto opened = create();
+  if (failed_as(opened, ErrorKind::missing)) {
+    TRY(ensure_path(top, parent_of(path), 0700));
+    opened = create();
+  }
+  File file = TRY(std::move(opened));
+  TRY(file.write(text));
+  return file.close();
+}
+
+TreeSize measure_tree(const File& parent, const std::string& name) {
+  const FileStatus status = parent.status(name).value_or(FileStatus{});
+  if (!status.is_directory()) return {status.size, std::max(status.modified, status.accessed)};
+  TreeSize whole{0, status.modified};
+  for (const auto& child : parent.list(name).value_or(std::vector<std::string>{})) {
+    const TreeSize part = measure_tree(parent, std::string(name).append("/").append(child));
+    whole = {whole.bytes + part.bytes, std::max(whole.used, part.used)};
+  }
+  return whole;
 }
 
 void remove_tree(const File& parent, const std::string& name) {

@@ -10,6 +10,9 @@ namespace jitstash {
 /// `path` without its last component: "/" for "/a", and "" for "a" or "/".
 std::string parent_of(std::string_view path);
 
+/// An absolute path without "//", "/./" and a final slash. ".." stays, since it may follow a link.
+std::string tidy_path(std::string_view path);
+
 /// Opens `name`, and first makes it with exactly `mode`, whatever the umask, if it is missing.
 Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
                               Links links = Links::refuse);
@@ -17,6 +20,17 @@ Result<File> ensure_directory(const File& parent, const std::string& name, mode_
 /// The same for a path of the user's: links are followed, and missing parents are made too,
 /// writable by their owner alone.
 Result<File> ensure_path(const File& top, const std::string& path, mode_t mode);
+
+/// Writes output that the user asked for, in place, since `path` may be a pipe or /dev/stdout.
+Result<void> write_users_file(FileSystem& file_system, const std::string& path,
+                              std::string_view text);
+
+struct TreeSize {
+  std::uint64_t bytes = 0;
+  Time used; ///< When any of it was last written or read.
+};
+/// Of a file, or of a directory and all that it holds. Links are not followed.
+TreeSize measure_tree(const File& parent, const std::string& name);
 
 /// Removes a directory and what it holds, as far as that is possible.
 void remove_tree(const File& parent, const std::string& name);

@@ -104,18 +104,11 @@ Result<GivenSettings> from_flags_and_variables(const Environment& environment, c
   return given;
 }
 
-/// Without "//", "/./" and a final slash. ".." stays, since it may follow a link.
-std::string tidy(std::string_view path) {
-  auto parts = split(path, '/');
-  std::erase(parts, ".");
-  return '/' + join(parts, "/");
-}
-
 Result<std::string> resolve(const Environment& environment, std::string_view path,
                             const std::string& source) {
   const auto expanded = environment.expand(path);
   if (!expanded) return fail(ErrorKind::invalid, source, expanded.error().message());
-  return tidy(*expanded);
+  return tidy_path(*expanded);
 }
 
 /// Returns the file's declarations.
@@ -192,7 +185,7 @@ Result<Settings> load_settings(FileSystem& file_system, const Environment& envir
       add_tier(settings, path);
     }
   } else if (const auto scratch = environment.get("SCRATCH"); scratch.starts_with('/')) {
-    add_tier(settings, tidy(scratch + "/jitstash"));
+    add_tier(settings, tidy_path(scratch + "/jitstash"));
   } else if (settings.write.empty()) {
     add_tier(settings, fmt::format("/var/tmp/jitstash-{}", geteuid()));
     settings.tier_is_fallback = true;

@@ -10,6 +10,9 @@ using Duration = std::chrono::nanoseconds;
 /// Wall-clock time, which processes compare through files. Read it from FileSystem::now().
 using Time = std::chrono::time_point<std::chrono::system_clock, Duration>;
 
+/// Files get their times from a clock that lags by up to a tick.
+constexpr Duration k_file_clock_lag = std::chrono::milliseconds(20);
+
 /// The end of a wait within one process.
 using Deadline = std::chrono::steady_clock::time_point;
 
@@ -19,6 +22,11 @@ inline bool has_passed(Deadline deadline) { return deadline_in({}) >= deadline; 
 inline double to_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 inline Duration from_seconds(double seconds) {
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+}
+
+/// For spans that are not negative.
+inline Duration saturating_sum(Duration one, Duration other) {
+  return other > Duration::max() - one ? Duration::max() : one + other;
 }
 
 inline std::int64_t to_nanoseconds(Time time) { return time.time_since_epoch().count(); }

@@ -11,7 +11,8 @@ std::string confirmation_of(const Job& job) { return node_path::delivery(job) + 
 
 } // namespace
 
-Delivery::Delivery(Pack pack, bool confirmed) : m_pack(std::move(pack)), m_confirmed(confirmed) {}
+Delivery::Delivery(Pack pack, bool confirmed)
+    : m_pack(std::move(pack)), m_complete(jitstash::is_complete(m_pack)), m_confirmed(confirmed) {}
 
 std::shared_ptr<const Delivery> Delivery::find(const NodeDirectory& node, const Job& job,
                                                const Run& run) {
@@ -20,23 +21,27 @@ std::shared_ptr<const Delivery> Delivery::find(const NodeDirectory& node, const 
   if (!status || (job.id.empty() && run.start > status->modified + k_lifetime_without_job)) {
     return nullptr;
   }
-  auto pack = Pack::open(std::move(*file));
-  if (!pack || pack->recovered()) return nullptr;
+  auto pack = Pack::open(std::move(*file), 0);
+  if (!pack) return nullptr;
   const bool confirmed = node.root().status(confirmation_of(job)).has_value();
   return std::make_shared<const Delivery>(std::move(*pack), confirmed);
 }
 
-Result<void> Delivery::receive(const NodeDirectory& node, const Job& job,
-                               const std::function<Result<void>(const File&)>& fill) {
+Result<void> Delivery::adopt(const NodeDirectory& node, const Job& job,
+                             const std::string& incoming) {
   discard(node, job);
-  return node.write(pack_of(job), [&](const File& file) -> Result<void> {
-    TRY(fill(file));
-    const std::string& path = file.path();
-    File written = TRY(node.root().open_to_read(path.substr(path.rfind('/') + 1)));
-    const Pack pack = TRY(Pack::open(std::move(written)));
-    if (TRY(pack.for_each([](const Slot&, const Record&) {}))) return {};
-    return fail(ErrorKind::damaged, "what was received", "a checksum fails");
-  });
+  const auto verify_and_rename = [&]() -> Result<void> {
+    const Pack pack = TRY(node.root().open_to_read(incoming).and_then(
+        [](File file) { return Pack::open(std::move(file), 0); }));
+    if (!TRY(pack.for_each([](const Slot&, const Record&) {}))) {
+      return fail(ErrorKind::damaged, "what arrived", "a checksum fails");
+    }
+    TRY(node.make_directories(node_path::delivery(job)));
+    return node.root().rename(incoming, pack_of(job));
+  };
+  auto adopted = verify_and_rename();
+  if (!adopted) best_effort(node.root().remove(incoming));
+  return adopted;
 }
 
 Result<void> Delivery::confirm(const NodeDirectory& node, const Job& job) {
@@ -54,14 +59,6 @@ std::optional<Record> Delivery::read(const Digest& id) const {
   if (slot == nullptr) return std::nullopt;
   auto record = read_record(m_pack.file(), *slot);
   return record ? std::optional(std::move(*record)) : std::nullopt;
-}
-
-std::vector<Digest> Delivery::ids(std::string_view space) const {
-  const auto table = read(entry_id(k_tables, ids_key(space)));
-  const std::string bytes = table ? table->value().value_or("") : "";
-  std::vector<Digest> ids;
-  for (ByteReader in(bytes); !in.rest().empty();) ids.push_back(in.digest());
-  return ids;
 }
 
 } // namespace jitstash

@@ -1,6 +1,6 @@
 #include "cache/fetch.h"
 
-#include "pack/pack.h"
+#include "pack/bundle.h"
 
 #include <algorithm>
 
@@ -11,18 +11,18 @@ constexpr std::size_t k_most_opened = 16;
 // The node directory is often RAM, and the copy must fit into the timeout on a busy server.
 constexpr std::uint64_t k_largest_copied = 32 * k_mib;
 constexpr std::uint64_t k_most_bytes_copied = 64 * k_mib;
-constexpr std::uint64_t k_copy_chunk = 4 * k_mib;
 constexpr int k_most_listings = 3;
 
 class Fetcher {
 public:
   Fetcher(const Tier& tier, const NodeDirectory& node, std::string mirror,
-          std::vector<KnownPack> known)
-      : m_tier(&tier), m_node(&node), m_mirror(std::move(mirror)), m_known(std::move(known)) {}
+          std::vector<KnownPack> known, std::string_view space, std::uint64_t room)
+      : m_tier(&tier), m_node(&node), m_mirror(std::move(mirror)), m_known(std::move(known)),
+        m_space(space), m_room(std::min(room, k_most_bytes_copied)) {}
 
-  Result<Fetched> run(std::string_view space) {
+  Result<Fetched> run() {
     for (int listings = 1;; ++listings) {
-      Listing listing = TRY(m_tier->list(space));
+      Listing listing = TRY(m_tier->list(m_space));
       std::ranges::stable_sort(listing.packs, std::greater(), &PackRef::size);
       Fetched fetched{{}, false, std::move(listing.skipped)};
       bool raced = false;
@@ -54,58 +54,58 @@ private:
     File remote = TRY(m_tier->open(ref));
     KnownPack pack{ref};
     const std::string origin = remote.path();
-    pack.copied = ref.size <= k_largest_copied && m_copied + ref.size <= k_most_bytes_copied &&
-                  copy(remote, pack).has_value();
+    pack.copied =
+        ref.size <= k_largest_copied && ref.size <= m_room && copy(remote, pack).has_value();
     const Index index = TRY(pack.copied ? verify_copy(pack) : read_index(std::move(remote), pack));
     TRY(m_node->write(m_mirror + '/' + pack.index_file(), index.encode()));
 
     // Only what was fetched counts, so that unreadable packs cannot hide the readable ones.
     ++m_opened;
-    m_copied += pack.copied ? ref.size : 0;
+    m_room -= pack.copied ? ref.size : 0;
     if (pack.damaged) fetched.problems.push_back({ErrorKind::damaged, origin, "a checksum fails"});
     fetched.packs.push_back(std::move(pack));
     return {};
   }
 
   Result<void> copy(const File& remote, const KnownPack& pack) const {
-    return m_node->write(m_mirror + '/' + pack.copy_file(), [&](const File& local) -> Result<void> {
-      for (std::uint64_t at = 0; at < pack.ref.size; at += k_copy_chunk) {
-        const std::string chunk = TRY(remote.read(at, std::min(k_copy_chunk, pack.ref.size - at)));
-        TRY(local.write(chunk));
-      }
-      return {};
+    return m_node->write(m_mirror + '/' + pack.copy_file(), [&](const File& local) {
+      return local.write_from(remote, pack.ref.size);
     });
   }
 
-  /// The index of the undamaged records. The rest count as not held, and so are published again.
+  /// The index of the undamaged, trusted records. The rest count as not held, and so are
+  /// published again.
   Result<Index> verify_copy(KnownPack& pack) const {
     File file = TRY(m_node->root().open_to_read(m_mirror + '/' + pack.copy_file()));
     const Pack local = TRY(Pack::open(std::move(file)));
     std::vector<Slot> sound;
-    const auto keep = [&](const Slot& slot, const Record& /*record*/) { sound.push_back(slot); };
+    const auto keep = [&](const Slot& slot, const Record& record) {
+      if (record.info().space == m_space && m_tier->admit(pack.ref, record)) sound.push_back(slot);
+    };
     pack.damaged = !TRY(local.for_each(keep));
     return Index(std::move(sound));
   }
 
-  static Result<Index> read_index(File remote, KnownPack& pack) {
+  Result<Index> read_index(File remote, KnownPack& pack) const {
     const Pack opened = TRY(Pack::open(std::move(remote)));
     pack.damaged = opened.recovered();
-    return opened.index();
+    return pack.ref.is_bundle() ? index_of_space(opened, m_space) : opened.index();
   }
 
   const Tier* m_tier;
   const NodeDirectory* m_node;
   std::string m_mirror;
   std::vector<KnownPack> m_known;
+  std::string_view m_space;
+  std::uint64_t m_room;
   std::size_t m_opened = 0;
-  std::uint64_t m_copied = 0;
 };
 
 } // namespace
 
 Result<Fetched> fetch(const Tier& tier, std::string_view space, const NodeDirectory& node,
-                      const std::string& mirror, std::vector<KnownPack> known) {
-  return Fetcher(tier, node, mirror, std::move(known)).run(space);
+                      const std::string& mirror, std::vector<KnownPack> known, std::uint64_t room) {
+  return Fetcher(tier, node, mirror, std::move(known), space, room).run();
 }
 
 } // namespace jitstash

@@ -1,53 +1,128 @@
 #include "cache/journal.h"
 
 #include "base/quantity.h"
-#include "base/text.h"
 #include "base/threads.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <unistd.h>
 
 namespace jitstash {
 namespace {
 
-// A line holds the fields of an Event, separated by spaces. The dot keeps an empty text a field.
-constexpr std::size_t k_fields = 5;
-std::string encode(std::string_view text) { return '.' + to_file_name(text); }
-std::string decode(std::string_view field) { return from_file_name(field.substr(1)); }
+constexpr std::string_view k_sampled_suffix = ".sampled";
+constexpr Duration k_burst = std::chrono::milliseconds(5);
+constexpr std::size_t k_largest_reason = 4 * k_kib;
+
+Digest presence_of(const std::string& journal) { return digest_of_parts({"journal", journal}); }
+
+// Each event is its size, then its fields. A full disk can only cut off the end.
+std::string encode_event(const Event& event) {
+  std::string fields;
+  append_number(fields, static_cast<std::uint8_t>(event.kind));
+  append_flag(fields, event.stays_on_node);
+  append_digest(fields, event.id);
+  append_duration(fields, event.time);
+  for (const auto* text : {&event.space, &event.label, &event.detail, &event.notes}) {
+    append_text(fields, *text);
+  }
+  std::string bytes;
+  append_text(bytes, fields);
+  return bytes;
+}
+
+void decode_events(std::string_view bytes, const std::function<void(const Event&)>& visit) {
+  for (ByteReader all(bytes); !all.rest().empty();) {
+    ByteReader in(all.text());
+    Event event;
+    event.kind = static_cast<Event::Kind>(in.number<std::uint8_t>());
+    event.stays_on_node = in.flag();
+    event.id = in.digest();
+    event.time = in.duration();
+    for (auto* text : {&event.space, &event.label, &event.detail, &event.notes}) *text = in.text();
+    if (!in.ok() || !in.rest().empty()) return;
+    visit(event);
+  }
+}
 
 } // namespace
 
-Journal::Journal(const NodeDirectory& directory, const Run& run)
-    : m_directory(&directory), m_path(node_path::journal(run.id)),
-      m_recording(run.inherited && directory.root().status(m_path).has_value()) {}
-
-void Journal::start(const std::string& name) {
-  m_path = node_path::journal(name);
-  m_recording = m_directory->write(m_path, "").has_value();
+Journal::Journal(const NodeDirectory& directory, Locks& locks, const Run& run)
+    : m_directory(&directory), m_locks(&locks) {
+  if (!run.inherited) return;
+  for (const std::string& name : {run.id + std::string(k_sampled_suffix), run.id}) {
+    if (!directory.root().status(node_path::journal(name))) continue;
+    m_name = name;
+    break;
+  }
 }
 
-std::vector<Event> Journal::finish() const {
-  std::vector<Event> events;
-  if (!m_recording) return events;
-  for (const auto& line : split(m_directory->read(m_path).value_or(""), '\n')) {
-    const auto fields = split(line, ' ');
-    if (fields.size() != k_fields) continue;
-    events.push_back({static_cast<Event::Kind>(leading_number<int>(fields[0])), decode(fields[1]),
-                      decode(fields[2]), Duration(leading_number<std::int64_t>(fields[3])),
-                      decode(fields[4])});
+bool Journal::is_sampled() const { return m_name.ends_with(k_sampled_suffix); }
+
+void Journal::start(const Run& run, Precision precision) {
+  best_effort(m_directory->make_directories(node_path::k_journals));
+  for (const bool joinable : {!run.inherited, false}) {
+    m_name = joinable ? run.id : Run::begin(run.start).id;
+    if (precision == Precision::sampled) m_name += k_sampled_suffix;
+    m_locks->enter(presence_of(m_name));
+    if (m_directory->root().create(node_path::journal(m_name), 0600)) return;
   }
-  best_effort(m_directory->root().remove(m_path));
+  m_name.clear();
+}
+
+std::vector<Event> Journal::close() {
+  flush();
+  std::vector<Event> events;
+  if (is_recording() && !is_sampled()) {
+    decode_events(m_directory->read(node_path::journal(m_name)).value_or(""),
+                  [&](const Event& event) { events.push_back(event); });
+  }
+  m_locks->leave(presence_of(m_name));
+  const auto lock = lock_process_state();
+  m_late.emplace();
   return events;
 }
 
-void Journal::add(const Event& event) const {
-  if (!m_recording) return;
-  // One write to a local file opened with O_APPEND is never mixed with another process's.
-  if (const auto file = m_directory->root().open(m_path, O_WRONLY | O_APPEND)) {
-    best_effort(file->write(fmt::format("{} {} {} {} {}\n", static_cast<int>(event.kind),
-                                        encode(event.space), encode(event.label),
-                                        event.time.count(), encode(event.detail))));
+std::vector<Event> Journal::take_late() {
+  const auto lock = lock_process_state();
+  return m_late ? std::exchange(*m_late, {}) : std::vector<Event>{};
+}
+
+Time Journal::collect(Time start, const std::function<void(const Event&)>& visit) const {
+  for (const auto& name : m_directory->list(node_path::k_journals)) {
+    if (m_locks->others_present(presence_of(name))) continue;
+    const std::string bytes = m_directory->read(node_path::journal(name)).value_or("");
+    // Of two processes that collect at once, one can remove it.
+    if (!m_directory->root().remove(node_path::journal(name)) || bytes.empty()) continue;
+    start = std::min(start, from_nanoseconds(leading_number<std::int64_t>(name)));
+    decode_events(bytes, visit);
   }
+  return start;
+}
+
+void Journal::append(std::string_view lines, bool may_wait) {
+  std::string due;
+  {
+    const auto lock = lock_process_state();
+    if (m_unwritten.empty()) m_unwritten_by = getpid();
+    m_unwritten += lines;
+    if (may_wait && !has_passed(m_burst_end)) return;
+    m_burst_end = deadline_in(k_burst);
+    due.swap(m_unwritten);
+    if (m_unwritten_by != getpid()) due = lines; // The rest is the parent's to write.
+  }
+  if (due.empty()) return;
+  // One write to a local file opened with O_APPEND is never mixed with another process's.
+  if (const auto file = m_directory->root().open(node_path::journal(m_name), O_WRONLY | O_APPEND)) {
+    best_effort(file->write(due));
+  }
+}
+
+void Journal::flush() { append({}, false); }
+
+void Journal::add(const Event& event) {
+  if (!is_recording()) return;
+  if (const auto lock = lock_process_state(); m_late) return m_late->push_back(event);
+  append(encode_event(event), event.kind == Event::Kind::hit && is_sampled());
 }
 
 bool Journal::first_use(const Digest& id) {
@@ -55,18 +130,20 @@ bool Journal::first_use(const Digest& id) {
   return m_used.insert(id).second;
 }
 
-void Journal::add_hit(const Record& record) {
-  if (!m_recording || !first_use(record.id())) return;
-  const EntryInfo info = record.info();
-  add({Event::Kind::hit, std::string(info.space), std::string(info.label), info.compile_time, {}});
+void Journal::add_hit(const Digest& id, const EntryInfo& info) {
+  if (!is_recording() || !first_use(id)) return;
+  add({Event::Kind::hit, std::string(info.space), {}, info.compile_time, {}, id});
 }
 
-void Journal::add_compile(const EntryInfo& info, std::string_view why_not_stored) {
-  if (!m_recording) return;
-  first_use(entry_id(info.space, info.key));
+void Journal::add_compile(const EntryInfo& info, std::string_view why_not_stored,
+                          bool stays_on_node) {
+  if (!is_recording()) return;
+  const Digest id = entry_id(info.space, info.key);
+  first_use(id);
   add({Event::Kind::compile, std::string(info.space),
        std::string(info.label.substr(0, k_longest_label)), info.compile_time,
-       std::string(why_not_stored)});
+       std::string(why_not_stored.substr(0, k_largest_reason)), id,
+       std::string(info.notes.substr(0, k_longest_notes)), stays_on_node});
 }
 
 } // namespace jitstash

@@ -1,9 +1,10 @@
 #pragma once
 
+#include "cache/locks.h"
 #include "cache/node_directory.h"
 #include "pack/record.h"
 
-#include <set>
+#include <unordered_set>
 
 namespace jitstash {
 
@@ -15,32 +16,64 @@ struct Event {
   std::string label;
   Duration time{};    ///< What the compile took, now or when the entry was made.
   std::string detail; ///< Why a compile was not stored, or what the problem is.
+  Digest id{};
+  std::string notes{};
+  bool stays_on_node = false;
+
+  /// Whether a warm tier would have spared this compile.
+  [[nodiscard]] bool is_miss() const {
+    return kind == Kind::compile && detail.empty() && !stays_on_node;
+  }
 };
 
 /// What happened in one run on this node. Its processes append to one file as they go, so that
 /// the report is right even if one of them is killed. It is thread-safe.
 class Journal {
 public:
-  /// Joins the run's journal if its launcher has started one. Otherwise it records nothing.
-  Journal(const NodeDirectory& directory, const Run& run);
+  enum class Precision : std::uint8_t {
+    exact,   ///< Somebody wants a report.
+    sampled, ///< A burst of hits is written in one piece, and a kill may lose its end.
+  };
 
-  /// Starts a journal. The run's other processes join it if `name` is the run's id.
-  void start(const std::string& name);
-  /// Reads the journal and removes it.
-  [[nodiscard]] std::vector<Event> finish() const;
+  /// Joins the run's journal if it has one on this node. Otherwise it records nothing.
+  Journal(const NodeDirectory& directory, Locks& locks, const Run& run);
 
-  void add(const Event& event) const;
+  [[nodiscard]] bool is_recording() const { return !m_name.empty(); }
+
+  /// Starts a journal, which stays this process's until close(). The run's other processes join
+  /// it if it is the first here and `run` has not begun elsewhere.
+  void start(const Run& run, Precision precision);
+  /// Leaves the file for collect(), and returns its events if it is exact. Further events stay in
+  /// memory, for take_late().
+  std::vector<Event> close();
+  std::vector<Event> take_late();
+  /// Visits the events of the node's journals that are closed, or whose process is dead, and
+  /// removes them. Returns when the first of their runs began, if that was before `start`.
+  Time collect(Time start, const std::function<void(const Event&)>& visit) const;
+
+  void add(const Event& event);
   /// Counts each entry once for each process: reading it again saves no further compile.
-  void add_hit(const Record& record);
-  void add_compile(const EntryInfo& info, std::string_view why_not_stored);
+  void add_hit(const Digest& id, const EntryInfo& info);
+  void add_compile(const EntryInfo& info, std::string_view why_not_stored, bool stays_on_node);
+  void flush();
 
 private:
+  struct LowHalf {
+    std::size_t operator()(const Digest& id) const { return id.low; }
+  };
+
   bool first_use(const Digest& id);
+  [[nodiscard]] bool is_sampled() const;
+  void append(std::string_view lines, bool may_wait);
 
   const NodeDirectory* m_directory;
-  std::string m_path;
-  bool m_recording;
-  std::set<Digest> m_used;
+  Locks* m_locks;
+  std::string m_name;
+  std::unordered_set<Digest, LowHalf> m_used;
+  std::string m_unwritten;
+  pid_t m_unwritten_by = 0;
+  Deadline m_burst_end;
+  std::optional<std::vector<Event>> m_late; ///< Set by close().
 };
 
 } // namespace jitstash

@@ -11,7 +11,6 @@
 namespace jitstash {
 namespace {
 
-constexpr const char* k_lock_file = "locks";
 constexpr Duration k_first_pause = std::chrono::microseconds(200);
 constexpr Duration k_longest_pause = std::chrono::milliseconds(20);
 // A tracer stops its process for an instant at each system call; that is no reason to give up.
@@ -41,12 +40,12 @@ Lock::~Lock() {
 Result<Locks*> Locks::in(const File& directory) {
   static auto* const instances = new std::map<std::pair<dev_t, ino_t>, Locks*>;
   const auto lock = lock_process_state();
-  if (const auto status = directory.status(k_lock_file)) {
+  if (const auto status = directory.status(k_file)) {
     if (const auto known = instances->find(status->identity); known != instances->end()) {
       return known->second;
     }
   }
-  File file = TRY(directory.open(k_lock_file, O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+  File file = TRY(directory.open(k_file, O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
   const auto identity = TRY(file.status()).identity;
   return (*instances)[identity] = new Locks(std::move(file));
 }

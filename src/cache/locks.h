@@ -43,6 +43,8 @@ constexpr Duration k_grace = std::chrono::seconds(1);
 /// has one instance for each file, and never destroys it.
 class Locks {
 public:
+  static constexpr const char* k_file = "locks";
+
   static Result<Locks*> in(const File& directory);
 
   /// Nothing if the deadline passes, the holder is stopped, or `interrupted` says so. A thread

@@ -18,6 +18,11 @@ void LooseEntries::remove(const Digest& id) const {
   best_effort(m_node->root().remove(path_of(id)));
 }
 
+Time LooseEntries::last_use(const Digest& id) const {
+  const FileStatus status = m_node->root().status(path_of(id)).value_or(FileStatus{});
+  return std::max(status.modified, status.accessed);
+}
+
 std::vector<Digest> LooseEntries::ids() const {
   std::vector<Digest> ids;
   for (const auto& name : m_node->list(m_directory)) {

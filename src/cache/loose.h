@@ -15,6 +15,8 @@ public:
   [[nodiscard]] std::optional<Record> read(const Digest& id) const;
   [[nodiscard]] Result<void> write(const Record& record) const;
   void remove(const Digest& id) const;
+  /// The later of its writing and its last reading.
+  [[nodiscard]] Time last_use(const Digest& id) const;
   /// Sorted.
   [[nodiscard]] std::vector<Digest> ids() const;
 

@@ -6,7 +6,9 @@
 namespace jitstash {
 namespace {
 
-std::string path_of(const Digest& name) { return "marks/" + name.hex(); }
+std::string path_of(const Digest& name) {
+  return node_path::within(node_path::k_marks, name.hex());
+}
 
 /// A lock needs no space, and so can stand for a mark in a directory that is full or gone.
 Digest stand_in_for(const Digest& name) { return {name.low, name.high}; }
@@ -20,7 +22,7 @@ bool Marks::is_set(std::string_view fact) const {
 
   const std::string content = m_directory->read(path_of(name)).value_or("");
   ByteReader in(content);
-  const Time time = from_nanoseconds(static_cast<std::int64_t>(in.number<std::uint64_t>()));
+  const Time time = in.time();
   return in.ok() && ((!m_job.empty() && in.rest() == m_job) ||
                      (time >= m_run_start && time <= m_directory->now()));
 }
@@ -31,7 +33,7 @@ bool Marks::set(std::string_view fact) {
   if (is_set(fact)) return false;
 
   std::string content;
-  append_number(content, static_cast<std::uint64_t>(to_nanoseconds(m_directory->now())));
+  append_time(content, m_directory->now());
   if (!m_directory->write(path_of(name), content + m_job)) m_locks->enter(stand_in_for(name));
   const auto lock = lock_process_state();
   m_set_here.insert(name);

@@ -135,8 +135,9 @@ View Mirror::refresh(const View& previous, const IsDue& is_due, Deadline deadlin
     const auto& tier = m_node->tiers()[index];
     errands.emplace_back(tier->path(),
                          [tier, space = m_space, node = m_node->shared_directory(),
-                          mirror = directory(index), known = usable_packs(*view.tiers[index])] {
-                           return fetch(*tier, space, *node, mirror, known);
+                          mirror = directory(index), known = usable_packs(*view.tiers[index]),
+                          room = m_node->settings().local_max_size / 2] {
+                           return fetch(*tier, space, *node, mirror, known, room);
                          });
   }
   for (std::size_t i = 0; i < due.size(); ++i) {
@@ -190,7 +191,7 @@ void Mirror::add(std::size_t tier, const StoredPack& stored) const {
   save(tier, snapshot);
 }
 
-void Mirror::drop(std::size_t tier, const PackRef& pack, const Digest& id) const {
+void Mirror::drop(std::size_t tier, const PackRef& pack, const Digest& id, ErrorKind why) const {
   const auto turn = lock(deadline_in({}));
   if (!turn) return;
   Snapshot snapshot = load_tier(tier, nullptr)->snapshot;
@@ -203,7 +204,7 @@ void Mirror::drop(std::size_t tier, const PackRef& pack, const Digest& id) const
   std::erase_if(slots, [&](const Slot& slot) { return slot.id == id; });
   best_effort(m_node->directory().write(directory(tier) + '/' + known->index_file(),
                                         Index(std::move(slots)).encode()));
-  known->damaged = true;
+  known->damaged = known->damaged || why == ErrorKind::damaged;
   save(tier, snapshot);
 }
 

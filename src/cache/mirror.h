@@ -45,8 +45,8 @@ public:
 
   /// Records a pack that this node has written.
   void add(std::size_t tier, const StoredPack& stored) const;
-  /// Records that an entry is damaged in the tier, so that it is published again.
-  void drop(std::size_t tier, const PackRef& pack, const Digest& id) const;
+  /// Records that an entry in the tier is of no use, so that it is published again.
+  void drop(std::size_t tier, const PackRef& pack, const Digest& id, ErrorKind why) const;
 
 private:
   using IsDue = std::function<bool(std::size_t tier, const TierView&)>;

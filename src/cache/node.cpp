@@ -22,8 +22,10 @@ Context Context::of(Settings settings, Run run, const Environment& environment,
                     const Install& install) {
   Job job = Job::detect(environment);
   auto candidates = NodeDirectory::candidates(job, environment);
-  return {std::move(settings), std::move(job), std::move(run), Trust{geteuid(), install.owner},
-          std::move(candidates)};
+  Trust trust{geteuid(), install.owner, settings.trust};
+  static const auto* const outsiders = new std::shared_ptr(std::make_shared<Owners>());
+  return {std::move(settings), std::move(job),        std::move(run),
+          std::move(trust),    std::move(candidates), *outsiders};
 }
 
 Result<std::unique_ptr<Node>> Node::open(FileSystem& file_system, Context context) {
@@ -42,12 +44,24 @@ std::string Node::explain_failure(const Error& error) {
 Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Locks& locks)
     : m_context(std::move(context)), m_directory(std::move(directory)), m_locks(&locks),
       m_marks(*m_directory, locks, m_context.job.id, m_context.run.start),
-      m_journal(*m_directory, m_context.run) {
+      m_journal(*m_directory, locks, m_context.run) {
   if (settings().share == ShareMode::none || settings().cache == CacheMode::none) return;
   for (const auto& path : settings().tiers) {
     m_tiers.push_back(
         std::make_shared<const Tier>(m_directory->root().file_system(), path, m_context.trust));
   }
+}
+
+std::vector<std::size_t> Node::tiers_to_write() const {
+  std::vector<std::size_t> chosen;
+  if (settings().share != ShareMode::readwrite) return chosen;
+  for (std::size_t index = 0; index < m_tiers.size(); ++index) {
+    const Tier& tier = *m_tiers[index];
+    if ((settings().write.empty() || tier.path() == settings().write) && !is_down(tier)) {
+      chosen.push_back(index);
+    }
+  }
+  return chosen;
 }
 
 std::shared_ptr<const Delivery> Node::delivery() {
@@ -87,11 +101,11 @@ void Node::note_read_failure(const Tier& tier, const Error& error) {
     note_timeout(tier);
   } else if (error.kind == ErrorKind::damaged) {
     warn(k_storage, fmt::format("{} is damaged ({}); what it lost is compiled again. Its owner's "
-                                "next publish repairs it, or it can be deleted.",
-                                error.subject, error.cause));
+                                "next publish repairs it, or \"jitstash verify --repair {}\".",
+                                error.subject, error.cause, tier.path()));
   } else if (error.kind == ErrorKind::untrusted) {
-    warn("trust", fmt::format("skipped {} ({}). Cached code runs as you, so it is taken only from "
-                              "you, root, or the owner of the install or of a protected tier.",
+    warn("trust", fmt::format("skipped {} ({}). Cached code runs as you; \"jitstash ls\" lists all "
+                              "that is skipped.",
                               error.subject, error.cause));
   } else {
     warn(k_storage, fmt::format("cannot fetch from {} ({}); what it holds is compiled again. "
@@ -107,7 +121,7 @@ void Node::note_write_failure(const Tier& tier, const Error& error) {
   }
   const char* fix = error.kind == ErrorKind::read_only
                         ? "Add a writable tier to JITSTASH_PATH, or set JITSTASH_SHARE=read."
-                        : "Free space there, or change JITSTASH_PATH.";
+                        : "Run \"jitstash gc\" to free space there, or change JITSTASH_PATH.";
   warn(k_storage, fmt::format("cannot write to {} ({}); new entries do not reach it. {}",
                               tier.path(), error.cause, fix));
 }

@@ -19,6 +19,8 @@ struct Context {
   Run run;
   Trust trust;
   std::vector<std::string> local_candidates;
+  /// Whose code this process has loaded under a wider trust. Guarded by lock_process_state().
+  std::shared_ptr<Owners> outsiders = std::make_shared<Owners>();
 
   static Context of(Settings settings, Run run, const Environment& environment,
                     const Install& install);
@@ -43,6 +45,8 @@ public:
   }
   /// Empty if the settings forbid touching any.
   [[nodiscard]] const std::vector<std::shared_ptr<const Tier>>& tiers() const { return m_tiers; }
+  /// Positions in tiers() of those that new entries may go to, in order. Not those that are down.
+  [[nodiscard]] std::vector<std::size_t> tiers_to_write() const;
   [[nodiscard]] Locks& locks() const { return *m_locks; }
   Marks& marks() { return m_marks; }
   Journal& journal() { return m_journal; }

@@ -18,7 +18,7 @@ constexpr mode_t k_common_directory = 01777;
 std::string subtree_for(const Settings& settings, const Trust& trust) {
   const Digest identity = digest_of_parts({join(settings.tiers, {"\0", 1}), settings.write,
                                            std::to_string(static_cast<int>(settings.share)),
-                                           std::to_string(trust.install_owner)});
+                                           std::to_string(trust.install_owner) + trust.identity()});
   return "v1-" + identity.hex().substr(0, 16);
 }
 

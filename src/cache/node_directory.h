@@ -58,7 +58,21 @@ private:
 /// The names within a node directory.
 namespace node_path {
 
-inline std::string space(std::string_view escaped) { return "spaces/" + std::string(escaped); }
+constexpr const char* k_spaces = "spaces";
+constexpr const char* k_pending = "pending";
+constexpr const char* k_journals = "journals";
+constexpr const char* k_lent = "frameworks";
+constexpr const char* k_deliveries = "deliveries";
+constexpr const char* k_runs = "runs";
+constexpr const char* k_marks = "marks";
+/// What the node's latest jobs used, for `stats` and `explain` where no tier has it.
+constexpr const char* k_usage = "usage";
+
+inline std::string within(std::string_view directory, std::string_view name) {
+  return std::string(directory).append("/").append(name);
+}
+
+inline std::string space(std::string_view escaped) { return within(k_spaces, escaped); }
 /// Loose entries that this user compiled here. They are published if no tier holds them.
 inline std::string compiled(std::string_view escaped) { return space(escaped) + "/compiled"; }
 /// Loose entries that are never published.
@@ -67,22 +81,15 @@ inline std::string mirror(std::string_view escaped, std::size_t tier) {
   return space(escaped) + "/tier" + std::to_string(tier);
 }
 /// An empty file for each namespace that may have something to publish.
-constexpr const char* k_pending = "pending";
-inline std::string pending(std::string_view escaped) {
-  return std::string(k_pending).append("/").append(escaped);
-}
-inline std::string journal(const std::string& name) { return "journals/" + name; }
+inline std::string pending(std::string_view escaped) { return within(k_pending, escaped); }
+inline std::string journal(const std::string& name) { return within(k_journals, name); }
 /// A directory that a framework is given.
-constexpr const char* k_lent = "frameworks";
 inline std::string lent(const std::string& framework, const std::string& space) {
-  return std::string(k_lent).append("/").append(framework).append("/").append(space);
+  return within(within(k_lent, framework), space);
 }
-constexpr const char* k_deliveries = "deliveries";
-inline std::string delivery(const Job& job) {
-  return std::string(k_deliveries).append("/").append(digest(job.id).hex());
-}
+inline std::string delivery(const Job& job) { return within(k_deliveries, digest(job.id).hex()); }
 /// What lasts only as long as a run.
-inline std::string run(const Run& run) { return "runs/" + run.id; }
+inline std::string run(const Run& run) { return within(k_runs, run.id); }
 
 } // namespace node_path
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/threads.h"
+#include "cache/ledger.h"
 #include "cache/loose.h"
 #include "cache/mirror.h"
 
@@ -9,9 +10,6 @@
 
 namespace jitstash {
 namespace {
-
-// A merge is over, one way or another, one timeout after it began.
-constexpr int k_timeouts_until_claim_lapses = 2;
 
 /// The publishing of one namespace.
 class Publication {
@@ -40,12 +38,17 @@ public:
       if (pack.damaged) damaged.push_back(pack.ref);
     }
     const Tier& tier = *m_node->tiers()[m_written->tier];
-    const Duration patience = k_timeouts_until_claim_lapses * m_node->settings().timeout;
+    const Duration patience = claim_patience(m_node->settings());
     const auto merged = Errand<void>(tier.path(), [written = *m_written, damaged, patience] {
                           return written.writer->compact(damaged, written.server_time, patience);
                         }).await(m_deadline);
     // Any other failure loses nothing, and the next publisher tries again.
     if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
+  }
+
+  [[nodiscard]] std::optional<Published> published() const {
+    return m_written ? std::optional(Published{m_written->tier, m_written->server_time})
+                     : std::nullopt;
   }
 
 private:
@@ -66,14 +69,15 @@ private:
   }
 
   bool write_somewhere() {
-    const std::string& chosen = m_node->settings().write;
+    const auto chosen = m_node->tiers_to_write();
     std::optional<std::pair<const Tier*, Error>> refusal;
-    for (std::size_t index = 0; index < m_node->tiers().size(); ++index) {
+    for (const std::size_t index : chosen) {
       const Tier& tier = *m_node->tiers()[index];
-      if ((!chosen.empty() && tier.path() != chosen) || m_node->is_down(tier)) continue;
       if (has_passed(m_deadline)) break;
       // Mode bits and access() cannot tell whether a tier is writable; only trying can.
-      const auto written = write_to(index, chosen.empty() && index + 1 < m_node->tiers().size());
+      auto written = write_to(index, index != chosen.back());
+      // A purge, or gc, can take the directory or the unfinished pack.
+      if (failed_as(written, ErrorKind::missing)) written = write_to(index, index != chosen.back());
       if (written) return true;
       if (written.error().kind == ErrorKind::read_only) {
         refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
@@ -87,16 +91,9 @@ private:
 
   [[nodiscard]] Result<Writer> open(const std::shared_ptr<const Tier>& tier,
                                     Deadline deadline) const {
-    const bool must_be_own = m_node->settings().tier_is_fallback;
-    const auto work = [tier, must_be_own, space = m_space]() -> Result<Writer> {
-      // Anyone can take a name in /var/tmp first, and would then read what we store.
-      if (must_be_own) {
-        const auto status = tier->file_system().top().status(tier->path());
-        if (status && status->owner != tier->trust().self) {
-          return fail(ErrorKind::read_only, tier->path(), "it belongs to another user");
-        }
-      }
-      TierWriter opened = TRY(TierWriter::open(*tier, space));
+    const auto work = [tier, policy = WritePolicy::of(m_node->settings()),
+                       name = to_file_name(m_space)]() -> Result<Writer> {
+      TierWriter opened = TRY(TierWriter::open(*tier, name, policy));
       return std::make_shared<const TierWriter>(std::move(opened));
     };
     return Errand<Writer>(tier->path(), work).await(deadline);
@@ -111,7 +108,9 @@ private:
     // Only now: NFS remembers that the directories were missing, until we try to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
     if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
-    if (m_ids.empty() || m_node->is_down(*tier)) return {};
+    if (m_node->is_down(*tier)) return {};
+    TRY(skip_evicted(tier));
+    if (m_ids.empty()) return {};
 
     const auto stored = TRY(store(*tier, writer, claim_name(*m_view.tiers[index])));
     if (!stored) return {};
@@ -120,6 +119,20 @@ private:
       m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
     }
     m_written = {index, writer, stored->ref.modified};
+    return {};
+  }
+
+  /// A warm node fills a purged tier again, but must not undo an eviction.
+  Result<void> skip_evicted(const std::shared_ptr<const Tier>& tier) {
+    const auto used_before = [this](Time time) {
+      return [this, time](const Digest& id) { return m_compiled.last_use(id) < time; };
+    };
+    if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag)))
+      return {};
+    const Time horizon =
+        TRY(Errand<Time>(tier->path(), [tier] { return read_horizon(*tier); }).await(m_deadline));
+    std::erase_if(m_ids,
+                  used_before(std::min(horizon, m_node->context().run.start - k_file_clock_lag)));
     return {};
   }
 
@@ -177,19 +190,23 @@ bool has_pending(const Node& node) {
   return may_publish(node) && !node.directory().list(node_path::k_pending).empty();
 }
 
-void publish(Node& node, Merging merging, Retry retry) {
-  if (!has_pending(node)) return;
+std::optional<Published> publish(Node& node, Merging merging, Retry retry) {
+  if (!has_pending(node)) return std::nullopt;
   const Duration timeout = node.settings().timeout;
   const auto turn =
       node.locks().acquire(digest("publish"), LockUse::transfer, deadline_in(timeout + k_grace));
-  if (!turn) return;
+  if (!turn) return std::nullopt;
   const Deadline deadline = deadline_in(timeout);
   std::vector<Publication> publications;
   for (const auto& escaped : node.directory().list(node_path::k_pending)) {
     if (!has_passed(deadline)) publications.emplace_back(node, escaped, deadline).write(retry);
   }
-  if (merging == Merging::skipped) return;
-  for (const Publication& publication : publications) publication.compact();
+  std::optional<Published> last;
+  for (const Publication& publication : publications) {
+    if (merging == Merging::allowed) publication.compact();
+    if (publication.published()) last = publication.published();
+  }
+  return last;
 }
 
 bool QuietTimer::is_due(const Node& node) {

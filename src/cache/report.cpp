@@ -1,10 +1,8 @@
 #include "cache/report.h"
 
-#include "base/json.h"
 #include "base/text.h"
 #include "base/threads.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 namespace jitstash {
@@ -12,37 +10,6 @@ namespace {
 
 // The report may lie on the file system that has already cost the job its one timeout.
 constexpr Duration k_patience_after_timeout = std::chrono::milliseconds(500);
-
-struct Totals {
-  std::size_t hits = 0;
-  std::size_t compiles = 0;
-  std::size_t uncacheable = 0;
-  std::size_t published = 0;
-  Duration saved{};
-  Duration compiling{};
-
-  void add(const Event& event) {
-    if (event.kind == Event::Kind::hit) {
-      ++hits;
-      saved += event.time;
-    } else if (event.kind == Event::Kind::compile) {
-      ++compiles;
-      uncacheable += event.detail.empty() ? 0U : 1U;
-      compiling += event.time;
-    } else if (event.kind == Event::Kind::publish) {
-      ++published;
-    }
-  }
-
-  [[nodiscard]] Json to_json() const {
-    return {{"hits", hits},
-            {"compiles", compiles},
-            {"uncacheable", uncacheable},
-            {"published", published},
-            {"seconds_saved", to_seconds(saved)},
-            {"seconds_compiling", to_seconds(compiling)}};
-  }
-};
 
 Totals totals_of(const std::vector<Event>& events) {
   Totals totals;
@@ -68,29 +35,24 @@ std::string report_text(const std::vector<Event>& events, std::optional<int> exi
   }
   Json report{{"version", JITSTASH_VERSION},
               {"exit_status", exit_status ? Json(*exit_status) : Json()}};
-  report.update(totals_of(events).to_json());
+  report.update(json_of(totals_of(events)));
   report["namespaces"] = Json::object();
-  for (const auto& [space, totals] : by_space) report["namespaces"][space] = totals.to_json();
+  for (const auto& [space, totals] : by_space) report["namespaces"][space] = json_of(totals);
   report["compiled"] = std::move(compiled);
   report["warnings"] = problems;
   return to_text(report);
 }
 
-Result<void> write_file(FileSystem& file_system, const std::string& path, const std::string& text) {
-  const File top = file_system.top();
-  const auto create = [&] { return top.open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666); };
-  auto opened = create();
-  if (failed_as(opened, ErrorKind::missing)) {
-    TRY(ensure_path(top, parent_of(path), 0700));
-    opened = create();
-  }
-  File file = TRY(std::move(opened));
-  TRY(file.write(text));
-  TRY(file.close());
-  return {};
-}
-
 } // namespace
+
+Json json_of(const Totals& totals) {
+  return {{"hits", totals.hits},
+          {"compiles", totals.compiles},
+          {"uncacheable", totals.uncacheable},
+          {"published", totals.published},
+          {"seconds_saved", to_seconds(totals.saved)},
+          {"seconds_compiling", to_seconds(totals.compiling)}};
+}
 
 std::string summary_line(const std::vector<Event>& events) {
   const Totals totals = totals_of(events);
@@ -113,7 +75,7 @@ void write_report(Node& node, const std::vector<Event>& events, std::optional<in
       node.any_tier_is_down() ? k_patience_after_timeout : node.settings().timeout;
   const auto written = Errand<void>(path, [&file_system = node.directory().root().file_system(),
                                            path, text = report_text(events, exit_status)] {
-                         return write_file(file_system, path, text);
+                         return write_users_file(file_system, path, text);
                        }).await(deadline_in(patience));
   if (!written) node.note_report_failure(written.error());
 }

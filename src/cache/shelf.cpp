@@ -1,7 +1,10 @@
 #include "cache/shelf.h"
 
+#include "base/machine.h"
 #include "base/text.h"
 #include "base/threads.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>
@@ -33,8 +36,20 @@ std::optional<std::string> Shelf::get_agreed(std::string_view key) {
 
 std::optional<std::string> Shelf::use(std::optional<Found> found) {
   if (!found) return std::nullopt;
-  m_node->journal().add_hit(found->record);
+  inherit(found->owners);
+  m_node->journal().add_hit(found->id, found->record.info());
   return std::move(found->value);
+}
+
+Owners Shelf::inherited() const {
+  const auto lock = lock_process_state();
+  return *m_node->context().outsiders;
+}
+
+void Shelf::inherit(const Owners& owners) {
+  if (owners.empty()) return;
+  const auto lock = lock_process_state();
+  m_node->context().outsiders->insert(owners.begin(), owners.end());
 }
 
 Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted) {
@@ -50,50 +65,61 @@ Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>
   return {std::move(value), std::move(turn)};
 }
 
-void Shelf::for_each(const std::function<void(std::string_view, std::string_view)>& visit) {
+Owners Shelf::for_each(const std::function<void(std::string_view, std::string_view)>& visit) {
   const Deadline deadline = deadline_in(m_node->settings().timeout);
   std::set<Digest> ids;
   const auto delivery = m_node->delivery();
-  if (delivery) std::ranges::copy(delivery->ids(m_space), std::inserter(ids, ids.end()));
+  const auto add_ids = [&](const Index& index) {
+    for (const Slot& slot : index.slots()) ids.insert(slot.id);
+  };
+  if (delivery) add_ids(delivery->index_of(m_space));
   if (!delivery || !delivery->is_complete()) {
     const auto view = remember(m_mirror.complete(*current_view(deadline), deadline));
     for (const auto& tier : view->tiers) {
-      for (const auto& pack : tier->packs) {
-        for (const Slot& slot : pack->index.slots()) ids.insert(slot.id);
-      }
+      for (const auto& pack : tier->packs) add_ids(pack->index);
     }
   }
   for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
     std::ranges::copy(loose->ids(), std::inserter(ids, ids.end()));
   }
+  Owners owners;
   for (const Digest& id : ids) {
-    if (const auto found = find({std::nullopt, id, deadline, {}})) {
+    if (auto found = find({std::nullopt, id, deadline, {}})) {
+      owners.merge(found->owners);
       visit(found->record.info().key, found->value);
     }
   }
+  inherit(owners);
+  return owners;
 }
 
 void Shelf::put(std::string_view key, std::string_view value, std::string_view label,
-                Duration compile_time, Reach reach) {
+                Duration compile_time, Reach reach, const std::optional<Owners>& given) {
   EntryInfo info{m_space, key, {}, compile_time, m_node->directory().now()};
   info.describe(label);
+  // Each framework names the CPU in its own way; `doctor` needs one that it can compare.
+  const bool for_cpu = topics_in(info.notes).contains("cpu");
+  const std::string notes =
+      for_cpu ? fmt::format("{}\t{}\n{}", k_host_topic, cpu_identity(), info.notes) : "";
+  if (for_cpu) info.notes = notes;
   if (!find(key)) {
+    const Owners owners = given ? *given : inherited();
     const LooseEntries& place = reach == Reach::tiers ? m_compiled : m_kept;
-    if (const auto written = place.write(Record::encode(info, value)); !written) {
+    if (const auto written = place.write(Record::encode(info, value, owners)); !written) {
       m_node->note_local_failure(written.error());
       decline(key, written.error().cause, info.label, compile_time);
       return;
     }
     if (reach == Reach::tiers) flag_pending();
   }
-  m_node->journal().add_compile(info, {});
+  m_node->journal().add_compile(info, {}, reach == Reach::node);
 }
 
 void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label,
                     Duration compile_time) {
   if (!key.empty()) m_node->marks().set(declined_mark(entry_id(m_space, key)));
   if (!reason.empty()) {
-    m_node->journal().add_compile({m_space, key, label, compile_time, {}}, reason);
+    m_node->journal().add_compile({m_space, key, label, compile_time, {}}, reason, false);
   }
 }
 
@@ -145,13 +171,21 @@ std::optional<Shelf::Found> Shelf::find(Search search) {
   return std::nullopt;
 }
 
-std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record,
-                                          const Search& search) const {
+std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Search& search,
+                                          const Candidate* source) const {
   if (!record || record->info().space != m_space) return {};
   if (search.key && record->info().key != *search.key) return {};
+  std::optional<Owners> owners = record->owners();
+  if (source != nullptr) {
+    const PackRef& pack = source->pack->known.ref;
+    owners = m_node->tiers()[source->tier]->admit(pack, *record);
+    if (!owners) m_mirror.drop(source->tier, pack, search.id, ErrorKind::untrusted);
+  } else if (!m_node->context().trust.admits_all(*owners)) {
+    owners.reset();
+  }
   auto value = record->value();
-  if (!value) return {};
-  return Found{std::move(*record), std::move(*value)};
+  if (!owners || !value) return {};
+  return Found{std::move(*record), std::move(*value), search.id, std::move(*owners)};
 }
 
 std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
@@ -167,7 +201,7 @@ std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
   std::ranges::sort(candidates, {},
                     [](const Candidate& one) { return std::tuple(one.tier, one.slot->rank); });
   for (const Candidate& candidate : candidates) {
-    if (auto found = accept(read(candidate, search), search)) return found;
+    if (auto found = accept(read(candidate, search), search, &candidate)) return found;
   }
   if (auto found = accept(m_compiled.read(search.id), search)) return found;
   return accept(m_kept.read(search.id), search);
@@ -181,7 +215,9 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
   const auto read_loose = [&]() -> std::optional<Record> {
     for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
       auto record = loose->read(search.id);
-      if (record && record->rank() == candidate.slot->rank) return record;
+      // A fetched record that had to name its pack's owner has another rank.
+      const bool relabelled = loose == &m_kept && candidate.pack->known.ref.outsider != k_no_owner;
+      if (record && (relabelled || record->rank() == candidate.slot->rank)) return record;
     }
     return std::nullopt;
   };
@@ -201,14 +237,19 @@ std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& 
                   return tier->read(pack, slot);
                 }).await(search.deadline);
   if (record) {
-    best_effort(m_kept.write(*record));
+    // Lying loose, it must say by itself whose code it holds.
+    if (const auto owners = tier->admit(pack, *record)) {
+      best_effort(m_kept.write(owners->empty() ? *record : record->with_owners(*owners)));
+    }
     return std::move(*record);
   }
   if (record.error().kind == ErrorKind::missing) {
     search.outdated_tier = candidate.tier;
     return std::nullopt;
   }
-  if (record.error().kind == ErrorKind::damaged) m_mirror.drop(candidate.tier, pack, search.id);
+  if (record.error().kind == ErrorKind::damaged) {
+    m_mirror.drop(candidate.tier, pack, search.id, ErrorKind::damaged);
+  }
   m_node->note_read_failure(*tier, record.error());
   return std::nullopt;
 }

@@ -33,12 +33,13 @@ public:
   Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {});
 
   /// Calls `visit` with the key and value of every entry that can be had within one timeout.
-  /// These are not hits.
-  void for_each(const std::function<void(std::string_view, std::string_view)>& visit);
+  /// These are not hits. Returns the further owners of them all.
+  Owners for_each(const std::function<void(std::string_view, std::string_view)>& visit);
 
-  /// Stores the entry on the node. A key that has a value keeps it.
+  /// Stores the entry on the node. A key that has a value keeps it. `label` may hold notes.
+  /// Its further owners are those `given`, or else those of all that this process has loaded.
   void put(std::string_view key, std::string_view value, std::string_view label,
-           Duration compile_time, Reach reach);
+           Duration compile_time, Reach reach, const std::optional<Owners>& given = {});
 
   /// Notes a compile whose result cannot be stored. Until the job ends, nobody waits for that
   /// key, so that ranks do not compile it one after another. `key` is empty if there is none,
@@ -50,6 +51,8 @@ private:
   struct Found {
     Record record;
     std::string value;
+    Digest id;
+    Owners owners;
   };
   struct Candidate {
     std::size_t tier;
@@ -63,9 +66,12 @@ private:
     std::optional<std::size_t> outdated_tier; ///< A pack of it has vanished.
   };
 
+  [[nodiscard]] Owners inherited() const;
+  void inherit(const Owners& owners);
   std::optional<Found> find(std::string_view key);
   std::optional<Found> find(Search search);
-  std::optional<Found> accept(std::optional<Record> record, const Search& search) const;
+  std::optional<Found> accept(std::optional<Record> record, const Search& search,
+                              const Candidate* source = nullptr) const;
   std::optional<std::string> use(std::optional<Found> found);
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);

@@ -6,59 +6,49 @@
 namespace jitstash {
 namespace {
 
-void append_text(std::string& out, std::string_view text) {
-  append_number(out, static_cast<std::uint32_t>(text.size()));
-  out += text;
-}
-
-void append_duration(std::string& out, Duration time) {
-  append_number(out, static_cast<std::uint64_t>(time.count()));
-}
-
-void append_flag(std::string& out, bool flag) { out += flag ? '1' : '0'; }
-
-std::string read_text(ByteReader& in) { return std::string(in.bytes(in.number<std::uint32_t>())); }
-Duration read_duration(ByteReader& in) {
-  return Duration(static_cast<std::int64_t>(in.number<std::uint64_t>()));
-}
-bool read_flag(ByteReader& in) { return in.bytes(1) == "1"; }
+// The checksum covers it, so that releases which share a node refuse each other's layouts.
+constexpr std::string_view k_snapshot_layout = "2";
 
 } // namespace
 
 std::string Snapshot::encode() const {
   std::string body;
-  append_duration(body, taken.time_since_epoch());
+  append_time(body, taken);
   append_duration(body, patience);
   append_text(body, step);
   append_flag(body, partial);
   for (const KnownPack& pack : packs) {
     append_text(body, pack.ref.path);
     append_number(body, pack.ref.size);
-    append_duration(body, pack.ref.modified.time_since_epoch());
+    append_time(body, pack.ref.modified);
+    append_number(body, pack.ref.owner);
+    append_number(body, pack.ref.outsider);
     append_flag(body, pack.copied);
     append_flag(body, pack.damaged);
   }
   std::string bytes;
-  append_digest(bytes, digest(body));
+  append_digest(bytes, digest_of_parts({k_snapshot_layout, body}));
   return bytes + body;
 }
 
 std::optional<Snapshot> Snapshot::decode(std::string_view bytes) {
   ByteReader in(bytes);
   const Digest checksum = in.digest();
-  if (checksum != digest(in.rest())) return std::nullopt;
+  if (checksum != digest_of_parts({k_snapshot_layout, in.rest()})) return std::nullopt;
   Snapshot snapshot;
-  snapshot.taken = Time(read_duration(in));
-  snapshot.patience = read_duration(in);
-  snapshot.step = read_text(in);
-  snapshot.partial = read_flag(in);
+  snapshot.taken = in.time();
+  snapshot.patience = in.duration();
+  snapshot.step = in.text();
+  snapshot.partial = in.flag();
   while (!in.rest().empty()) {
     KnownPack& pack = snapshot.packs.emplace_back();
-    pack.ref.path = read_text(in);
+    pack.ref.path = in.text();
     pack.ref.size = in.number<std::uint64_t>();
-    pack.ref.modified = Time(read_duration(in));
-    pack.copied = read_flag(in);
-    pack.damaged = read_flag(in);
+    pack.ref.modified = in.time();
+    pack.ref.owner = in.number<uid_t>();
+    pack.ref.outsider = in.number<Owner>();
+    pack.copied = in.flag();
+    pack.damaged = in.flag();
   }
   return in.ok() ? std::optional(std::move(snapshot)) : std::nullopt;
 }

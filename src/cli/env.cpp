@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 
 #include <fmt/format.h>
 
@@ -50,7 +51,8 @@ constexpr std::array<Shell, 5> k_shells{{
 
 } // namespace
 
-Result<int> command_env(const Invocation& invocation, const std::string& shell) {
+Result<int> command_env(const Invocation& invocation) {
+  const std::string& shell = invocation.shell;
   const auto* chosen = std::ranges::find_if(k_shells, [&](const Shell& known) {
     return std::ranges::count(split(known.names, ' '), lower_case(trim(shell))) > 0;
   });

@@ -2,6 +2,7 @@
 
 #include "base/file_system.h"
 #include "base/text.h"
+#include "cli/subprocess.h"
 #include "cli/witness.h"
 
 #include <fcntl.h>
@@ -39,13 +40,7 @@ void succumb_to(int number) {
 }
 
 Result<pid_t> start(std::span<char*> command, const Variables& variables) {
-  std::vector<std::string> assignments;
-  std::vector<char*> environment;
-  assignments.reserve(variables.size());
-  for (const auto& [name, value] : variables) {
-    environment.push_back(assignments.emplace_back(name).append("=").append(value).data());
-  }
-  environment.push_back(nullptr);
+  const ExecArray environment(variables);
 
   const sigset_t all = all_signals();
   sigset_t inherited_mask;

@@ -13,31 +13,39 @@ constexpr std::uint64_t k_most_bytes = 64 * k_mib;
 
 } // namespace
 
-Result<std::vector<bool>> merge(std::span<const Pack> inputs, PackWriter& output) {
+Result<ReadErrors> merge(std::span<const Pack> inputs, PackWriter& output) {
+  return merge(
+      inputs, [](const Digest&) { return true; },
+      [&](std::size_t, const Record& record) {
+        return output.add(record).map([] { return true; });
+      });
+}
+
+Result<ReadErrors>
+merge(std::span<const Pack> inputs, const std::function<bool(const Digest&)>& wanted,
+      const std::function<Result<bool>(std::size_t input, const Record&)>& take) {
   std::vector<Slot> all;
   for (const Pack& input : inputs) {
     all.insert(all.end(), input.index().slots().begin(), input.index().slots().end());
   }
   const Index winners(std::move(all));
 
-  std::vector<bool> complete(inputs.size(), true);
+  ReadErrors errors(inputs.size());
   std::set<Digest> written;
   // The second round fills in for winners that could not be read.
   for (const bool winners_only : {true, false}) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       for (const Slot& slot : inputs[i].index().in_file_order()) {
-        if (!complete[i]) break;
-        if (written.contains(slot.id)) continue;
+        if (errors[i]) break;
+        if (written.contains(slot.id) || !wanted(slot.id)) continue;
         if (winners_only && winners.find(slot.id)->rank != slot.rank) continue;
         const auto record = read_record(inputs[i].file(), slot);
-        complete[i] = record || record.error().kind == ErrorKind::damaged;
-        if (!record) continue;
-        TRY(output.add(*record));
-        written.insert(slot.id);
+        if (!record && record.error().kind != ErrorKind::damaged) errors[i] = record.error();
+        if (record && TRY(take(i, *record))) written.insert(slot.id);
       }
     }
   }
-  return complete;
+  return errors;
 }
 
 std::vector<std::size_t> choose_merge(std::span<const std::uint64_t> sizes) {

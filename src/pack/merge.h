@@ -7,9 +7,18 @@
 
 namespace jitstash {
 
-/// Writes each key's best undamaged record from `inputs`. Returns, for each input, whether it was
-/// read without an I/O error; only those may be deleted. Fails only if writing does.
-Result<std::vector<bool>> merge(std::span<const Pack> inputs, PackWriter& output);
+using ReadErrors = std::vector<std::optional<Error>>;
+
+/// Writes each key's best undamaged record from `inputs`. Returns, for each input, the I/O
+/// error that stopped its reading, if any; only the others may be deleted. Fails only if writing
+/// does.
+Result<ReadErrors> merge(std::span<const Pack> inputs, PackWriter& output);
+
+/// The same for the ids that are `wanted`. `take` returns false to ask for another record of that
+/// id.
+Result<ReadErrors> merge(std::span<const Pack> inputs,
+                         const std::function<bool(const Digest&)>& wanted,
+                         const std::function<Result<bool>(std::size_t input, const Record&)>& take);
 
 /// Which packs to merge, as positions in `sizes`: none up to 8 packs, and past that the smallest
 /// ones of similar size. Over 200 equal publishes, each byte is rewritten under three times.

@@ -7,8 +7,6 @@
 namespace jitstash {
 namespace {
 
-// A longer scan would outlast the timeout, and so cost every job the whole tier.
-constexpr std::uint64_t k_largest_to_scan = 256 * k_mib;
 constexpr std::size_t k_search_window = 64 * k_kib;
 
 /// The next offset from `from` on where a frame may start, or `size`.
@@ -55,7 +53,13 @@ Result<Record> read_record(const File& pack, const Slot& slot) {
   return record;
 }
 
-Result<Pack> Pack::open(File file) {
+Result<Time> read_creation_time(const File& pack, const Slot& slot) {
+  const std::string field =
+      TRY(pack.read(slot.offset + Record::k_creation_time_offset, sizeof(std::uint64_t)));
+  return ByteReader(field).time();
+}
+
+Result<Pack> Pack::open(File file, std::uint64_t largest_to_scan) {
   auto index = Index::read(file);
   if (index) return Pack(std::move(file), std::move(*index), false);
   if (index.error().kind != ErrorKind::damaged) return Failure(index.error());
@@ -68,9 +72,24 @@ Result<Pack> Pack::open(File file) {
       fields.number<std::uint32_t>() > layout::k_version) {
     return fail(ErrorKind::newer, file.path(), "a later version of jitstash wrote it");
   }
-  if (size > k_largest_to_scan) return Failure(index.error());
+  if (size > largest_to_scan) return Failure(index.error());
   Index scanned = TRY(scan(file, size));
   return Pack(std::move(file), std::move(scanned), true);
+}
+
+Result<bool> Pack::has_sound_framing() const {
+  if (m_recovered || TRY(m_file.read(0, layout::k_header_size)) != layout::header()) return false;
+  std::uint64_t at = layout::k_header_size;
+  for (const Slot& slot : m_index.in_file_order()) {
+    if (slot.offset != at + layout::k_frame_size ||
+        TRY(m_file.read(at, layout::k_frame_size)) != layout::frame(at, slot.size)) {
+      return false;
+    }
+    at = slot.offset + slot.size;
+  }
+  const std::uint64_t index_size =
+      (m_index.slots().size() * layout::k_slot_size) + layout::k_footer_size;
+  return at + index_size == TRY(m_file.status()).size;
 }
 
 Result<bool> Pack::for_each(const std::function<void(const Slot&, const Record&)>& visit) const {

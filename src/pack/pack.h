@@ -11,12 +11,18 @@ namespace jitstash {
 /// deleted the file.
 Result<Record> read_record(const File& pack, const Slot& slot);
 
+/// Reads that field alone, and so cannot verify it.
+Result<Time> read_creation_time(const File& pack, const Slot& slot);
+
+// A longer scan would outlast the timeout, and so cost every job the whole tier.
+constexpr std::uint64_t k_largest_to_scan = 256 * k_mib;
+
 /// An immutable file of entries. Any number of threads may call its const methods.
 class Pack {
 public:
   /// Reads the index and no entry. If the index is damaged, it scans the file for what is left.
   /// Fails with `newer` for another version of the format.
-  static Result<Pack> open(File file);
+  static Result<Pack> open(File file, std::uint64_t largest_to_scan = k_largest_to_scan);
 
   [[nodiscard]] const File& file() const { return m_file; }
   [[nodiscard]] const Index& index() const { return m_index; }
@@ -25,6 +31,9 @@ public:
 
   /// Calls `visit` for each undamaged record, in file order. True if nothing was damaged.
   Result<bool> for_each(const std::function<void(const Slot&, const Record&)>& visit) const;
+
+  /// Whether all that is neither record nor index is as it was written. Readers need none of it.
+  [[nodiscard]] Result<bool> has_sound_framing() const;
 
 private:
   Pack(File file, Index index, bool recovered)

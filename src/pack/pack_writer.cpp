@@ -11,7 +11,7 @@ Result<void> PackWriter::add(const Record& record) {
     return fail(ErrorKind::invalid, m_file->path(), "too many entries for one pack");
   }
   const auto size = static_cast<std::uint32_t>(record.bytes().size());
-  const std::uint64_t offset = m_written + m_buffer.size();
+  const std::uint64_t offset = this->size();
   m_slots.push_back({record.id(), offset + layout::k_frame_size, size, record.rank()});
   m_buffer.append(layout::frame(offset, size)).append(record.bytes());
   return m_buffer.size() >= k_mib ? flush() : Result<void>();

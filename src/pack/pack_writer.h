@@ -11,6 +11,7 @@ public:
   explicit PackWriter(const File& file);
 
   [[nodiscard]] Result<void> add(const Record& record);
+  [[nodiscard]] std::uint64_t size() const { return m_written + m_buffer.size(); }
   /// Writes the index, and returns it. It does not sync.
   [[nodiscard]] Result<Index> finish();
 

@@ -1,5 +1,7 @@
 #include "pack/record.h"
 
+#include "base/text.h"
+
 #include <zstd.h>
 
 #include <optional>
@@ -32,14 +34,15 @@ Fields fields_of(std::string_view bytes) {
   const auto key_size = in.number<std::uint32_t>();
   const auto owner_count = in.number<std::uint32_t>();
   fields.value_size = in.number<std::uint32_t>();
-  fields.info.compile_time = Duration(static_cast<std::int64_t>(in.number<std::uint64_t>()));
-  fields.info.created = from_nanoseconds(static_cast<std::int64_t>(in.number<std::uint64_t>()));
+  fields.info.compile_time = in.duration();
+  fields.info.created = in.time();
   fields.info.space = in.bytes(space_size);
   fields.info.key = in.bytes(key_size);
   fields.info.describe(in.bytes(label_size));
   fields.owners = in.bytes(owner_count * sizeof(std::uint32_t));
   fields.stored = in.rest();
-  fields.valid = in.ok() && key_size <= k_longest_key && fields.value_size <= k_largest_value &&
+  fields.valid = in.ok() && owner_count <= k_most_owners && key_size <= k_longest_key &&
+                 fields.value_size <= k_largest_value &&
                  (fields.codec != k_plain || fields.stored.size() == fields.value_size);
   return fields;
 }
@@ -62,24 +65,45 @@ void EntryInfo::describe(std::string_view text) {
   notes = text.substr(std::min(text.size(), label.size() + k_notes_mark.size()));
 }
 
+std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes) {
+  std::map<std::string, std::string, std::less<>> topics;
+  for (const auto& line : split(notes, '\n')) {
+    const auto tab = line.rfind('\t');
+    if (tab != std::string::npos) topics.emplace(line.substr(0, tab), line.substr(tab + 1));
+  }
+  return topics;
+}
+
 Digest entry_id(std::string_view space, std::string_view key) {
   return digest_of_parts({space, key});
 }
 
-Record Record::encode(const EntryInfo& info, std::string_view value) {
+Record Record::encode(const EntryInfo& info, std::string_view value, const Owners& owners) {
   const auto packed = compress(value);
+  return assemble(info, packed ? k_zstd : k_plain, value.size(), owners, packed ? *packed : value);
+}
+
+Record Record::with_owners(const Owners& owners) const {
+  const Fields fields = fields_of(m_bytes);
+  return assemble(fields.info, fields.codec, fields.value_size, owners, fields.stored);
+}
+
+Record Record::assemble(const EntryInfo& info, std::uint8_t codec, std::size_t value_size,
+                        const Owners& owners, std::string_view stored) {
   std::string label(info.label.substr(0, k_longest_label));
   if (!info.notes.empty()) label.append(k_notes_mark).append(info.notes.substr(0, k_longest_notes));
   std::string bytes(k_checksum_size, '\0');
-  append_number(bytes, packed ? k_zstd : k_plain);
+  append_number(bytes, codec);
   append_number(bytes, static_cast<std::uint8_t>(info.space.size()));
   append_number(bytes, static_cast<std::uint16_t>(label.size()));
   append_number(bytes, static_cast<std::uint32_t>(info.key.size()));
-  append_number(bytes, std::uint32_t{0}); // No further owners.
-  append_number(bytes, static_cast<std::uint32_t>(value.size()));
-  append_number(bytes, static_cast<std::uint64_t>(info.compile_time.count()));
-  append_number(bytes, static_cast<std::uint64_t>(to_nanoseconds(info.created)));
-  bytes.append(info.space).append(info.key).append(label).append(packed ? *packed : value);
+  append_number(bytes, static_cast<std::uint32_t>(owners.size()));
+  append_number(bytes, static_cast<std::uint32_t>(value_size));
+  append_duration(bytes, info.compile_time);
+  append_time(bytes, info.created);
+  bytes.append(info.space).append(info.key).append(label);
+  for (const Owner owner : owners) append_number(bytes, owner);
+  bytes += stored;
 
   std::string checksum;
   append_digest(checksum, digest(std::string_view(bytes).substr(k_checksum_size)));
@@ -103,7 +127,19 @@ Digest Record::id() const {
   return entry_id(entry.space, entry.key);
 }
 
-std::uint32_t Record::rank() const { return ByteReader(m_bytes).number<std::uint32_t>(); }
+std::uint32_t Record::rank() const {
+  constexpr std::uint32_t k_last_ranks = 0xFFFF0000;
+  const bool has_owners = !fields_of(m_bytes).owners.empty();
+  return ByteReader(m_bytes).number<std::uint32_t>() | (has_owners ? k_last_ranks : 0);
+}
+
+Owners Record::owners() const {
+  Owners owners;
+  for (ByteReader in(fields_of(m_bytes).owners); !in.rest().empty();) {
+    owners.insert(in.number<Owner>());
+  }
+  return owners;
+}
 
 std::size_t Record::value_size() const { return fields_of(m_bytes).value_size; }
 
@@ -112,7 +148,6 @@ Result<std::string> Record::value() const {
   const auto refuse = [&](ErrorKind kind, const char* cause) {
     return fail(kind, std::string(fields.info.label), cause);
   };
-  if (!fields.owners.empty()) return refuse(ErrorKind::untrusted, "it holds other users' code");
   if (fields.codec == k_plain) return std::string(fields.stored);
   if (fields.codec != k_zstd) return refuse(ErrorKind::newer, "its compression is unknown");
 

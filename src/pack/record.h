@@ -5,6 +5,8 @@
 #include "base/hash.h"
 #include "base/time.h"
 
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -18,6 +20,12 @@ constexpr std::size_t k_longest_notes = 16 * k_kib;
 constexpr std::string_view k_notes_mark{"\0notes\0", 7};
 constexpr std::size_t k_largest_value = 1024 * k_mib;
 constexpr std::size_t k_largest_record = k_largest_value + 2 * k_mib;
+
+/// A user, beyond those whom all readers trust, whose code may be linked into a value.
+using Owner = std::uint32_t;
+using Owners = std::set<Owner>;
+constexpr Owner k_no_owner = 0; // Everybody trusts root.
+constexpr std::size_t k_most_owners = 64 * k_kib;
 
 /// What is known about an entry besides its value.
 struct EntryInfo {
@@ -33,6 +41,11 @@ struct EntryInfo {
   void describe(std::string_view text);
 };
 
+/// The topic of the note that holds cpu_identity(), in entries whose code is for one CPU.
+constexpr std::string_view k_host_topic = "host";
+/// The hashes in an entry's notes, by topic.
+std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes);
+
 /// What indexes and the node directory know an entry by.
 Digest entry_id(std::string_view space, std::string_view key);
 
@@ -40,25 +53,34 @@ Digest entry_id(std::string_view space, std::string_view key);
 class Record {
 public:
   /// The name, key and value must be within the limits above.
-  static Record encode(const EntryInfo& info, std::string_view value);
+  static Record encode(const EntryInfo& info, std::string_view value, const Owners& owners = {});
 
   /// Fails with `damaged`. `origin` names the file in errors.
   static Result<Record> parse(std::string bytes, const std::string& origin);
+
+  /// Where the creation time lies, for a reader that needs nothing else.
+  static constexpr std::size_t k_creation_time_offset = 40;
 
   [[nodiscard]] const std::string& bytes() const { return m_bytes; }
   /// Refers to this record's bytes.
   [[nodiscard]] EntryInfo info() const;
   [[nodiscard]] Digest id() const;
-  /// Among records of one key, the lowest rank wins.
+  /// Among records of one key, the lowest rank wins. Those with further owners come last.
   [[nodiscard]] std::uint32_t rank() const;
   [[nodiscard]] std::size_t value_size() const;
 
-  /// Fails with `newer` for an unknown codec, and with `untrusted` if the record names further
-  /// owners whose code it may hold.
+  /// Whoever runs the value must trust them all.
+  [[nodiscard]] Owners owners() const;
+  [[nodiscard]] Record with_owners(const Owners& owners) const;
+
+  /// Fails with `newer` for an unknown codec.
   [[nodiscard]] Result<std::string> value() const;
 
 private:
   explicit Record(std::string bytes) : m_bytes(std::move(bytes)) {}
+
+  static Record assemble(const EntryInfo& info, std::uint8_t codec, std::size_t value_size,
+                         const Owners& owners, std::string_view stored);
 
   std::string m_bytes;
 };

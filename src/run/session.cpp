@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "base/threads.h"
-#include "cache/report.h"
 
 #include <unistd.h>
 
@@ -47,7 +46,7 @@ Result<Session*> Session::current() {
   return place->second;
 }
 
-Session::Session(Context context) : m_opened_by(getpid()) {
+Session::Session(Context context) {
   // With no node directory there is no way to agree on who warns; a launcher has done so already.
   const bool warns = !context.run.inherited && context.job.first_on_node;
   auto node = Node::open(FileSystem::real(), std::move(context));
@@ -56,14 +55,7 @@ Session::Session(Context context) : m_opened_by(getpid()) {
     return;
   }
   m_node = std::move(*node);
-  m_stage.emplace(*m_node);
-  m_attendance.emplace(*m_node, Attendance::Role::process);
-
-  // The ranks of a launcher on another node report only if each has a file of its own.
-  const std::string& report = m_node->settings().report;
-  m_reports = !report.empty() && !m_attendance->is_supervised() &&
-              (!m_node->context().run.inherited || report.find("%r") != std::string::npos);
-  if (m_reports) m_node->journal().start(random_name());
+  m_steward.emplace(*m_node, Attendance::Role::process, false);
 }
 
 Shelf* Session::shelf(std::string_view space) {
@@ -75,7 +67,9 @@ Shelf* Session::shelf(std::string_view space) {
 }
 
 void Session::watch_for_quiet() {
-  if (!m_node->context().job.on_first_node || m_attendance->is_supervised()) return;
+  if (const auto lock = lock_process_state(); m_watched_by == getpid()) return;
+  const Job& job = m_node->context().job;
+  if (!(job.on_first_node || job.first_on_node) || m_steward->is_supervised()) return;
   if (const auto lock = lock_process_state(); std::exchange(m_watched_by, getpid()) == getpid()) {
     return;
   }
@@ -87,7 +81,7 @@ void Session::publish_when_quiet() {
     // The thread ends when there is nothing to do: Python warns of a fork() among threads.
     while (has_pending(*m_node)) {
       std::this_thread::sleep_for(QuietTimer::k_interval);
-      if (m_quiet.is_due(*m_node)) publish(*m_node, Merging::allowed, Retry::later);
+      if (m_steward->has_chores()) m_steward->do_chores();
     }
   } catch (const std::exception& error) {
     say(error.what());
@@ -96,23 +90,13 @@ void Session::publish_when_quiet() {
   m_watched_by = 0;
 }
 
-void Session::finish() {
-  if (!m_node || m_attendance->is_supervised()) return;
-  const bool last = m_attendance->leave();
-  if (last || m_reports) m_stage->harvest(last);
-  if (last) publish(*m_node, Merging::allowed);
-  if (m_opened_by != getpid()) return;
-  if (std::exchange(m_reports, false)) write_report(*m_node, m_node->journal().finish(), {});
-  // Where the run began on another node, its last rank here clears up.
-  const Context& context = m_node->context();
-  if (!context.run.inherited || (last && !context.job.rank.empty())) m_stage->end_run();
-}
-
 void Session::finish_all() noexcept {
   try {
     Sessions all;
     if (const auto lock = lock_process_state(); !sessions().empty()) all = sessions();
-    for (const auto& [settings, session] : all) session->finish();
+    std::erase_if(all, [](const auto& one) { return !one.second->m_steward; });
+    for (const auto& [settings, session] : all) session->m_steward->close_journal();
+    for (const auto& [settings, session] : all) session->m_steward->finish({});
   } catch (const std::exception& error) {
     say(error.what());
   }

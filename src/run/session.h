@@ -1,9 +1,7 @@
 #pragma once
 
-#include "cache/attendance.h"
-#include "cache/publish.h"
 #include "cache/shelf.h"
-#include "stage/stage.h"
+#include "run/steward.h"
 
 namespace jitstash {
 
@@ -20,7 +18,7 @@ public:
 
   /// Null if there is no usable node directory.
   [[nodiscard]] Node* node() const { return m_node.get(); }
-  [[nodiscard]] const Stage* stage() const { return m_stage ? &*m_stage : nullptr; }
+  [[nodiscard]] const Stage* stage() const { return m_steward ? &m_steward->stage() : nullptr; }
   /// Null if nothing is cached.
   Shelf* shelf(std::string_view space);
 
@@ -30,17 +28,12 @@ public:
 private:
   explicit Session(Context context);
 
-  void finish();
   void publish_when_quiet();
 
   std::unique_ptr<Node> m_node;
-  std::optional<Stage> m_stage;
-  std::optional<Attendance> m_attendance;
-  pid_t m_opened_by;
-  bool m_reports = false;
+  std::optional<Steward> m_steward;
   std::map<std::string, std::unique_ptr<Shelf>, std::less<>> m_shelves;
-  QuietTimer m_quiet;
-  pid_t m_watched_by = 0; ///< The process whose thread uses m_quiet.
+  pid_t m_watched_by = 0; ///< The process whose thread does the chores.
 };
 
 } // namespace jitstash

@@ -33,15 +33,11 @@ std::string identity_of(const std::string& item, FileSystem& file_system,
   return file_identity(file_system, item.substr(item.find('/')));
 }
 
-bool runs_code(const NodeDirectory& directory) {
-  return directory.root().volume().value_or(Volume{}).runs_code;
-}
-
 } // namespace
 
 Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings())) {
   if (node.directory().has_safe_path()) m_place = node.shared_directory();
-  m_runs_code = m_place && runs_code(*m_place);
+  m_runs_code = m_place && m_place->root().volume().value_or(Volume{}).runs_code;
   for (const auto& path : node.context().local_candidates) {
     if (m_runs_code) break;
     const auto annex = node.directory().annex_in(path);

@@ -32,6 +32,7 @@ public:
 
   /// Where the directories are. Null if no place is safe.
   [[nodiscard]] const NodeDirectory* place() const { return m_place.get(); }
+  [[nodiscard]] bool runs_code() const { return m_runs_code; }
   /// Whether the user has given the framework a directory, which is then left alone.
   static bool is_users_choice(const Declaration& declaration, const Environment& environment);
 

@@ -15,13 +15,12 @@ namespace jitstash {
 namespace {
 
 constexpr mode_t k_cached_mode = S_ISVTX | S_IRWXU;
+constexpr const char* k_owners_file = ".jitstash-owners";
 constexpr std::size_t k_deepest = 16;
 // The files come on top of the node's copies of the packs, and other frameworks need room too.
 constexpr std::uint64_t k_parts_of_local_limit = 2;
 // A younger temporary file may be that of a program which uses the directory unstaged.
 constexpr Duration k_litter_lifetime = std::chrono::minutes(1);
-// File times come from a clock that lags by up to a tick.
-constexpr Duration k_clock_slack = std::chrono::milliseconds(20);
 
 bool is_cached(const FileStatus& status) { return (status.mode & S_ISVTX) != 0; }
 
@@ -100,6 +99,13 @@ bool StagedDirectory::may_be_torn(const FileStatus& status) const {
   return !status.is_file() || status.size == 0 || status.modified < m_boot;
 }
 
+Owners StagedDirectory::outsiders() const {
+  const std::string listed = m_place->read(name_of(k_owners_file)).value_or("");
+  Owners owners;
+  for (ByteReader in(listed); !in.rest().empty();) owners.insert(in.number<Owner>());
+  return owners;
+}
+
 void StagedDirectory::fill() {
   m_node->locks().enter(digest(m_name));
   const auto turn = lock();
@@ -111,7 +117,9 @@ void StagedDirectory::fill() {
 
   std::set<std::string, std::less<>> verified;
   std::uint64_t room = m_node->settings().local_max_size / k_parts_of_local_limit;
-  m_shelf.for_each([&](std::string_view key, std::string_view content) {
+  // The launcher harvests what the program compiled, and must know whose code that may hold.
+  Owners owners = outsiders();
+  owners.merge(m_shelf.for_each([&](std::string_view key, std::string_view content) {
     if (content.size() > room || !is_finished(*m_declaration, key)) return;
     const std::string path(key);
     const auto write = [&](const File& file) {
@@ -122,7 +130,11 @@ void StagedDirectory::fill() {
     if (!placed) return m_node->note_local_failure(placed.error());
     room -= content.size();
     verified.insert(path);
-  });
+  }));
+  std::string listed;
+  for (const Owner owner : owners) append_number(listed, owner);
+  if (!owners.empty() && !m_place->write(name_of(k_owners_file), listed)) verified.clear();
+  verified.emplace(k_owners_file);
   sweep(verified);
   marks.set(filled);
 }
@@ -150,7 +162,7 @@ Result<void> StagedDirectory::take(const std::string& path) {
   } else {
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
     const std::string notes = for_cpu ? fmt::format("{}cpu\t{}", k_notes_mark, cpu_identity()) : "";
-    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, Reach::tiers);
+    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, Reach::tiers, outsiders());
   }
   return mark_as_cached(file);
 }
@@ -158,7 +170,7 @@ Result<void> StagedDirectory::take(const std::string& path) {
 void StagedDirectory::harvest(bool succeeded) {
   const bool writers_done = succeeded && !m_node->locks().others_present(digest(m_name));
   // An older file may be that of a run which was killed while it wrote.
-  const Time start = m_node->context().run.start - k_clock_slack;
+  const Time start = m_node->context().run.start - k_file_clock_lag;
   std::vector<std::string> due;
   walk({}, [&](const std::string& path, const FileStatus& status) {
     const bool is_whole = !m_declaration->in_place || (writers_done && status.modified >= start);

@@ -31,6 +31,7 @@ private:
   using Visit = std::function<void(const std::string& path, const FileStatus&)>;
 
   [[nodiscard]] std::optional<Lock> lock() const;
+  [[nodiscard]] Owners outsiders() const;
   void walk(const std::string& below, const Visit& visit) const;
   [[nodiscard]] bool holds(const std::string& path, std::string_view content) const;
   [[nodiscard]] bool may_be_torn(const FileStatus& status) const;

@@ -1,11 +1,11 @@
 #include "tier/tier.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "pack/pack.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 
 namespace jitstash {
 namespace {
@@ -17,11 +17,11 @@ constexpr int k_most_strangers_looked_at = 3;
 /// Walks v1/<user>/<namespace>/. What vanishes on the way was purged or merged, and is no error.
 class Lister {
 public:
-  Lister(const File& root, Trust trust, std::string_view space)
-      : m_trust(trust, root), m_space(to_file_name(space)) {}
+  Lister(TierTrust trust, std::string_view space)
+      : m_trust(std::move(trust)), m_space(to_file_name(space)) {}
 
-  Result<Listing> list(const File& format) {
-    for (const auto& user : TRY(format.list())) note(add_user(format, user));
+  Listing list(const File& format, const std::vector<std::string>& users) {
+    for (const auto& user : users) note(add_user(format, user));
     return std::move(m_listing);
   }
 
@@ -35,12 +35,11 @@ private:
   Result<void> add_user(const File& format, const std::string& user) {
     if (!is_plain_name(user) || !TRY(format.status(user)).is_directory()) return {};
     const File directory = TRY(format.directory(user));
-    if (const uid_t owner = TRY(directory.status()).owner; !m_trust.admits(owner)) {
+    if (const auto admitted = m_trust.admit(TRY(directory.status()), directory.path()); !admitted) {
       const bool relevant = m_space.empty() || (m_strangers++ < k_most_strangers_looked_at &&
                                                 directory.status(m_space));
       if (!relevant) return {};
-      return fail(ErrorKind::untrusted, directory.path(),
-                  fmt::format("it belongs to uid {}", owner));
+      return Failure(admitted.error());
     }
     if (!m_space.empty()) return add_space(directory, user, m_space);
     for (const auto& space : TRY(directory.list())) {
@@ -69,8 +68,9 @@ private:
 
   Result<void> add_pack(const File& directory, const std::string& name, std::string path) {
     const FileStatus status = TRY(directory.status(name));
-    TRY(m_trust.check_pack(status, directory.path_of(name)));
-    m_listing.packs.push_back({std::move(path), status.size, status.modified});
+    const Owner outsider = TRY(m_trust.admit_pack(status, directory.path_of(name)));
+    m_listing.packs.push_back(
+        {std::move(path), status.size, status.modified, status.owner, outsider});
     return {};
   }
 
@@ -87,6 +87,11 @@ private:
 
 } // namespace
 
+std::string PackRef::directory() const {
+  const auto parts = split(path, '/');
+  return parts.size() > 1 ? parts[1] : "";
+}
+
 std::string PackRef::version() const {
   return digest_of_parts({path, std::to_string(size), std::to_string(to_nanoseconds(modified))})
       .hex();
@@ -94,9 +99,15 @@ std::string PackRef::version() const {
 
 Result<Listing> Tier::list(std::string_view space) const {
   const auto walk = [&]() -> Result<Listing> {
-    const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
+    auto top = m_file_system->top().directory(m_path, Links::follow);
+    if (failed_as(top, ErrorKind::not_directory)) {
+      auto bundle = open_bundle();
+      if (failed_as(bundle, ErrorKind::untrusted)) return Listing{{}, {bundle.error()}};
+      return Listing{{TRY(std::move(bundle)).second}, {}};
+    }
+    const File root = TRY(std::move(top));
     const File format = TRY(root.directory(k_format_directory));
-    return Lister(root, m_trust, space).list(format);
+    return Lister({m_trust, m_path, root}, space).list(format, TRY(format.list()));
   };
   auto listing = walk();
   if (failed_as(listing, ErrorKind::missing)) {
@@ -104,6 +115,17 @@ Result<Listing> Tier::list(std::string_view space) const {
     listing = walk();
   }
   return failed_as(listing, ErrorKind::missing) ? Listing{} : std::move(listing);
+}
+
+Result<Listing> Tier::list_own() const {
+  const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
+  const File format = TRY(root.directory(k_format_directory));
+  return Lister({m_trust, m_path, root}, {}).list(format, {std::to_string(m_trust.self)});
+}
+
+Result<File> Tier::user_directory(const std::string& user) const {
+  const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
+  return TRY(root.directory(k_format_directory)).directory(user);
 }
 
 void Tier::revalidate(const std::vector<std::string>& below) const {
@@ -114,7 +136,32 @@ void Tier::revalidate(const std::vector<std::string>& below) const {
   }
 }
 
+Result<std::pair<File, PackRef>> Tier::open_bundle() const {
+  const File holder = TRY(m_file_system->top().directory(parent_of(m_path), Links::follow));
+  File file = TRY(holder.open_to_read(m_path.substr(m_path.rfind('/') + 1), Links::follow));
+  const FileStatus status = TRY(file.status());
+  const Owner outsider = TRY(TierTrust(m_trust, m_path, holder).admit_pack(status, m_path));
+  return std::pair(std::move(file),
+                   PackRef{{}, status.size, status.modified, status.owner, outsider});
+}
+
+std::optional<Owners> Tier::admit(const PackRef& pack, const Record& record) const {
+  Owners owners = record.owners();
+  if (!m_trust.admits_all(owners)) {
+    if (!m_trust.wider.tiers.contains(m_path)) return std::nullopt;
+    owners = {owner_for_tier(m_path)};
+  }
+  if (pack.outsider != k_no_owner) owners.insert(pack.outsider);
+  return owners;
+}
+
 Result<File> Tier::open(const PackRef& pack) const {
+  const auto replaced = [this] { return fail(ErrorKind::missing, m_path, "a pack was replaced"); };
+  if (pack.is_bundle()) {
+    auto [file, now] = TRY(open_bundle());
+    if (now != pack) return replaced();
+    return std::move(file);
+  }
   const File root = TRY(m_file_system->top().directory(m_path, Links::follow));
   File directory = TRY(root.directory(k_format_directory));
   for (const auto& name : split(pack.path.substr(0, pack.path.rfind('/')), '/')) {
@@ -122,7 +169,9 @@ Result<File> Tier::open(const PackRef& pack) const {
   }
   File file = TRY(directory.open_to_read(pack.name()));
   const FileStatus status = TRY(file.status());
-  TRY(TierTrust(m_trust, root).check_pack(status, file.path()));
+  if (TRY(TierTrust(m_trust, m_path, root).admit_pack(status, file.path())) != pack.outsider) {
+    return replaced();
+  }
   return file;
 }
 

@@ -1,7 +1,5 @@
 #include "tier/tier_writer.h"
 
-#include "base/files.h"
-#include "base/text.h"
 #include "pack/merge.h"
 
 #include <fcntl.h>
@@ -13,78 +11,108 @@
 namespace jitstash {
 namespace {
 
-// The tier's top directory alone decides who can read it, so that sharing it is one chmod.
-constexpr mode_t k_tier_mode = 0700;
-constexpr mode_t k_directory_mode = 0755;
-constexpr mode_t k_pack_mode = 0644;
-
-constexpr std::string_view k_draft_suffix = ".tmp";
-constexpr const char* k_merge_claim = "merge.claim";
 constexpr auto k_draft_lifetime = std::chrono::hours(1);
 constexpr int k_most_drafts_removed = 8;
 
-/// Whether jitstash wrote a file of this name, and so may delete it.
-bool is_ours(std::string_view name, std::string_view suffix) {
-  return name.ends_with(suffix) && Digest::from_hex(name.substr(0, name.size() - suffix.size()));
+bool is_own_pack(const FileStatus& status, uid_t self) {
+  return status.is_file() && status.owner == self && !status.others_can_write();
 }
 
 } // namespace
 
-Result<TierWriter> TierWriter::open(const Tier& tier, std::string_view space) {
-  const std::string name = to_file_name(space);
-  auto writer = open_as_cached(tier, name);
+bool is_ours(std::string_view name, std::string_view suffix) {
+  return name.ends_with(suffix) && Digest::from_hex(name.substr(0, name.size() - suffix.size()));
+}
+
+WritePolicy WritePolicy::of(const Settings& settings) {
+  const bool fallback = settings.tier_is_fallback;
+  return {!settings.write.empty(), fallback ? TierAccess{} : settings.create, fallback};
+}
+
+Result<StoredPack> PackDraft::commit() {
+  Index index = TRY(m_writer.finish());
+  TRY(m_draft.file().sync());
+  const FileStatus status = TRY(m_draft.file().status());
+  if (!is_own_pack(status, m_self)) {
+    return fail(ErrorKind::untrusted, parent_of(m_draft.file().path()),
+                "the file system does not keep owners and modes, so no reader would trust a pack");
+  }
+  const PackRef ref{m_path, status.size, status.modified, m_self};
+  TRY(m_draft.commit(ref.name()));
+  return StoredPack{ref, std::move(index)};
+}
+
+Result<TierWriter> TierWriter::open(const Tier& tier, const std::string& name, WritePolicy policy) {
+  auto writer = open_as_cached(tier, name, policy);
   if (!failed_as(writer, ErrorKind::missing)) return writer;
   tier.revalidate({k_format_directory, std::to_string(tier.trust().self), name});
-  return open_as_cached(tier, name);
+  return open_as_cached(tier, name, policy);
 }
 
-Result<TierWriter> TierWriter::open_as_cached(const Tier& tier, const std::string& space) {
-  const File root = TRY(ensure_path(tier.file_system().top(), tier.path(), k_tier_mode));
-  // Whoever may write the tier may add a directory of their own to v1/, and remove no other.
-  const mode_t open_to = TRY(root.status()).mode & (S_IWGRP | S_IWOTH);
-  const mode_t format_mode = k_directory_mode | (open_to != 0 ? open_to | S_ISVTX : 0);
-  const File format = TRY(ensure_directory(root, k_format_directory, format_mode));
-
+Result<TierWriter> TierWriter::open_as_cached(const Tier& tier, const std::string& name,
+                                              WritePolicy policy) {
+  const auto refuse = [&](std::string cause) {
+    return fail(ErrorKind::read_only, tier.path(), std::move(cause));
+  };
   const uid_t self = tier.trust().self;
-  const std::string user = std::to_string(self);
-  const File own = TRY(ensure_directory(format, user, k_directory_mode));
-  const uid_t owner = TRY(own.status()).owner;
-  if (owner != self || !TierTrust(tier.trust(), root).admits(owner)) {
-    return fail(ErrorKind::read_only, own.path(), fmt::format("it belongs to uid {}", owner));
+  if (policy.only_own) {
+    const auto status = tier.file_system().top().status(tier.path());
+    if (status && status->owner != self) return refuse("it belongs to another user");
   }
-  File directory = TRY(ensure_directory(own, space, k_directory_mode));
-  TRY(directory.open(".", O_RDONLY | O_DIRECTORY)); // So far, the server may not have been asked.
-  return TierWriter(std::move(directory), fmt::format("{}/{}/", user, space), self);
+  auto top = ensure_tier(tier.file_system(), tier.path(), policy.create);
+  if (failed_as(top, ErrorKind::not_directory)) return refuse("it is not a directory");
+  const File root = TRY(std::move(top));
+  if (!policy.even_promoted && is_promoted(root)) {
+    return refuse("it is promoted, and JITSTASH_WRITE does not name it");
+  }
+  const File format = TRY(ensure_format_directory(root));
+
+  const std::string user = std::to_string(self);
+  const File own = TRY(ensure_directory(format, user, k_tier_directory_mode));
+  if (const uid_t owner = TRY(own.status()).owner; owner != self || owner == k_nobody) {
+    return refuse(fmt::format("{} belongs to uid {}", own.path(), owner));
+  }
+  File directory = TRY(ensure_directory(own, name, k_tier_directory_mode));
+  // So far, the server may not have been asked. A usage record is not worth the request.
+  if (!name.starts_with('.')) TRY(directory.open(".", O_RDONLY | O_DIRECTORY));
+  return TierWriter(std::move(directory), fmt::format("{}/{}/", user, name), self);
 }
 
-bool TierWriter::is_own_pack(const FileStatus& status) const {
-  return status.is_file() && status.owner == m_self && !status.others_can_write();
+Result<Draft> TierWriter::create(const std::string& name) const {
+  Draft draft = TRY(Draft::create(m_directory, name, k_tier_file_mode));
+  if ((TRY(draft.file().status()).mode & ALLPERMS) != k_tier_file_mode) {
+    TRY(draft.file().set_mode(k_tier_file_mode));
+  }
+  return draft;
+}
+
+Result<std::unique_ptr<PackDraft>> TierWriter::begin(const std::string& name) const {
+  const std::string pack_name = name + std::string(k_pack_suffix);
+  auto claimed = create(name + std::string(k_draft_suffix));
+  if (failed_as(claimed, ErrorKind::exists)) return nullptr;
+  Draft draft = TRY(std::move(claimed));
+  // The claim is free again once its winner has renamed it.
+  if (m_directory.status(pack_name)) return nullptr;
+  return std::make_unique<PackDraft>(std::move(draft), m_prefix + pack_name, m_self);
 }
 
 Result<std::optional<StoredPack>>
 TierWriter::store(const std::string& name,
                   const std::function<Result<void>(PackWriter&)>& fill) const {
-  const std::string pack_name = name + std::string(k_pack_suffix);
-  auto claimed = Draft::create(m_directory, name + std::string(k_draft_suffix), k_pack_mode);
-  if (failed_as(claimed, ErrorKind::exists)) return std::nullopt;
-  Draft draft = TRY(std::move(claimed));
-  // The claim is free again once its winner has renamed it.
-  if (m_directory.status(pack_name)) return std::nullopt;
+  const auto draft = TRY(begin(name));
+  if (!draft) return std::nullopt;
+  TRY(fill(draft->writer()));
+  return draft->commit();
+}
 
-  if ((TRY(draft.file().status()).mode & ALLPERMS) != k_pack_mode) {
-    TRY(draft.file().set_mode(k_pack_mode));
+Result<std::optional<Draft>> TierWriter::claim(Time now, Duration patience) const {
+  if (const auto held = m_directory.status(k_claim)) {
+    if (now - held->modified < patience) return std::nullopt;
+    best_effort(m_directory.remove(k_claim));
   }
-  PackWriter writer(draft.file());
-  TRY(fill(writer));
-  Index index = TRY(writer.finish());
-  TRY(draft.file().sync());
-  const FileStatus status = TRY(draft.file().status());
-  if (!is_own_pack(status)) {
-    return fail(ErrorKind::untrusted, m_directory.path(),
-                "the file system does not keep owners and modes, so no reader would trust a pack");
-  }
-  TRY(draft.commit(pack_name));
-  return StoredPack{{m_prefix + pack_name, status.size, status.modified}, std::move(index)};
+  auto claimed = Draft::create(m_directory, k_claim, k_tier_file_mode);
+  if (failed_as(claimed, ErrorKind::exists)) return std::nullopt;
+  return claimed;
 }
 
 Result<std::vector<std::string>> TierWriter::choose_inputs(const std::vector<PackRef>& damaged,
@@ -97,7 +125,7 @@ Result<std::vector<std::string>> TierWriter::choose_inputs(const std::vector<Pac
     const bool is_draft = is_ours(name, k_draft_suffix);
     if (!is_draft && !is_ours(name, k_pack_suffix)) continue;
     const auto status = m_directory.status(name);
-    if (!status || !is_own_pack(*status)) continue;
+    if (!status || !is_own_pack(*status, m_self)) continue;
     if (is_draft) {
       if (now - status->modified > k_draft_lifetime && removed++ < k_most_drafts_removed) {
         best_effort(m_directory.remove(name));
@@ -117,14 +145,8 @@ Result<void> TierWriter::compact(const std::vector<PackRef>& damaged, Time now,
                                  Duration patience) const {
   const auto inputs = TRY(choose_inputs(damaged, now));
   if (inputs.empty()) return {};
-
-  if (const auto held = m_directory.status(k_merge_claim)) {
-    if (now - held->modified < patience) return {};
-    best_effort(m_directory.remove(k_merge_claim));
-  }
-  auto claimed = Draft::create(m_directory, k_merge_claim, k_pack_mode);
-  if (failed_as(claimed, ErrorKind::exists)) return {};
-  const Draft claim = TRY(std::move(claimed));
+  const auto claimed = TRY(claim(now, patience));
+  if (!claimed) return {};
   return merge_packs(inputs);
 }
 
@@ -134,23 +156,23 @@ Result<void> TierWriter::merge_packs(const std::vector<std::string>& names) cons
   for (const auto& name : names) {
     auto file = m_directory.open_to_read(name);
     // The result is ours, so it may hold only what nobody else could have written.
-    if (!file || !is_own_pack(file->status().value_or(FileStatus{}))) continue;
+    if (!file || !is_own_pack(file->status().value_or(FileStatus{}), m_self)) continue;
     if (auto pack = Pack::open(std::move(*file))) {
       packs.push_back(std::move(*pack));
       opened.push_back(name);
     }
   }
 
-  std::vector<bool> complete(packs.size(), true);
+  ReadErrors errors(packs.size());
   if (std::ranges::any_of(packs, [](const Pack& pack) { return !pack.index().slots().empty(); })) {
     const auto stored = TRY(store(random_name(), [&](PackWriter& writer) {
-      return merge(packs, writer).map([&](const auto& read) { complete = read; });
+      return merge(packs, writer).map([&](const auto& read) { errors = read; });
     }));
     if (!stored) return {};
   }
   packs.clear(); // NFS keeps a removed file under another name for as long as it is open.
   for (std::size_t i = 0; i < opened.size(); ++i) {
-    if (complete[i]) best_effort(m_directory.remove(opened[i]));
+    if (!errors[i]) best_effort(m_directory.remove(opened[i]));
   }
   return {};
 }

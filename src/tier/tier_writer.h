@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/files.h"
 #include "pack/pack_writer.h"
 #include "tier/tier.h"
 
@@ -8,9 +9,45 @@
 
 namespace jitstash {
 
+constexpr std::string_view k_draft_suffix = ".tmp";
+constexpr const char* k_claim = "merge.claim";
+
+/// Whether jitstash wrote a file of this name, and so may delete it.
+bool is_ours(std::string_view name, std::string_view suffix);
+
 struct StoredPack {
   PackRef ref;
   Index index;
+};
+
+/// Which tiers may be written, and how a missing one is made.
+struct WritePolicy {
+  bool even_promoted = false;
+  TierAccess create{};
+  bool only_own = false; ///< Anyone can take a name in /var/tmp first, and read what we store.
+
+  /// For a command that names the tier.
+  static WritePolicy named() { return {true}; }
+  /// For a job with these settings.
+  static WritePolicy of(const Settings& settings);
+};
+
+/// A pack under its temporary name. It is removed unless commit() succeeds.
+class PackDraft {
+public:
+  PackDraft(Draft draft, std::string path, uid_t self)
+      : m_draft(std::move(draft)), m_writer(m_draft.file()), m_path(std::move(path)), m_self(self) {
+  }
+  PackDraft(PackDraft&&) = delete;
+
+  PackWriter& writer() { return m_writer; }
+  [[nodiscard]] Result<StoredPack> commit();
+
+private:
+  Draft m_draft;
+  PackWriter m_writer;
+  std::string m_path; ///< As in PackRef.
+  uid_t m_self;
 };
 
 /// This user's directory for one namespace in a tier. Like Tier's, any call may block for ever.
@@ -19,17 +56,28 @@ struct StoredPack {
 /// name when it is complete. Claims only save work: nothing is lost if two nodes both win one.
 class TierWriter {
 public:
-  /// Makes whatever is missing, the tier itself included (mode 0700). Fails with `read_only` if
-  /// this user cannot write there.
-  static Result<TierWriter> open(const Tier& tier, std::string_view space);
+  /// Makes whatever is missing, the tier itself included. Fails with `read_only` if this user
+  /// cannot write there. `name` is the directory's, and so is escaped.
+  static Result<TierWriter> open(const Tier& tier, const std::string& name, WritePolicy policy);
 
-  /// Writes the pack `name` with what `fill` adds. The name is the claim: of the nodes that ask
-  /// for it, one writes, and the others get nullopt.
+  [[nodiscard]] const File& directory() const { return m_directory; }
+
+  /// A file that all can read. Fails with `exists` if the name is taken.
+  [[nodiscard]] Result<Draft> create(const std::string& name) const;
+
+  /// Begins the pack `name`. The name is the claim: of the nodes that ask for it, one writes, and
+  /// the others get null. This object must stay in place meanwhile.
+  [[nodiscard]] Result<std::unique_ptr<PackDraft>> begin(const std::string& name) const;
+  /// Writes a whole pack, with what `fill` adds.
   [[nodiscard]] Result<std::optional<StoredPack>>
   store(const std::string& name, const std::function<Result<void>(PackWriter&)>& fill) const;
 
+  /// The directory's claim on tidying up, unless another node has had it for less than `patience`.
+  /// `now` is the file server's time.
+  [[nodiscard]] Result<std::optional<Draft>> claim(Time now, Duration patience) const;
+
   /// Removes what dead writers left, and merges packs if there are too many or `damaged` names
-  /// some. `now` is the file server's time, and a merge claim lapses after `patience`.
+  /// some.
   [[nodiscard]] Result<void> compact(const std::vector<PackRef>& damaged, Time now,
                                      Duration patience) const;
 
@@ -37,8 +85,8 @@ private:
   TierWriter(File directory, std::string prefix, uid_t self)
       : m_directory(std::move(directory)), m_prefix(std::move(prefix)), m_self(self) {}
 
-  static Result<TierWriter> open_as_cached(const Tier& tier, const std::string& space);
-  [[nodiscard]] bool is_own_pack(const FileStatus& status) const;
+  static Result<TierWriter> open_as_cached(const Tier& tier, const std::string& name,
+                                           WritePolicy policy);
   [[nodiscard]] Result<std::vector<std::string>> choose_inputs(const std::vector<PackRef>& damaged,
                                                                Time now) const;
   [[nodiscard]] Result<void> merge_packs(const std::vector<std::string>& names) const;

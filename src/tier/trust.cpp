@@ -1,19 +1,78 @@
 #include "tier/trust.h"
 
+#include "base/accounts.h"
+#include "base/threads.h"
+#include "tier/access.h"
+
 #include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
 
 namespace jitstash {
 
-bool TierTrust::admits_anywhere(uid_t owner) const {
-  return owner != k_nobody &&
-         (owner == m_trust.self || owner == 0 || owner == m_trust.install_owner);
+namespace {
+
+constexpr Owner k_rule_bit = 0x80000000;
+
+Owner owner_for_rule(std::string_view kind, std::string_view name) {
+  return static_cast<Owner>(digest_of_parts({kind, name}).low) | k_rule_bit;
+}
+
+Owner owner_for_group(gid_t group) { return owner_for_rule("group", std::to_string(group)); }
+
+/// Nothing if the user has no account here. The answers are kept, since each may cost a request.
+std::optional<bool> is_member(uid_t user, gid_t group) {
+  static auto* const known = new std::map<std::pair<uid_t, gid_t>, std::optional<bool>>;
+  if (const auto lock = lock_process_state(); known->contains({user, group})) {
+    return known->at({user, group});
+  }
+  const auto account = Account::of(user);
+  const auto answer = account ? std::optional(account->is_member_of(group)) : std::nullopt;
+  const auto lock = lock_process_state();
+  return (*known)[{user, group}] = answer;
+}
+
+} // namespace
+
+Owner owner_for_tier(const std::string& path) { return owner_for_rule("path", path); }
+
+std::string describe_owner(Owner owner) {
+  if (const auto account = Account::of(owner)) return account->name;
+  return (owner & k_rule_bit) != 0 ? "users admitted by path: or group:"
+                                   : fmt::format("uid {}", owner);
+}
+
+bool Trust::admits_by_default(uid_t owner) const {
+  return owner != k_nobody && (owner == self || owner == 0 || owner == install_owner);
+}
+
+bool Trust::admits_all(const Owners& owners) const {
+  return std::ranges::all_of(owners, [this](Owner owner) {
+    const auto by_group = [owner](gid_t group) {
+      return owner == owner_for_group(group) || is_member(owner, group).value_or(false);
+    };
+    return owner != k_nobody &&
+           (admits_by_default(owner) || wider.everyone || wider.users.contains(owner) ||
+            std::ranges::count(wider.tiers, owner, owner_for_tier) > 0 ||
+            std::ranges::any_of(wider.groups, by_group));
+  });
+}
+
+std::string Trust::identity() const {
+  std::string text = wider.everyone ? " everyone" : "";
+  for (const uid_t user : wider.users) text += fmt::format(" user:{}", user);
+  for (const gid_t group : wider.groups) text += fmt::format(" group:{}", group);
+  for (const auto& tier : wider.tiers) text += fmt::format(" path:{}", digest(tier).hex());
+  return text;
 }
 
 Result<uid_t> TierTrust::rightful_owner() const {
   FileStatus below = TRY(m_root->status());
   const uid_t owner = below.owner;
   const auto is_safe = [&](const FileStatus& status) {
-    return !status.others_can_write() && (status.owner == owner || admits_anywhere(status.owner));
+    return !status.others_can_write() &&
+           (status.owner == owner || m_trust->admits_by_default(status.owner));
   };
   const auto exposed = [&] {
     return fail(ErrorKind::untrusted, m_root->path(), "others can write a directory above it");
@@ -37,22 +96,43 @@ Result<uid_t> TierTrust::rightful_owner() const {
   return owner;
 }
 
-bool TierTrust::admits(uid_t owner) {
-  if (owner == k_nobody) return false;
-  if (admits_anywhere(owner)) return true;
-  if (!m_tier_owner) m_tier_owner = rightful_owner();
-  return m_tier_owner->has_value() && m_tier_owner->value() == owner;
+bool TierTrust::gives_its_group_to_anyone() const {
+  constexpr mode_t k_open = S_ISGID | S_IWOTH;
+  return std::ranges::any_of(std::array{".", k_format_directory}, [this](const char* name) {
+    return (m_root->status(name).value_or(FileStatus{}).mode & k_open) == k_open;
+  });
 }
 
-Result<void> TierTrust::check_pack(const FileStatus& status, const std::string& path) {
+Result<Owner> TierTrust::admit(const FileStatus& status, const std::string& path) {
+  const uid_t owner = status.owner;
+  if (m_trust->admits_by_default(owner)) return k_no_owner;
+  if (owner != k_nobody) {
+    if (!m_tier_owner) m_tier_owner = rightful_owner();
+    if (*m_tier_owner == owner) return k_no_owner;
+    if (m_trust->admits_all({owner})) return owner;
+    // Compute nodes often know no other user. Then only a member can give a file to the group.
+    if (m_trust->wider.groups.contains(status.group) &&
+        !is_member(owner, status.group).has_value() && !gives_its_group_to_anyone()) {
+      return owner_for_group(status.group);
+    }
+  }
+  if (m_trust->wider.tiers.contains(m_path)) return owner_for_tier(m_path);
+  if (owner == k_nobody) {
+    return fail(ErrorKind::untrusted, path,
+                fmt::format("its owner is unknown here; JITSTASH_TRUST=path:{} admits it", m_path));
+  }
+  return fail(ErrorKind::untrusted, path,
+              fmt::format("it belongs to {}; JITSTASH_TRUST=user:{} admits it",
+                          describe_owner(owner), user_name(owner)));
+}
+
+Result<Owner> TierTrust::admit_pack(const FileStatus& status, const std::string& path) {
   if (!status.is_file()) return fail(ErrorKind::untrusted, path, "it is not a plain file");
-  if (!admits(status.owner)) {
-    return fail(ErrorKind::untrusted, path, fmt::format("it belongs to uid {}", status.owner));
-  }
   if (status.others_can_write()) {
-    return fail(ErrorKind::untrusted, path, "others than its owner can write it");
+    return fail(ErrorKind::untrusted, path,
+                "others than its owner can write it; chmod go-w admits it");
   }
-  return {};
+  return admit(status, path);
 }
 
 } // namespace jitstash

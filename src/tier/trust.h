@@ -1,6 +1,7 @@
 #pragma once
 
-#include "base/file_system.h"
+#include "base/settings.h"
+#include "pack/record.h"
 
 #include <optional>
 
@@ -13,26 +14,45 @@ constexpr uid_t k_nobody = 65534;
 struct Trust {
   uid_t self = 0;
   uid_t install_owner = 0;
+  WiderTrust wider{};
+
+  /// This user, root and the owner of the install.
+  [[nodiscard]] bool admits_by_default(uid_t owner) const;
+  /// Whether code of these further owners of a record may run, wherever it lies.
+  [[nodiscard]] bool admits_all(const Owners& owners) const;
+  /// The same for equal settings, and empty for the default.
+  [[nodiscard]] std::string identity() const;
 };
+
+/// Where ownership says nothing, a record names the rule that admitted its code, as a further owner
+/// that no real uid is likely to equal.
+Owner owner_for_tier(const std::string& path);
+
+/// "alice", "uid 1001", or for a rule "users admitted by path: or group:".
+std::string describe_owner(Owner owner);
 
 /// The trust rule applied to one tier. It looks at the tier's owner only when that matters.
 class TierTrust {
 public:
-  /// `root` must outlive this object.
-  TierTrust(Trust trust, const File& root) : m_trust(trust), m_root(&root) {}
+  /// `root` is the tier's directory, or the one that holds it if it is a file. It and `trust` must
+  /// outlive this object.
+  TierTrust(const Trust& trust, std::string path, const File& root)
+      : m_trust(&trust), m_path(std::move(path)), m_root(&root) {}
 
-  /// This user, root, the owner of the install, and the tier's owner unless others could have
-  /// put the tier there. Never 65534, which stands for every squashed or unmapped user.
-  bool admits(uid_t owner);
+  /// For the owner of a file or directory: k_no_owner if the default rule admits them, or else the
+  /// further owner that entries inherit from theirs. Fails with `untrusted`, and names the setting
+  /// that would admit them.
+  Result<Owner> admit(const FileStatus& status, const std::string& path);
 
-  /// Fails with `untrusted` unless this is a plain file that only an admitted owner can write.
-  Result<void> check_pack(const FileStatus& status, const std::string& path);
+  /// The same, but only for a plain file that nobody except its owner can write.
+  Result<Owner> admit_pack(const FileStatus& status, const std::string& path);
 
 private:
-  [[nodiscard]] bool admits_anywhere(uid_t owner) const;
   [[nodiscard]] Result<uid_t> rightful_owner() const;
+  [[nodiscard]] bool gives_its_group_to_anyone() const;
 
-  Trust m_trust;
+  const Trust* m_trust;
+  std::string m_path;
   const File* m_root;
   std::optional<Result<uid_t>> m_tier_owner;
 };

@@ -153,7 +153,11 @@ TEST_F(PackTest, AnInputThatCannotBeReadIsNotComplete) {
   inputs.push_back(must(open(bytes_of({{"a", "1"}}), faults)));
   inputs.push_back(must(open(bytes_of({{"b", "2"}}))));
   faults.fail({.step = -1, .error = ESTALE, .after_effect = false, .only = {}});
-  build([&](PackWriter& out) { EXPECT_EQ(must(merge(inputs, out)), (std::vector{false, true})); });
+  build([&](PackWriter& out) {
+    const ReadErrors errors = must(merge(inputs, out));
+    EXPECT_TRUE(errors.at(0));
+    EXPECT_FALSE(errors.at(1));
+  });
 }
 
 TEST(ChooseMerge, KeepsFewPacksAndRewritesEachByteFewTimes) {

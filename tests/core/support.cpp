@@ -119,7 +119,7 @@ long FaultyFileSystem::call(FileOperation operation, const std::string& path,
 
 Process::Process(FileSystem& file_system, Context context)
     : node(must(Node::open(file_system, std::move(context)))), shelf(*node, k_space) {
-  node->journal().start(random_name());
+  node->journal().start(node->context().run, Journal::Precision::exact);
 }
 
 void Process::put(const Entries& entries, Reach reach) {
@@ -136,7 +136,7 @@ Entries Process::find(const Entries& wanted) {
 
 std::vector<std::string> Process::problems() const {
   std::vector<std::string> messages;
-  for (const Event& event : node->journal().finish()) {
+  for (const Event& event : node->journal().close()) {
     if (event.kind == Event::Kind::problem) messages.push_back(event.detail);
   }
   return messages;

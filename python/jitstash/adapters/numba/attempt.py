@@ -41,6 +41,7 @@ class Attempt:
         self._store = store_for(NAMESPACE)
         self.uses: set[history.Use] = set()
         self._label = ""
+        self._key: Key | None = None
         self._digest = b""
         self._refusal = ""
         self._compiling = False
@@ -82,7 +83,9 @@ class Attempt:
             if self._refusal:
                 raise Uncacheable(self._refusal)
             value, private = self._pack(result)
-            self._store.put(self._digest, value, self._label, seconds, private=private)
+            self._store.put(
+                self._digest, value, self._label, seconds, notes=self._notes(), private=private
+            )
         except Exception as error:
             self._store.decline(self._digest, _reason(error), self._label, seconds)
 
@@ -92,6 +95,9 @@ class Attempt:
 
     def _load(self) -> Any:
         raise NotImplementedError
+
+    def _notes(self) -> dict[str, object]:
+        return self._key.notes() if self._key else {}
 
     def _pack(self, result: Any) -> tuple[bytes, bool]:
         """Return the value to store, and whether it must stay on the node."""
@@ -108,7 +114,6 @@ class FunctionAttempt(Attempt):
         self.request: Request | None = None
         self.loaded = False
         self._marked, self._wanted, self._ask = marked, wanted, ask
-        self._key: Key | None = None
         self._effects = Effects()
         self._watching = contextlib.ExitStack()
 
@@ -169,7 +174,7 @@ class WrapperAttempt(Attempt):
         if not hasattr(wrapper.library, "_jitstash_entry"):
             return None
         key, label, self._private = wrapper.library._jitstash_entry
-        self._walk, self._label = key.walk, f"loop of {label}"
+        self._key, self._walk, self._label = key, key.walk, f"loop of {label}"
         # Symbols differ between compiles. With the symbol in the first key, every node of a cold
         # job would have an entry of its own to publish.
         for symbol in ("", wrapper.fndesc.mangled_name):

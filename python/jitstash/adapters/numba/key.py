@@ -56,6 +56,25 @@ class Request:
 class Key:
     digest: bytes
     walk: Fingerprint
+    setting: dict[str, object]  # The ingredients that are not source.
+
+    def notes(self) -> dict[str, object]:
+        """Return the ingredients by topic, for `jitstash explain`."""
+        notes = dict(self.setting)
+        for node in self.walk.nodes:
+            function = node.subject
+            if not isinstance(function, FunctionType) or is_known(home_of(function)):
+                continue
+            name = function.__qualname__
+            topic = f"source function {home_of(function)}.{name}"
+            notes[topic] = bytecode.summarize(function.__code__).digest
+            for read, (words, _) in node.reads.items():
+                if words != "@":  # A function, which has a topic of its own.
+                    what = "" if read.in_cell else "global "
+                    notes[f"source {what}{'.'.join((read.name, *read.attributes))} in {name}"] = (
+                        words
+                    )
+        return notes
 
 
 def _describe(request: Request) -> tuple[Fingerprint, Node, list[Node]]:
@@ -100,7 +119,8 @@ def key_for(request: Request) -> Key:
     surprises = history.surprises(walk, root, history.Inherited.of(request.flags))
     machine = cpu_target.target_context.codegen().magic_tuple()
     walk.add(ascii((_versions(), machine, settings, surprises, _debug_lines(request, walk))))
-    return Key(walk.digest(), walk)
+    options = (root.words, settings, surprises)
+    return Key(walk.digest(), walk, {"cpu": machine, "version": _versions(), "options": options})
 
 
 def check_unchanged(request: Request, key: Key) -> None:

@@ -1,0 +1,151 @@
+#include "admin/promotion.h"
+
+#include "admin/eviction.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "cache/ledger.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr int k_most_listings_of_source = 4;
+
+/// Gives `take` each entry that the caller vouches for, with no further owners, unless it is
+/// `held`.
+Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Progress& progress,
+                              const std::set<Digest>& held,
+                              const std::function<Result<void>(const Record&)>& take) {
+  Promoted result;
+  const Tier whole = trusting_all(from);
+  const Trust vouching{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
+  std::set<Digest> found_held;
+  const auto wanted = [&](const Digest& id) {
+    if (held.contains(id)) found_held.insert(id);
+    return !held.contains(id);
+  };
+  EntryCopier copier(progress, wanted, [&](const PackRef&, const Record& record) -> Result<bool> {
+    const Owners owners = record.owners();
+    const auto stranger =
+        std::ranges::find_if(owners, [&](Owner one) { return !vouching.admits_all({one}); });
+    if (stranger != owners.end()) {
+      ++result.entries_left_out[*stranger];
+      return false;
+    }
+    TRY(owners.empty() ? take(record) : take(record.with_owners({})));
+    ++result.copied;
+    result.bytes += record.bytes().size();
+    return true;
+  });
+
+  // A job may merge packs away meanwhile; their entries are then in one that is new to us.
+  std::set<std::string> seen;
+  for (int listings = 0; listings < k_most_listings_of_source; ++listings) {
+    Listing listing = TRY(whole.list({}));
+    std::erase_if(listing.packs, [&](const PackRef& ref) {
+      if (!seen.insert(ref.version()).second) return true;
+      const bool vouched = ref.owner == vouching.self || users.contains(ref.owner);
+      if (!vouched) ++result.packs_left_out[ref.owner];
+      return !vouched;
+    });
+    progress.expect(listing.packs);
+    const auto read = TRY(copier.copy(whole, listing.packs));
+    result.problems = std::move(listing.skipped);
+    if (read.size() == listing.packs.size()) break;
+  }
+  std::ranges::copy_if(copier.problems(), std::back_inserter(result.problems),
+                       [](const Error& error) { return error.kind != ErrorKind::missing; });
+  result.already_there = found_held.size();
+  return result;
+}
+
+/// The ids of which the caller has a record there that is sound and that any reader would take.
+Result<std::set<Digest>> held_in(const Tier& tier, Progress& progress) {
+  std::set<Digest> held;
+  EntryCopier copier(
+      progress, [](const Digest&) { return true; },
+      [&](const PackRef&, const Record& record) {
+        return record.owners().empty() && held.insert(record.id()).second;
+      });
+  const auto packs = TRY(tier.list_own()).packs;
+  progress.expect(packs);
+  TRY(copier.copy(tier, packs));
+  return held;
+}
+
+} // namespace
+
+Result<Promoted> promote(const Tier& from, const std::string& destination,
+                         const std::set<uid_t>& users, Progress& progress) {
+  FileSystem& file_system = from.file_system();
+  const File root = TRY(ensure_path(file_system.top(), destination, k_tier_directory_mode));
+  const auto source = file_system.top().status(from.path() + "/.");
+  if (source && source->identity == TRY(root.status()).identity) {
+    return fail(ErrorKind::invalid, destination, "this is the tier to copy from; name another one");
+  }
+  const Tier to(file_system, destination, from.trust());
+  const WritePolicy policy = WritePolicy::named();
+  const TierWriter ledger = TRY(TierWriter::open(to, k_ledger_directory, policy));
+  if (const auto marked = root.create(k_promoted_mark, k_tier_file_mode);
+      !failed_as(marked, ErrorKind::exists)) {
+    TRY(marked.map([](const File&) {}));
+  }
+
+  std::map<std::string, PackSeries, std::less<>> series;
+  Usage published; // An entry's age starts here.
+  const auto take = [&](const Record& record) -> Result<void> {
+    const std::string_view space = record.info().space;
+    if (!series.contains(space)) {
+      series.emplace(space, TRY(TierWriter::open(to, to_file_name(space), policy)));
+    }
+    published.last_use[record.id().low] = file_system.now();
+    return series.find(space)->second.add(record);
+  };
+  Promoted result = TRY(copy_vouched(from, users, progress, TRY(held_in(to, progress)), take));
+  for (auto& [space, packs] : series) TRY(packs.finish());
+  if (result.copied > 0) TRY(leave_usage(ledger, std::move(published), true));
+
+  const GcRequest compaction{k_unlimited, std::nullopt, std::chrono::hours(1)};
+  std::ranges::move(TRY(collect_garbage(to, compaction, progress)).problems,
+                    std::back_inserter(result.problems));
+  return result;
+}
+
+Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode_t mode,
+                          const std::function<Result<bool>(BundleWriter&)>& fill) {
+  const File directory =
+      TRY(ensure_path(file_system.top(), parent_of(path), k_tier_directory_mode));
+  Draft draft = TRY(Draft::create(directory, random_name() + std::string(k_draft_suffix), mode));
+  TRY(draft.file().set_mode(mode));
+  BundleWriter bundle(draft.file());
+  TRY(bundle.finish(TRY(fill(bundle))));
+  TRY(draft.file().sync());
+  return draft.commit(path.substr(path.rfind('/') + 1));
+}
+
+Result<Promoted> export_tier(const Tier& from, const std::string& path,
+                             const std::set<uid_t>& users, Progress& progress) {
+  const File top = from.file_system().top();
+  if (const auto existing = top.status(path)) {
+    // An empty one is what mktemp makes.
+    const bool replaceable = existing->is_file() &&
+                             (existing->size == 0 || top.open_to_read(path).and_then(Index::read));
+    if (!replaceable) {
+      return fail(ErrorKind::invalid, path,
+                  "it exists, and is no exported tier; remove it, or name another file");
+    }
+  }
+  Promoted result;
+  TRY(write_bundle(
+      from.file_system(), path, k_tier_file_mode, [&](BundleWriter& bundle) -> Result<bool> {
+        result = TRY(copy_vouched(from, users, progress, {},
+                                  [&](const Record& record) { return bundle.add(record); }));
+        return true;
+      }));
+  return result;
+}
+
+} // namespace jitstash

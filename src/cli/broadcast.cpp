@@ -1,0 +1,130 @@
+// `broadcast`, and the hidden `receive` that it runs on each node.
+
+#include "admin/inventory.h"
+#include "admin/parcel.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/subprocess.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+namespace jitstash {
+namespace {
+
+// Starting a step on thousands of nodes takes longer than reading a tier.
+constexpr int k_timeouts_for_a_step = 12;
+constexpr std::string_view k_parcel_prefix = "jitstash-parcel-";
+
+class Broadcast {
+public:
+  Broadcast(const Context& context, Variables variables, std::string program,
+            const std::string& via)
+      : m_context(&context), m_variables(std::move(variables)), m_program(std::move(program)),
+        m_source(fmt::format("{}/{}{}", via, k_parcel_prefix, random_name())),
+        m_destination(fmt::format("{}/{}{}", via, k_parcel_prefix, random_name())) {}
+
+  Result<Parcel> run() {
+    const Parcel parcel =
+        TRY(make_parcel(FileSystem::real(), m_context->settings, m_context->trust, m_source));
+    m_patience = k_timeouts_for_a_step * time_to_read(parcel.bytes, m_context->settings.timeout);
+    // -f, since nodes may share the directory.
+    auto sent = run_helper({"sbcast", "--force", m_source, m_destination}, m_variables,
+                           deadline_in(m_patience));
+    best_effort(FileSystem::real().top().remove(m_source));
+    // Only when all nodes have it may any of them rely on that.
+    for (const char* action : {"take", "confirm"}) {
+      if (sent) sent = on_each_node(action);
+    }
+    if (sent) return parcel;
+    if (sent.error().kind != ErrorKind::missing) best_effort(on_each_node("discard"));
+    return Failure(sent.error());
+  }
+
+private:
+  Result<std::string> on_each_node(const char* action) const {
+    const std::string nodes = std::to_string(m_context->job.nodes);
+    return run_helper({"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
+                       "--overlap", "--mpi=none", "--export=ALL", "--quiet", "--job-name=jitstash",
+                       m_program, "receive", action, m_destination},
+                      m_variables, deadline_in(m_patience));
+  }
+
+  const Context* m_context;
+  Variables m_variables;
+  std::string m_program;
+  std::string m_source;
+  std::string m_destination;
+  Duration m_patience{};
+};
+
+Result<void> take_parcel(const Node& node, const std::string& path) {
+  const File parcel = TRY(FileSystem::real().top().open_to_read(path));
+  const FileStatus status = TRY(parcel.status());
+  if (!status.is_file() || status.owner != geteuid() || status.others_can_write()) {
+    return fail(ErrorKind::untrusted, path, "another user could have written it");
+  }
+  const std::string incoming = Delivery::incoming_name();
+  TRY(node.directory().write(
+      incoming, [&](const File& copy) { return copy.write_from(parcel, status.size); }));
+  return Delivery::adopt(node.directory(), node.context().job, incoming);
+}
+
+} // namespace
+
+Result<int> command_broadcast(const Invocation& invocation) {
+  // The sender needs no node directory, and the setting may name a variable that only nodes have.
+  Invocation sender = invocation;
+  sender.flags["local_dir"] = "/";
+  const Context context = TRY(sender.context());
+  if (!context.job.id.starts_with("slurm") || context.job.nodes < 1) {
+    return fail(ErrorKind::invalid, "broadcast",
+                "this is no Slurm allocation; call it in a batch script or under salloc, or use "
+                "\"mpiexec python -m jitstash.mpi\"");
+  }
+  if (context.settings.cache == CacheMode::none || context.settings.share == ShareMode::none)
+    return 0;
+  Variables variables = TRY(portable_settings(invocation.environment, invocation.flags));
+  variables.insert(invocation.environment.variables.begin(),
+                   invocation.environment.variables.end());
+  const std::string program = TRY(FileSystem::real().top().link_target("/proc/self/exe"));
+
+  const auto parcel =
+      Broadcast(context, variables, program, TRY(invocation.absolute(invocation.via))).run();
+  if (!parcel) {
+    // Not an error: under "set -e" that would end the job.
+    say(fmt::format("the broadcast failed ({}); each node reads the tiers itself.",
+                    parcel.error().message()));
+  } else if (!parcel->complete) {
+    say(fmt::format("sent only {}; after a miss each node reads the tiers itself. Raise "
+                    "JITSTASH_LOCAL_MAX_SIZE, or see \"jitstash doctor\".",
+                    human_size(parcel->bytes)));
+  } else if (invocation.verbose) {
+    say(fmt::format("sent {}, {}, to {}", counted(parcel->entries, "entry", "entries"),
+                    human_size(parcel->bytes),
+                    counted(static_cast<std::size_t>(context.job.nodes), "node", "nodes")));
+  }
+  return 0;
+}
+
+Result<int> command_receive(const Invocation& invocation) {
+  const std::string& action = invocation.operands.front();
+  const std::string& path = invocation.operands.back();
+  if (!path.substr(path.rfind('/') + 1).starts_with(k_parcel_prefix)) {
+    return fail(ErrorKind::invalid, "receive", "only \"jitstash broadcast\" calls this");
+  }
+  // Not before all nodes have taken it: they may share the directory.
+  if (action != "take") best_effort(FileSystem::real().top().remove(path));
+  const auto node = TRY(Node::open(FileSystem::real(), TRY(invocation.context())));
+  if (action == "take") {
+    TRY(take_parcel(*node, path));
+  } else if (action == "confirm") {
+    TRY(Delivery::confirm(node->directory(), node->context().job));
+  } else {
+    Delivery::discard(node->directory(), node->context().job);
+  }
+  return 0;
+}
+
+} // namespace jitstash

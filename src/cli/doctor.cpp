@@ -1,0 +1,129 @@
+#include "admin/checkup.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/subprocess.h"
+
+#include <fmt/format.h>
+
+namespace jitstash {
+namespace {
+
+// It imports no framework, and so is quick and writes nothing.
+constexpr const char* k_python_survey = R"python(
+import sys
+print("found python", ".".join(map(str, sys.version_info[:3])))
+if sys.version_info >= (3, 10):
+    from importlib import metadata
+    names = "numba numba-cuda cupy pyopencl pytools loopy pycuda drjit mitsuba warp-lang triton jax torch cloud-volume"
+    for package in metadata.distributions():
+        name = (package.metadata.get("Name") or "").lower().replace("_", "-")
+        if name in names.split() or name.startswith("cupy-"):
+            print("found", name, package.version)
+    import jitstash
+    print("found jitstash", jitstash.__version__)
+)python";
+
+/// The versions of what the first Python on PATH has.
+Variables survey_python(const Invocation& invocation, const Settings& settings, Checkup& checkup) {
+  Variables variables = invocation.environment.variables;
+  add_hook(variables, invocation.install);
+  const auto output = run_helper({"python3", "-B", "-c", k_python_survey}, variables,
+                                 deadline_in(settings.timeout));
+  Variables found;
+  for (const auto& line : split(output.value_or(""), '\n')) {
+    const auto words = split(line, ' ');
+    if (words.size() == 3 && words[0] == "found") found.emplace(words[1], words[2]);
+  }
+  if (!failed_as(output, ErrorKind::missing) && found.erase("jitstash") == 0) {
+    checkup.problems.push_back(
+        {fmt::format("python3 cannot load jitstash ({})",
+                     output ? "it is too old" : output.error().cause),
+         "Put a CPython 3.10 or later first on PATH; free-threaded builds are not served."});
+  }
+  return found;
+}
+
+std::string text_of(const Checkup& checkup, const Variables& frameworks) {
+  Table tiers({"TIER", "STATE", "FILE SYSTEM", "WRITABLE", ">SIZE", ">TRUSTED ENTRIES",
+               ">FOR THIS CPU", ">UNTRUSTED"});
+  for (const auto& tier : checkup.tiers) {
+    tiers.add({tier.path, tier.state, tier.file_system, tier.writable ? "yes" : "no",
+               human_size(tier.bytes), std::to_string(tier.entries),
+               std::to_string(tier.for_this_cpu), std::to_string(tier.untrusted)});
+  }
+  Table node({"NODE DIRECTORY", "FILE SYSTEM", ">SIZE"});
+  if (checkup.node) {
+    node.add({checkup.node->path, checkup.node->file_system, human_size(checkup.node->bytes)});
+    const std::string& annex = checkup.node->frameworks_path;
+    if (!annex.empty() && annex != checkup.node->path)
+      node.add({annex + " (for the frameworks)", "", ""});
+  }
+  Table found({"FOUND BY python3", "VERSION"});
+  for (const auto& [name, version] : frameworks) found.add({name, version});
+  Table chosen({"YOUR OWN DIRECTORY, NOT SHARED", "PATH"});
+  for (const auto& [variable, path] : checkup.users_directories) chosen.add({variable, path});
+  Table home({"CACHE IN HOME", "FRAMEWORK", ">SIZE"});
+  for (const auto& cache : checkup.in_home)
+    home.add({cache.path, cache.framework, human_size(cache.bytes)});
+
+  std::string text;
+  for (const Table* table : {&tiers, &node, &found, &chosen, &home}) {
+    if (const std::string rows = table->text(); !rows.empty()) text.append(rows).append("\n");
+  }
+  text += checkup.problems.empty() ? "No problem found.\n"
+                                   : counted(checkup.problems.size(), "problem:\n", "problems:\n");
+  for (const auto& [what, fix] : checkup.problems)
+    text += fmt::format("  {}\n    {}\n", printable(what), printable(fix));
+  return text;
+}
+
+Json json_of(const Checkup& checkup, const Variables& frameworks) {
+  Json json{{"tiers", Json::array()},          {"node", nullptr},
+            {"frameworks", frameworks},        {"own_directories", checkup.users_directories},
+            {"caches_in_home", Json::array()}, {"problems", Json::array()}};
+  for (const auto& tier : checkup.tiers) {
+    json["tiers"].push_back({{"path", tier.path},
+                             {"state", tier.state},
+                             {"file_system", tier.file_system},
+                             {"writable", tier.writable},
+                             {"bytes", tier.bytes},
+                             {"entries", tier.entries},
+                             {"entries_for_this_cpu", tier.for_this_cpu},
+                             {"untrusted", tier.untrusted}});
+  }
+  if (const auto& node = checkup.node) {
+    json["node"] = {{"path", node->path},
+                    {"file_system", node->file_system},
+                    {"bytes", node->bytes},
+                    {"frameworks_path", node->frameworks_path}};
+  }
+  for (const auto& cache : checkup.in_home) {
+    json["caches_in_home"].push_back(
+        {{"framework", cache.framework}, {"path", cache.path}, {"bytes", cache.bytes}});
+  }
+  for (const auto& [what, fix] : checkup.problems)
+    json["problems"].push_back({{"problem", what}, {"fix", fix}});
+  return json;
+}
+
+} // namespace
+
+Result<int> command_doctor(const Invocation& invocation) {
+  Checkup checkup;
+  Variables frameworks;
+  if (const auto context = invocation.context()) {
+    checkup = Checkup::of(FileSystem::real(), *context, invocation.environment);
+    if (invocation.install.hook_directory(FileSystem::real()))
+      frameworks = survey_python(invocation, context->settings, checkup);
+  } else {
+    checkup.problems.push_back(
+        {context.error().message(), "Correct the setting; \"jitstash run\" refuses it."});
+  }
+  return print(invocation.as_json ? to_text(json_of(checkup, frameworks))
+                                  : text_of(checkup, frameworks),
+               checkup.problems.empty() ? 0 : 1);
+}
+
+} // namespace jitstash

@@ -1,0 +1,41 @@
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "stage/catalog.h"
+
+namespace jitstash {
+
+Result<std::string> Invocation::absolute(const std::string& path) const {
+  if (trim(path).empty())
+    return fail(ErrorKind::invalid, "\"\"", "the path is empty; is a variable unset?");
+  // No shell expands the ~ of --output=~/file, nor one in quotes.
+  const std::string full =
+      path.starts_with('~') ? TRY(environment.expand(replace_all(path, "$", "$$"))) : path;
+  if (full.starts_with('/')) return tidy_path(full);
+  if (environment.directory.empty()) {
+    return fail(ErrorKind::invalid, path, "the working directory is gone; give the full path");
+  }
+  return tidy_path(environment.directory + '/' + full);
+}
+
+Result<Context> Invocation::context(bool operands_are_tiers) const {
+  FileSystem& file_system = FileSystem::real();
+  Flags given = flags;
+  if (operands_are_tiers && !operands.empty()) {
+    for (const auto& operand : operands) TRY(absolute(operand));
+    given["path"] = join(operands, ":");
+  }
+  Settings settings = TRY(load_settings(file_system, environment, install, given));
+  TRY(check_stage_setting(settings));
+  return Context::of(std::move(settings), Run::begin(file_system.now()), environment, install);
+}
+
+std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context) {
+  std::vector<std::shared_ptr<const Tier>> tiers;
+  for (const auto& path : context.settings.tiers) {
+    tiers.push_back(std::make_shared<const Tier>(FileSystem::real(), path, context.trust));
+  }
+  return tiers;
+}
+
+} // namespace jitstash

@@ -1,0 +1,222 @@
+// The commands that change a tier: init, promote, export, gc and verify.
+
+#include "admin/eviction.h"
+#include "admin/promotion.h"
+#include "admin/verification.h"
+#include "base/accounts.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "cache/publish.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+namespace jitstash {
+namespace {
+
+/// The first operand, which must be a tier.
+Result<Tier> named_tier(const Invocation& invocation, const Context& context) {
+  Tier tier(FileSystem::real(), TRY(invocation.absolute(invocation.operands.front())),
+            context.trust);
+  TRY(check_is_tier(tier));
+  return tier;
+}
+
+Result<std::set<uid_t>> vouched_users(const Invocation& invocation) {
+  std::set<uid_t> users;
+  for (const auto& list : invocation.from_users) {
+    for (const auto& name : split(list, ','))
+      users.insert(TRY(parse_user(std::string(trim(name)), "--from-user")));
+  }
+  return users;
+}
+
+/// Says which directory, if any, keeps out those who are neither its owner nor in `group`.
+std::string closed_directory_note(const std::string& path, std::optional<gid_t> group) {
+  const File top = FileSystem::real().top();
+  for (std::string place = path; !place.empty(); place = parent_of(place)) {
+    const auto status = top.status(place + "/.");
+    if (!status || (status->mode & S_IXOTH) != 0 ||
+        (status->group == group && (status->mode & S_IXGRP) != 0))
+      continue;
+    return fmt::format("  note: {} has mode {:o}, so not all users can reach it\n",
+                       printable(place), status->mode & ALLPERMS);
+  }
+  return {};
+}
+
+Result<int> report_promotion(const Invocation& invocation, const std::string& path,
+                             const Promoted& result) {
+  std::string text =
+      fmt::format("{}: copied {}, {}", printable(path), counted(result.copied, "entry", "entries"),
+                  human_size(result.bytes));
+  text +=
+      result.already_there == 0 ? "\n" : fmt::format("; {} there already\n", result.already_there);
+  Json left_out = Json::array();
+  for (const auto& [owner, packs] : result.packs_left_out) {
+    text += fmt::format("  left out {} of {}; --from-user {} vouches for that code\n",
+                        counted(packs, "pack", "packs"), printable(describe_owner(owner)),
+                        printable(user_name(owner)));
+    left_out.push_back({{"uid", owner}, {"packs", packs}});
+  }
+  for (const auto& [owner, entries] : result.entries_left_out) {
+    text += fmt::format("  left out {} that may hold code of {}\n",
+                        counted(entries, "entry", "entries"), printable(describe_owner(owner)));
+    left_out.push_back({{"uid", owner}, {"entries", entries}});
+  }
+  const Json json{{"path", path},          {"copied", result.copied},
+                  {"bytes", result.bytes}, {"already_there", result.already_there},
+                  {"left_out", left_out},  {"skipped", json_of(result.problems)}};
+  const bool failed = std::ranges::any_of(
+      result.problems, [](const Error& error) { return error.kind == ErrorKind::system; });
+  text += skipped_lines(result.problems) + closed_directory_note(path, std::nullopt);
+  return print(invocation.as_json ? to_text(json) : text, failed ? 1 : 0);
+}
+
+} // namespace
+
+Result<int> command_init(const Invocation& invocation) {
+  if (invocation.shared == !invocation.group.empty()) {
+    return fail(ErrorKind::invalid, "init",
+                "give either --shared or --group NAME; a private tier needs no init");
+  }
+  TierAccess access{TierAccess::Kind::shared};
+  if (!invocation.shared)
+    access = {TierAccess::Kind::group, TRY(parse_group(invocation.group, "--group"))};
+  const std::string path = TRY(invocation.absolute(invocation.operands.front()));
+  const auto opened =
+      ensure_tier(FileSystem::real(), path, access).and_then([&](const File& root) -> Result<void> {
+        const auto names = TRY(root.list());
+        const auto is_foreign = [](const std::string& name) {
+          return name != k_format_directory && !name.starts_with(".purged");
+        };
+        if (const auto foreign = std::ranges::find_if(names, is_foreign); foreign != names.end()) {
+          return fail(
+              ErrorKind::invalid, path,
+              fmt::format(
+                  "it holds {}, which is not for others to write beside; name a new directory",
+                  *foreign));
+        }
+        TRY(set_access(root, access));
+        return set_access(TRY(ensure_format_directory(root)), access);
+      });
+  if (failed_as(opened, ErrorKind::read_only)) {
+    return fail(ErrorKind::read_only, path,
+                fmt::format("{}; it must be a place of yours{}", opened.error().cause,
+                            invocation.shared ? "" : ", and you a member of the group"));
+  }
+  TRY(opened);
+  const std::string rule = invocation.shared ? "everyone" : "group:" + printable(invocation.group);
+  const std::string create = invocation.shared ? "shared" : rule;
+  return print(fmt::format(
+      "{0}: ready. Users run each other's entries only if they ask to, as with\n"
+      "  JITSTASH_PATH={0} JITSTASH_TRUST={1} JITSTASH_CREATE={2}\n{3}",
+      printable(path), rule, create,
+      closed_directory_note(path, invocation.shared ? std::nullopt : std::optional(access.group))));
+}
+
+Result<int> command_promote(const Invocation& invocation) {
+  const Tier from = TRY(named_tier(invocation, TRY(invocation.context())));
+  const std::string to = TRY(invocation.absolute(invocation.operands.back()));
+  ProgressLine line("promote");
+  const Promoted result = TRY(promote(from, to, TRY(vouched_users(invocation)), line.progress()));
+  line.clear();
+  return report_promotion(invocation, to, result);
+}
+
+Result<int> command_export(const Invocation& invocation) {
+  const Tier from = TRY(named_tier(invocation, TRY(invocation.context())));
+  const std::string path = TRY(invocation.absolute(invocation.output));
+  ProgressLine line("export");
+  const Promoted result =
+      TRY(export_tier(from, path, TRY(vouched_users(invocation)), line.progress()));
+  line.clear();
+  return report_promotion(invocation, path, result);
+}
+
+Result<int> command_gc(const Invocation& invocation) {
+  const Context context = TRY(invocation.context());
+  GcRequest request{
+      context.settings.max_size, {}, claim_patience(context.settings), invocation.dry_run};
+  if (!invocation.older_than.empty())
+    request.older_than = TRY(parse_age(invocation.older_than, "--older-than"));
+  const Tier tier = TRY(named_tier(invocation, context));
+  ProgressLine line("gc");
+  const GcOutcome outcome = TRY(collect_garbage(tier, request, line.progress()));
+  line.clear();
+
+  Table table({"NAMESPACE", ">KEPT", ">EVICTED", ">BEFORE", ">AFTER", ">PACKS REWRITTEN"});
+  Json spaces = Json::object();
+  GcOutcome::Space all;
+  for (const auto& [name, space] : outcome.spaces) {
+    table.add({name, std::to_string(space.kept), std::to_string(space.evicted),
+               human_size(space.bytes_before), human_size(space.bytes_after),
+               std::to_string(space.packs_rewritten)});
+    spaces[name] = {{"kept", space.kept},
+                    {"evicted", space.evicted},
+                    {"bytes_before", space.bytes_before},
+                    {"bytes_after", space.bytes_after},
+                    {"packs_rewritten", space.packs_rewritten}};
+    all = {all.kept + space.kept, all.evicted + space.evicted,
+           all.bytes_before + space.bytes_before, all.bytes_after + space.bytes_after};
+  }
+  const Json json{{"path", tier.path()},
+                  {"dry_run", request.dry_run},
+                  {"kept", all.kept},
+                  {"evicted", all.evicted},
+                  {"bytes_before", all.bytes_before},
+                  {"bytes_after", all.bytes_after},
+                  {"litter", outcome.litter},
+                  {"packs_of_others", outcome.packs_of_others},
+                  {"namespaces", spaces},
+                  {"skipped", json_of(outcome.problems)}};
+  std::string text = fmt::format(
+      "{}: {} {} and {}; {} of yours {}\n{}", printable(tier.path()),
+      request.dry_run ? "would remove" : "removed", counted(all.evicted, "entry", "entries"),
+      counted(outcome.litter, "leftover", "leftovers"), human_size(all.bytes_after),
+      request.dry_run ? "would stay" : "stay", table.text());
+  if (outcome.packs_of_others > 0) {
+    text += fmt::format("  left {} that you did not publish\n",
+                        counted(outcome.packs_of_others, "pack", "packs"));
+  }
+  return print(invocation.as_json ? to_text(json) : text + skipped_lines(outcome.problems),
+               outcome.problems.empty() ? 0 : 1);
+}
+
+Result<int> command_verify(const Invocation& invocation) {
+  const Tier tier = TRY(named_tier(invocation, TRY(invocation.context())));
+  ProgressLine line("verify");
+  const Verified result = TRY(verify(tier, invocation.repair, line.progress()));
+  line.clear();
+
+  std::string text = fmt::format(
+      "{}: {} in {}, {}; {}\n", printable(tier.path()),
+      counted(result.entries, "sound entry", "sound entries"),
+      counted(result.packs, "pack", "packs"), human_size(result.bytes),
+      result.damage.empty() ? "no damage"
+                            : counted(result.damage.size(), "damaged file", "damaged files"));
+  Json damaged = Json::array();
+  for (const auto& damage : result.damage) {
+    text += fmt::format("  {} {}: {}", damage.repaired ? "repaired" : "damaged",
+                        printable(damage.path), damage.cause);
+    text += damage.why_not_repaired.empty()
+                ? "\n"
+                : fmt::format(" (not repaired: {})\n", damage.why_not_repaired);
+    damaged.push_back({{"path", damage.path},
+                       {"cause", damage.cause},
+                       {"sound_entries", damage.sound_entries},
+                       {"repaired", damage.repaired}});
+  }
+  const bool sound = std::ranges::all_of(result.damage, &Verified::Damage::repaired);
+  text +=
+      skipped_lines(result.skipped) +
+      (sound || invocation.repair ? "" : "--repair keeps every sound entry, and drops the rest.\n");
+  const Json json{{"path", tier.path()},       {"packs", result.packs},
+                  {"entries", result.entries}, {"bytes", result.bytes},
+                  {"damaged", damaged},        {"skipped", json_of(result.skipped)}};
+  return print(invocation.as_json ? to_text(json) : text, sound ? 0 : 1);
+}
+
+} // namespace jitstash

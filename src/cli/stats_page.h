@@ -1,0 +1,16 @@
+#pragma once
+
+#include "admin/history.h"
+
+namespace jitstash {
+
+constexpr const char* k_sampling = "one node of each job";
+
+/// One sentence each. There must be a job.
+std::string verdict_on(const Statistics& statistics);
+std::string period_of(const Statistics& statistics);
+
+/// A page that loads nothing else and runs no script.
+std::string stats_page(const Statistics& statistics);
+
+} // namespace jitstash

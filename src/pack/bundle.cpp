@@ -1,0 +1,43 @@
+#include "pack/bundle.h"
+
+namespace jitstash {
+namespace {
+
+constexpr std::string_view k_complete_key = "complete";
+
+std::string table_key(std::string_view space) { return "ids " + std::string(space); }
+
+} // namespace
+
+Result<void> BundleWriter::add(const Record& record) {
+  append_digest(m_ids[std::string(record.info().space)], record.id());
+  return m_pack.add(record);
+}
+
+Result<void> BundleWriter::finish(bool complete) {
+  const auto add_table = [&](std::string_view key, std::string_view value) {
+    return m_pack.add(Record::encode({tables_space(), key, {}, {}, {}}, value));
+  };
+  for (const auto& [space, ids] : m_ids) TRY(add_table(table_key(space), ids));
+  if (complete) TRY(add_table(k_complete_key, {}));
+  TRY(m_pack.finish());
+  return {};
+}
+
+Index index_of_space(const Pack& bundle, std::string_view space) {
+  const Slot* table = bundle.index().find(entry_id(tables_space(), table_key(space)));
+  if (table == nullptr) return bundle.recovered() ? bundle.index() : Index();
+  const auto ids = read_record(bundle.file(), *table).and_then(&Record::value);
+  if (!ids) return bundle.index();
+  std::vector<Slot> slots;
+  for (ByteReader in(*ids); !in.rest().empty();) {
+    if (const Slot* slot = bundle.index().find(in.digest())) slots.push_back(*slot);
+  }
+  return Index(std::move(slots));
+}
+
+bool is_complete(const Pack& bundle) {
+  return bundle.index().find(entry_id(tables_space(), k_complete_key)) != nullptr;
+}
+
+} // namespace jitstash

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "pack/pack.h"
+#include "pack/pack_writer.h"
+
+#include <map>
+
+namespace jitstash {
+
+// A bundle is one pack with several namespaces: an exported tier, or a delivery. Further entries,
+// its tables, list each namespace's ids, so that a reader need not look at the others' records.
+
+/// The namespace of the tables. No Cache has this name, since it is too long.
+inline const std::string& tables_space() {
+  static const auto* const name = new std::string(k_longest_name + 1, '-');
+  return *name;
+}
+
+class BundleWriter {
+public:
+  explicit BundleWriter(const File& file) : m_pack(file) {}
+
+  [[nodiscard]] Result<void> add(const Record& record);
+  /// `complete` says that the bundle lacks nothing of what it was made from. It does not sync.
+  [[nodiscard]] Result<void> finish(bool complete);
+
+private:
+  PackWriter m_pack;
+  std::map<std::string, std::string, std::less<>> m_ids;
+};
+
+/// The slots of one namespace. If its table is damaged they are all slots, since a key still has
+/// to match.
+Index index_of_space(const Pack& bundle, std::string_view space);
+
+bool is_complete(const Pack& bundle);
+
+} // namespace jitstash

@@ -1,0 +1,47 @@
+#include "tier/access.h"
+
+#include "base/files.h"
+
+#include <sys/stat.h>
+
+namespace jitstash {
+
+Result<File> ensure_tier(FileSystem& file_system, const std::string& path, TierAccess access) {
+  const File top = file_system.top();
+  if (access.kind == TierAccess::Kind::owner) return ensure_path(top, path, S_IRWXU);
+
+  auto existing = top.directory(path, Links::follow);
+  if (!failed_as(existing, ErrorKind::missing)) return existing;
+  TRY(ensure_path(top, parent_of(path), k_tier_directory_mode));
+  // It gets its name last, or a job that is killed here would shut all other users out for good.
+  const std::string draft = parent_of(path) + "/." + random_name() + ".tmp";
+  const auto made = ensure_directory(top, draft, S_IRWXU).and_then([&](const File& directory) {
+    return set_access(directory, access)
+        .and_then([&] { return ensure_format_directory(directory); })
+        .and_then([&](const File&) { return top.rename(draft, path); });
+  });
+  if (!made) remove_tree(top, draft);
+  existing = top.directory(path, Links::follow); // Another user may have been first.
+  if (!existing && !made) return Failure(made.error());
+  return existing;
+}
+
+Result<void> set_access(const File& directory, TierAccess access) {
+  if (access.kind == TierAccess::Kind::owner) return directory.set_mode(S_IRWXU);
+  if (access.kind == TierAccess::Kind::shared) return directory.set_mode(S_ISVTX | ACCESSPERMS);
+  TRY(directory.set_group(access.group));
+  return directory.set_mode(S_ISVTX | S_ISGID | S_IRWXU | S_IRWXG);
+}
+
+Result<File> ensure_format_directory(const File& root) {
+  const mode_t open_to = TRY(root.status()).mode & (S_IWGRP | S_IWOTH);
+  return ensure_directory(root, k_format_directory,
+                          k_tier_directory_mode | (open_to != 0 ? open_to | S_ISVTX : 0));
+}
+
+bool is_promoted(const File& root) {
+  const bool is_sticky = (root.status().value_or(FileStatus{}).mode & S_ISVTX) != 0;
+  return !is_sticky && root.status(k_promoted_mark);
+}
+
+} // namespace jitstash
