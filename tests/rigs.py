@@ -13,7 +13,12 @@ PREFIX = Path(sys.prefix)
 JITSTASH = str(PREFIX / "bin/jitstash")
 PYTHON = sys.executable
 
-_FOREIGN = ("JITSTASH_", "_JITSTASH", "NUMBA_", "SLURM", "PBS_", "LSB_", "FLUX_", "XDG_", "PYTHON")
+_FOREIGN = (
+    *("JITSTASH_", "_JITSTASH", "SLURM", "PBS_", "LSB_", "FLUX_", "XDG_", "PYTHON", "NUMBA_"),
+    *("CUPY_", "POCL_", "PYOPENCL_", "LOOPY_", "CG_NO_CACHE", "DRJIT_", "PYCUDA_", "WARP_"),
+    *("CUDA_CACHE_", "OPTIX_CACHE_", "MIOPEN_", "AMD_COMGR_", "SYCL_CACHE_", "NEO_CACHE_", "ACPP_"),
+    *("JAX_", "XLA_", "TRITON_", "TORCHINDUCTOR_"),
+)
 
 
 def clean_environment():
