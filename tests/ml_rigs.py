@@ -1,15 +1,13 @@
 """What the tests of Triton, JAX and PyTorch share."""
 
-import importlib.util
+import glob
 import json
-import shutil
 import socket
 import tempfile
 
 import pytest
-from rigs import JITSTASH, PROJECT, PYTHON, Cluster, files_in, operations
+from rigs import JITSTASH, PYTHON, Cluster, files_in, operations
 
-PROGRAMS = PROJECT / "tests/programs"
 # Put before a program, it makes the adapters see another processor.
 ON_ANOTHER_CPU = """
 import jitstash.adapters.ml, re
@@ -23,18 +21,13 @@ _AS_LOCALHOST = ("unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@
 needs_cluster = pytest.mark.skipif(bool(Cluster.why_not()), reason=str(Cluster.why_not()))
 
 
-def needs(package):
-    missing = importlib.util.find_spec(package) is None
-    return pytest.mark.skipif(missing, reason=f"{package} is not installed")
-
-
-def needs_gpu():
-    missing = not (shutil.which("nvidia-smi") or shutil.which("rocm-smi"))
-    return pytest.mark.skipif(missing, reason="there is no GPU: no nvidia-smi or rocm-smi")
-
-
-def printed(result):
-    return json.loads(result.stdout.splitlines()[-1])
+def require_gpus(site, counting, least=1):
+    """Skip unless the program `counting` prints that its framework can use so many GPUs."""
+    if not (glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/kfd")):
+        pytest.skip("there is no GPU: no /dev/nvidia0 or /dev/kfd")
+    found = site.python("-c", counting, status=None)
+    if found.returncode != 0 or int(found.stdout) < least:
+        pytest.skip(f"it needs {least} GPUs, and found: {found.stdout or found.stderr[-200:]}")
 
 
 def reasons(result):
@@ -45,6 +38,19 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+def two_processes(site, *command, **variables):
+    """Run two ranks, on a fresh node each, and return the stdout and stderr of each."""
+    words = (JITSTASH, "run", "--", PYTHON, *command, free_port())
+    ranks = [site.start(*words, env=variables | {"SLURM_PROCID": rank}) for rank in range(2)]
+    try:
+        results = [rank.communicate(timeout=300) for rank in ranks]
+    finally:
+        for rank in ranks:
+            rank.terminate()
+    assert [rank.returncode for rank in ranks] == [0, 0], results
+    return [(json.loads(out.splitlines()[-1]), err) for out, err in results]
 
 
 def outputs(report):

@@ -1,19 +1,15 @@
 """JAX on the CPU. Where the adapter treats a GPU differently, the backend calls itself one."""
 
-import json
-
+from kernel_rigs import PROGRAMS, needs, printed
 from ml_rigs import (
     ON_ANOTHER_CPU,
-    PROGRAMS,
     cold_then_warm_on_fresh_nodes,
     cold_warm_and_failing,
-    free_port,
-    needs,
     needs_cluster,
-    printed,
     reasons,
+    two_processes,
 )
-from rigs import JITSTASH, PYTHON, files_in
+from rigs import PYTHON, files_in
 
 pytestmark = needs("jax")
 
@@ -22,7 +18,7 @@ MARKED = {"JAX_PLATFORMS": "cpu"}
 ALL = MARKED | {"JITSTASH_CACHE": "all"}
 RUN_STEP = f"import runpy; runpy.run_path({str(STEP)!r})"
 START = "import jax, numpy as np\nx = np.ones(4, 'f')\n"
-TRIPLE = "print(jax.jit(lambda x: x * 3)(x)[()].tolist()[0])\n"
+TRIPLE = "def triple(x): return x * 3\nprint(jax.jit(triple)(x).tolist()[0])\n"
 KEEP_QUICK = "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0)\n"
 AS_GPU = """
 import jax, pathlib, sys
@@ -76,32 +72,22 @@ def test_two_processes_finish_cold_warm_and_with_one_nodes_tier_failing():
     ]
 
 
-def two_processes(site, prelude, **variables):
-    """Return each process's hits, and whether it tuned."""
-    port, ranks = free_port(), []
-    for rank in range(2):
-        command = (JITSTASH, "run", "--", PYTHON, "-c", prelude + RUN_STEP, port)
-        ranks.append(site.start(*command, env=ALL | variables | {"SLURM_PROCID": rank}))
-    try:
-        results = [rank.communicate(timeout=120) for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.terminate()
-    assert [rank.returncode for rank in ranks] == [0, 0], results
-    return [(json.loads(out.splitlines()[-1])["hits"], "tuning" in err) for out, err in results]
+def hits_and_tuning(site, prelude, **variables):
+    ranks = two_processes(site, "-c", prelude + RUN_STEP, **ALL | variables)
+    return [(output["hits"], "tuning" in errors) for output, errors in ranks]
 
 
 def test_processes_that_tune_together_share_results_and_no_executable(site):
-    assert two_processes(site, AS_GPU) == [(0, True), (0, True)]
+    assert hits_and_tuning(site, AS_GPU) == [(0, True), (0, True)]
     # The one hit is of the module that runs on a single process.
-    assert two_processes(site, AS_GPU) == [(1, False), (1, False)]
-    assert two_processes(site, AS_GPU + AGREED) == [(3, False), (3, False)]
+    assert hits_and_tuning(site, AS_GPU) == [(1, False), (1, False)]
+    assert hits_and_tuning(site, AS_GPU + AGREED) == [(3, False), (3, False)]
 
 
 def test_processes_that_tune_alone_share_executables(site):
     alone = {"XLA_FLAGS": "--xla_gpu_shard_autotuning=false"}
-    two_processes(site, AS_GPU, **alone)
-    assert two_processes(site, AS_GPU, **alone) == [(3, False), (3, False)]
+    hits_and_tuning(site, AS_GPU, **alone)
+    assert hits_and_tuning(site, AS_GPU, **alone) == [(3, False), (3, False)]
 
 
 def test_settings_that_make_processes_wait_for_each_other_make_them_miss_alike(site):
@@ -115,9 +101,9 @@ def init(*arguments):
         stock(*arguments)
 adapter._Compilation.__init__ = init
 """
-    two_processes(site, "")
+    hits_and_tuning(site, "")
     for setting in ("share_binary_between_hosts", "enable_pgle"):
-        assert two_processes(site, prelude.format(setting)) == [(1, False), (1, False)]
+        assert hits_and_tuning(site, prelude.format(setting)) == [(1, False), (1, False)]
 
 
 def test_marked_keeps_what_jax_would_and_never_touches_its_directory(site):
@@ -147,7 +133,7 @@ def test_another_processor_compiles_its_own_code(site):
     program = START + TRIPLE
     runs = [program, ON_ANOTHER_CPU + program, program]
     assert [counts(site.python("-c", run, env=ALL)) for run in runs] == [(0, 1), (0, 1), (1, 0)]
-    assert site.labels() == ["jit__lambda(4xf32)"] * 2
+    assert site.labels() == ["jit_triple(4xf32)"] * 2
 
 
 def test_a_captured_data_set_stays_on_the_node_unless_the_program_asks_for_a_cache(site):
@@ -174,7 +160,7 @@ def test_a_callback_is_compiled_every_time_and_the_report_says_why(site):
 def test_enable_after_the_import_attaches(site):
     program = START + "import jitstash; jitstash.enable()\n" + TRIPLE
     assert site.call(PYTHON, "-c", program, env=ALL).stdout == "3.0\n"
-    assert site.labels() == ["jit__lambda(4xf32)"]
+    assert site.labels() == ["jit_triple(4xf32)"]
 
 
 def test_an_unknown_version_is_left_alone_with_a_warning(site):

@@ -5,14 +5,8 @@ import shutil
 import textwrap
 
 import pytest
-from ml_rigs import (
-    PROGRAMS,
-    cold_then_warm_on_fresh_nodes,
-    needs,
-    needs_cluster,
-    printed,
-    reasons,
-)
+from kernel_rigs import PROGRAMS, needs, printed
+from ml_rigs import cold_then_warm_on_fresh_nodes, needs_cluster, reasons
 from rigs import JITSTASH, PYTHON, files_in
 
 pytestmark = needs("triton")

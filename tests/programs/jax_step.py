@@ -30,15 +30,17 @@ def step(weights, x, y):
 
 
 random = np.random.default_rng(0)
-shapes = [(32, 8), (32, 1), (8, 16), *[(16, 16)] * int(os.environ.get("LAYERS", "1")), (16, 1)]
-x, y, *weights = (random.normal(size=shape).astype("f") for shape in shapes)
+width = int(os.environ.get("WIDTH", "16"))
+shapes = [(32, 8), (32, 1), (8, width), (width, width), (width, 1)]
+x, y, *weights = (random.normal(size=shape).astype("f") / width for shape in shapes)
 if len(sys.argv) > 1:
     address = f"127.0.0.1:{sys.argv[1]}"
     rank = int(os.environ["SLURM_PROCID"])
-    jax.distributed.initialize(
-        address, 2, rank, cluster_detection_method="deactivate", coordinator_bind_address=address
+    explicit = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+    jax.distributed.initialize(address, 2, rank, local_device_ids=[rank], **explicit)
+    rows = jax.NamedSharding(
+        jax.sharding.Mesh(jax.devices(), "rows"), jax.sharding.PartitionSpec("rows")
     )
-    rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "rows"), jax.P("rows"))
     x, y = (jax.make_array_from_callback(a.shape, rows, a.__getitem__) for a in (x, y))
 for _ in range(3):
     weights, loss = step(weights, x, y)

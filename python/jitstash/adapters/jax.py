@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import math
 import os
 import re
 import shutil
@@ -56,7 +55,7 @@ class _Compilation:
             "source": code,
             "options": (os.environ.get("XLA_FLAGS"), self._options.env_option_overrides),
         }
-        private = not self._asked_for and _holds_data(code)
+        private = not self._asked_for and "dense_resource<" in code  # Such as an elided constant.
         entry = (self._completed(key), value, self._label(key), self._seconds)
         self._store.put(*entry, notes=notes, private=private)
 
@@ -113,12 +112,6 @@ def _shards_autotuning(options: Any) -> bool:
     overrides = dict(options.env_option_overrides)
     setting = overrides.get("xla_gpu_shard_autotuning", flags[-1] if flags else True)
     return str(setting).lower() not in ("false", "0")
-
-
-def _holds_data(code: str) -> bool:
-    """Tell whether the module, printed with its large constants elided, had one."""
-    shapes = re.findall(r"dense_resource<[^>]*> : tensor<((?:\d+x)*)", code)
-    return any(math.prod(map(int, shape.split("x")[:-1])) > _LARGEST_TABLE for shape in shapes)
 
 
 def _forget_directory(options: Any, directory: str | None) -> None:

@@ -20,7 +20,7 @@ _PATCHES = (
     ("torch._inductor.codecache", "cpp", "share_kernels"),
     ("torch._inductor.cpu_vec_isa", "cpp", "share_probes"),
     ("torch._inductor.codecache", "tuning", "share_timings"),
-    ("torch._inductor.remote_cache", "tuning", "share_best_configs"),
+    ("torch._inductor.runtime.autotune_cache", "tuning", "share_best_configs"),
 )
 
 

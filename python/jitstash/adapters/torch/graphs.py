@@ -136,11 +136,12 @@ def _traced_name() -> str:
 
 
 def _notes(module: Any, inputs: Sequence[Any], parts: list[str]) -> dict[str, object]:
+    names = (part.partition(":")[0] for part in parts)  # Each begins with its value's hash.
     tensors = (value for value in inputs if isinstance(value, torch.Tensor))
     return {
         "source": ml.key_of(module.code, sharing.extensions()),
         "shapes": ml.key_of([(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]),
-        "options": ml.key_of([part for part in parts if "config" in part.partition(":")[0]]),
+        "options": ml.key_of([name for name in names if "config" in name]),
         "threads": torch.get_num_threads(),
         "cpu": ml.cpu(),
         "gpu": ml.gpus(),

@@ -30,16 +30,19 @@ class Sharing:
         nodes = list(_nodes(module))
         operators = {node.target for node in nodes if _namespace(node.target)}
         values = (*inputs, *(node.meta.get("example_value") for node in nodes))
-        classes = {type(value) for value in values if isinstance(value, torch.Tensor)}
-        homes = {getattr(item, "__module__", "") or "" for item in (*classes, *_targets(nodes))}
-        communicates = any(home.startswith("torch.distributed") for home in homes) or any(
+        classes = {kind for value in values for kind in _tensor_classes(value)}
+        named = (*classes, *(node.target for node in nodes))
+        homes = {getattr(item, "__module__", None) or "" for item in named}
+        shards = any(home.startswith("torch.distributed") for home in homes)
+        communicates = shards or any(
             _namespace(operator).startswith(_COLLECTIVE_NAMESPACES) for operator in operators
         )
         self.why_not = _why_not(operators, classes, autograd)
         self.lockstep = build.ranks() > 1 and _compile_waits(communicates, autograd)
         # Tracing a DTensor, or bucketing collectives, writes the rank's number into the code.
-        by_rank = autograd or _rewrites_collectives()
-        self.audience = audiences()[-1 if by_rank else 1] if communicates else ""
+        anybody, such_a_job, this_rank = audiences()
+        by_rank = shards or (communicates and _rewrites_collectives())
+        self.audience = this_rank if by_rank else such_a_job if communicates else anybody
 
 
 def audiences() -> list[str]:
@@ -54,7 +57,8 @@ def extensions() -> list[bytes]:
 
     functions = (*lowering.lowerings.values(), *decomposition.decompositions.values())
     modules = {getattr(function, "__module__", None) or "torch" for function in functions}
-    foreign = (name for name in modules if name.partition(".")[0] not in ("torch", "functools"))
+    known = {"torch", *sys.stdlib_module_names}
+    foreign = (name for name in modules if name.partition(".")[0] not in known)
     return sorted(map(_module_digest, foreign))
 
 
@@ -76,8 +80,11 @@ def _nodes(module: Any) -> Iterator[Any]:
             yield from part.graph.nodes
 
 
-def _targets(nodes: Sequence[Any]) -> Iterator[Any]:
-    return (node.target for node in nodes if node.op == "call_function")
+def _tensor_classes(value: Any) -> Iterator[type]:
+    if isinstance(value, torch.Tensor):
+        yield type(value)
+        for name in value.__tensor_flatten__()[0] if hasattr(value, "__tensor_flatten__") else ():
+            yield from _tensor_classes(getattr(value, name))
 
 
 def _namespace(target: object) -> str:

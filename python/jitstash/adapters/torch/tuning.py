@@ -17,9 +17,10 @@ from . import build, sharing
 _BEST_CONFIG = ".best_config"
 
 
-def share_best_configs(remote_cache: Any) -> None:
+def share_best_configs(autotune_cache: Any) -> None:
     """The fastest launch configuration of each Triton kernel. Its file is named by its source."""
-    backend = remote_cache.LocalCacheBackend
+    older = getattr(autotune_cache, "_LocalAutotuneCacheBackend", None)
+    backend = older or autotune_cache.LocalCacheBackend
     stock_get = ml.expect(backend, "_get", "self", "key")
     stock_put = ml.expect(backend, "_put", "self", "key", "data")
 
