@@ -135,6 +135,7 @@ def test_each_buffer_that_a_value_holds_counts_once():
     values = [
         *(data, "x" * MB, bytearray(MB), memoryview(data)[:1], 256**933_333, loop, objects[1:]),
         *(array, array[::1000][:2], np.frombuffer(data, np.uint8, 4).reshape(2, 2)),
+        *(np.zeros((50, 50, 50)), np.zeros((500, 500), "f4").T, np.zeros((), f"S{MB}")),
         np.frombuffer(bytearray(MB), np.uint8, 1),
         np.frombuffer(mmap.mmap(-1, MB), np.uint8, 1),
         np.lib.stride_tricks.sliding_window_view(array, 3)[:1],

@@ -164,6 +164,12 @@ print(json.dumps([*statuses]))
 """
 
 
+FORKS = """
+fill()
+print(json.dumps([os.waitpid(os.fork() or os._exit(0), 0)[1] for _ in range(5)]))
+"""
+
+
 def test_busy_threads_harm_neither_a_fork_nor_the_exit(site):
     assert run(site, BUSY, python=(PYTHON, "-Wignore")) == [0]
 
@@ -172,6 +178,7 @@ def test_busy_threads_harm_neither_a_fork_nor_the_exit(site):
 def test_the_install_serves_other_pythons(site, find_python, versions):
     python = (JITSTASH, "run", "--", find_python(*versions))
     assert run(site, BUSY, python=(*python, "-Wignore")) == [0]
+    assert run(site, FORKS, python=(*python, "-Walways")) == [0] * 5  # With no warning of threads.
     assert sum(run(site, WORKERS, "fork", "full", python=python)[0][-1]) <= LIMIT
 
 

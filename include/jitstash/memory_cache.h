@@ -8,8 +8,6 @@
 #include <string_view>
 #include <utility>
 
-#pragma GCC visibility push(default)
-
 namespace jitstash {
 
 /// Byte keys and values in this process's memory. All MemoryCaches of a process and its workers
@@ -17,7 +15,7 @@ namespace jitstash {
 ///
 /// Any number of threads may use one, and so may a forked child. Copies refer to the same cache,
 /// and its entries go with the last of them.
-class MemoryCache {
+class __attribute__((visibility("default"))) MemoryCache {
 public:
   static constexpr std::uint64_t k_no_limit = std::numeric_limits<std::uint64_t>::max();
 
@@ -85,11 +83,9 @@ private:
 };
 
 /// Sets the budget of this process and its workers, and evicts what no longer fits.
-void set_memory_limit(std::uint64_t bytes);
-[[nodiscard]] std::uint64_t memory_limit();
+[[gnu::visibility("default")]] void set_memory_limit(std::uint64_t bytes);
+[[nodiscard, gnu::visibility("default")]] std::uint64_t memory_limit();
 /// The bytes in this process's MemoryCaches.
-[[nodiscard]] std::uint64_t memory_usage();
+[[nodiscard, gnu::visibility("default")]] std::uint64_t memory_usage();
 
 } // namespace jitstash
-
-#pragma GCC visibility pop

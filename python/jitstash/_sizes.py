@@ -68,7 +68,7 @@ def _take_instance_apart(part: Any) -> tuple[int, Iterable[object]]:
     own, buffer = sys.getsizeof(part), _buffer_bytes(part)
     if isinstance(part, types.SimpleNamespace):
         return own, [vars(part)]
-    if buffer or type(part).__sizeof__ is not object.__sizeof__:
+    if buffer or any("__sizeof__" in vars(kind) for kind in type(part).__mro__[:-1]):
         return max(own, buffer), ()
     if fields := getattr(type(part), "__dataclass_fields__", ()):
         return own, [getattr(part, name, None) for name in fields]

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <string_view>
 
 namespace jitstash::python {
 namespace {
@@ -21,53 +22,52 @@ constexpr Py_ssize_t k_longest_tuple = 16;
 /// In place of a size: the Python code must decide.
 constexpr std::uint64_t k_no_shortcut = 0;
 
-/// An attribute of ndarray, read without looking it up.
-struct ArrayField {
-  PyObject* descriptor = nullptr;
-  descrgetfunc read = nullptr;
-
-  bool find(PyObject* type, const char* name) {
-    descriptor = PyObject_GetAttrString(type, name);
-    if (descriptor == nullptr) return false;
-    read = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(descriptor), Py_tp_descr_get));
-    return read != nullptr;
-  }
-
-  PyObject* of(PyObject* array) const { return read(descriptor, array, nullptr); }
+/// How an ndarray starts in the ABI of NumPy 1 and 2. Reading its attributes instead
+/// makes a set a third slower.
+struct ArrayHead {
+  PyObject head;
+  char* data;
+  int rank;
+  Py_ssize_t* shape;
+  Py_ssize_t* strides;
+  PyObject* base;
+  PyObject* dtype;
 };
 
 PyObject* g_held_bytes = nullptr;
 PyTypeObject* g_ndarray = nullptr;
-ArrayField g_base;
-ArrayField g_dtype;
-ArrayField g_nbytes;
 PyObject* g_plain_dtype = nullptr; // The latest that was seen to hold no objects.
+std::uint64_t g_item_bytes = 0;    // Of that one.
 
-std::uint64_t size_of_leaf(PyObject* object);
-
-bool holds_plain_data(PyObject* array) {
-  Reference dtype(g_dtype.of(array));
-  if (!dtype) return false;
-  if (dtype.get() == g_plain_dtype) return true;
-  if (Reference(PyObject_GetAttrString(dtype.get(), "hasobject")).get() != Py_False) return false;
-  const Reference previous(std::exchange(g_plain_dtype, dtype.release()));
+bool note_if_plain(PyObject* dtype) {
+  const Reference has_objects(PyObject_GetAttrString(dtype, "hasobject"));
+  const Reference bytes(has_objects.get() == Py_False ? PyObject_GetAttrString(dtype, "itemsize")
+                                                      : nullptr);
+  PyErr_Clear();
+  if (!bytes) return false;
+  const Reference previous(std::exchange(g_plain_dtype, Py_NewRef(dtype)));
+  g_item_bytes = PyLong_AsSize_t(bytes.get());
   return true;
 }
 
-std::uint64_t size_of_array(PyObject* array) {
-  const Reference base(holds_plain_data(array) ? g_base.of(array) : nullptr);
-  if (base.get() == Py_None) {
-    const Reference bytes(g_nbytes.of(array));
-    if (bytes) return k_array_bytes + PyLong_AsUnsignedLongLong(bytes.get());
-  } else if (base && (PyBytes_CheckExact(base.get()) || Py_TYPE(base.get()) == g_ndarray)) {
-    const std::uint64_t held = size_of_leaf(base.get());
-    if (held != k_no_shortcut) return k_array_bytes + held;
+std::uint64_t size_of_array(PyObject* object) {
+  const auto& array = *reinterpret_cast<const ArrayHead*>(object);
+  if (array.dtype != g_plain_dtype && !note_if_plain(array.dtype)) return k_no_shortcut;
+  if (array.base == nullptr) {
+    std::uint64_t bytes = g_item_bytes;
+    for (int axis = 0; axis < array.rank; ++axis)
+      bytes *= static_cast<std::uint64_t>(array.shape[axis]);
+    return k_array_bytes + bytes;
   }
-  PyErr_Clear();
-  return k_no_shortcut;
+  if (PyBytes_CheckExact(array.base)) {
+    return k_array_bytes + k_object_bytes + static_cast<std::uint64_t>(Py_SIZE(array.base));
+  }
+  const std::uint64_t held =
+      Py_TYPE(array.base) == g_ndarray ? size_of_array(array.base) : k_no_shortcut;
+  return held != k_no_shortcut ? k_array_bytes + held : k_no_shortcut;
 }
 
-std::uint64_t size_of_leaf(PyObject* object) {
+__attribute__((always_inline)) inline std::uint64_t size_of_leaf(PyObject* object) {
   if (PyBytes_CheckExact(object))
     return k_object_bytes + static_cast<std::uint64_t>(Py_SIZE(object));
   if (PyUnicode_CheckExact(object)) {
@@ -99,11 +99,13 @@ std::uint64_t size_of_tuple(PyObject* tuple) {
 /// We never import NumPy, so its type is known only once the program has.
 void look_for_numpy() {
   PyObject* numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
-  Reference type(numpy != nullptr ? PyObject_GetAttrString(numpy, "ndarray") : nullptr);
-  if (type && PyType_Check(type.get()) && g_base.find(type.get(), "base") &&
-      g_dtype.find(type.get(), "dtype") && g_nbytes.find(type.get(), "nbytes")) {
-    g_ndarray = reinterpret_cast<PyTypeObject*>(type.release());
-  }
+  const Reference version(numpy != nullptr ? PyObject_GetAttrString(numpy, "__version__")
+                                           : nullptr);
+  const char* text = version ? PyUnicode_AsUTF8AndSize(version.get(), nullptr) : nullptr;
+  const std::string_view major = std::string_view(text != nullptr ? text : "").substr(0, 2);
+  Reference type(major == "1." || major == "2." ? PyObject_GetAttrString(numpy, "ndarray")
+                                                : nullptr);
+  if (type && PyType_Check(type.get())) g_ndarray = reinterpret_cast<PyTypeObject*>(type.release());
   PyErr_Clear();
 }
 
@@ -112,7 +114,7 @@ std::uint64_t measure_with(PyObject* function, PyObject* object) {
   return size ? to_byte_count(size.get(), "the size of a value") : k_failed;
 }
 
-std::uint64_t held_bytes(PyObject* object) {
+__attribute__((always_inline)) inline std::uint64_t held_bytes(PyObject* object) {
   const std::uint64_t size =
       PyTuple_CheckExact(object) ? size_of_tuple(object) : size_of_leaf(object);
   if (size != k_no_shortcut) return size;

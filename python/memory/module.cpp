@@ -5,6 +5,9 @@
 #include "memory/setup.h"
 #include "reference.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
 #include <utility>
 
@@ -71,7 +74,15 @@ void before_fork() {
 }
 
 void after_fork_in_parent() {
-  if (const auto seat = std::exchange(g_seat_of_child, {})) g_budget->after_fork_in_parent(*seat);
+  if (const auto seat = std::exchange(g_seat_of_child, {})) memory::Ledger::hand_over(*seat);
+  const auto watch = [](void*) {
+    g_budget->watch();
+    return 0;
+  };
+  // From 3.13, os.fork() counts the threads after this hook, and warns of ours. So wait until it
+  // has returned, which only the main thread can.
+  const bool is_main_thread = syscall(SYS_gettid) == getpid();
+  if (!is_main_thread || Py_AddPendingCall(watch, nullptr) != 0) watch(nullptr);
 }
 
 void after_fork_in_child() {

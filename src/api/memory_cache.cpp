@@ -99,7 +99,10 @@ void shrink_before_fork() {
 }
 
 void resume_in_parent() {
-  if (MemoryState* state = g_memory) state->budget.after_fork_in_parent(state->seat_of_child);
+  if (MemoryState* state = g_memory) {
+    memory::Ledger::hand_over(state->seat_of_child);
+    state->budget.watch();
+  }
   g_gate.unlock();
 }
 

@@ -52,7 +52,8 @@ __attribute__((noinline)) void Budget::settle(Released& released) {
 
 bool Budget::make_way(std::uint64_t size, Released& released) {
   // Looking for the dead costs a system call for each member, so it is paid for in bytes stored.
-  if (m_has_company && (m_stored_since_reap += size) >= std::min(m_share / 16, k_mib)) {
+  m_stored_since_reap += size;
+  if (m_has_company && m_stored_since_reap >= std::min(m_share / 16, k_mib)) {
     m_stored_since_reap = 0;
     m_ledger.reap();
   }
@@ -81,11 +82,6 @@ Ledger::Seat Budget::before_fork(Released& released) {
   const Ledger::Seat seat = m_ledger.book();
   settle(released);
   return seat;
-}
-
-void Budget::after_fork_in_parent(Ledger::Seat seat) {
-  Ledger::hand_over(seat);
-  watch();
 }
 
 void Budget::after_fork_in_child(std::optional<Ledger::Seat> booked, Released& released) {

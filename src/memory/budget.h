@@ -24,13 +24,15 @@ public:
   /// Shrinks to the present share.
   void settle(Released& released);
 
-  /// Shrinks to the share that will hold with the child. Pass the seat to one of the next two.
+  /// Shrinks to the share that will hold with the child. Afterwards the parent hands the seat
+  /// over, and calls watch().
   [[nodiscard]] Ledger::Seat before_fork(Released& released);
-  void after_fork_in_parent(Ledger::Seat seat);
   /// Keeps as much of what the child inherits as it can claim. There is no seat if another thread
   /// made the budget while the fork was under way.
   void after_fork_in_child(std::optional<Ledger::Seat> booked, Released& released);
 
+  /// Starts the thread for `on_change`, if there is a claim to give up.
+  void watch();
   /// From now on, `on_change` is not called anew.
   void stop_watching();
   /// For the end of the process: gives its share to the others.
@@ -43,7 +45,6 @@ private:
   bool make_way(std::uint64_t size, Released& released);
   /// Claims room for what is stored and `extra` bytes, up to the share.
   void raise_claim(std::uint64_t extra, Released& released);
-  void watch();
   template <class Done> void wait_for_others(Released& released, const Done& done);
 
   Ledger m_ledger;

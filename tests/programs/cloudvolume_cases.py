@@ -111,8 +111,9 @@ def test_a_read_that_a_write_overtakes_caches_nothing_old(tmp_path, monkeypatch)
     volume, decode = CloudVolume(make_volume(tmp_path, 0), lru_bytes=GIB, compress=False), rx.decode
 
     def write_then_decode(*arguments, **keywords):
-        monkeypatch.undo()
-        volume[:, :, :] = voxels(1)
+        if rx.decode is not decode:
+            monkeypatch.undo()
+            volume[:, :, :] = voxels(1)
         return decode(*arguments, **keywords)
 
     monkeypatch.setattr(rx, "decode", write_then_decode)
@@ -138,10 +139,12 @@ def test_a_sharded_read_survives_eviction_between_its_look_and_its_use(tmp_path,
 def test_masks_and_renumbering_leave_the_cached_voxels_alone(tmp_path, option):
     info = {"layer_type": "segmentation", "encoding": "compressed_segmentation"}
     url = make_volume(tmp_path, 0, data_type="uint32", **info)
+    labels = 7 * voxels(0, dtype="uint32")
+    CloudVolume(url, compress=False)[:, :, :] = labels
     volume = CloudVolume(url, lru_bytes=GIB, lru_encoding="raw")
     for _ in range(2):
         volume.download(volume.bounds, **option)
-        assert holds(volume, voxels(0))
+        assert holds(volume, labels)
 
 
 def test_parallel_reads_and_writes_keep_the_cache_right(tmp_path):
