@@ -76,19 +76,22 @@ def main() -> int:
         site, script = Site(root), str(Path(__file__).resolve())
         site.call(PYTHON, script, "write", root, timeout=1800)
         stock = json.loads(site.call(PYTHON, script, "read", root, timeout=1800).stdout)
-        limited = {"JITSTASH_MEMORY_LIMIT": "256M"}
-        ours = json.loads(site.python(script, "fork", root, env=limited, timeout=1800).stdout)
-    for title, result in (("stock", stock), ("jitstash", ours)):
+        off, ours = (
+            json.loads(site.python(script, "fork", root, env=env, timeout=1800).stdout)
+            for env in ({"JITSTASH_MEMORY_LIMIT": limit} for limit in (0, "256M"))
+        )
+    for title, result in (("stock", stock), ("limit 0", off), ("limit 256M", ours)):
         print(
             f"{title}: {result['cached'] / MIB:.0f} MiB cached; peak resident memory grew by "
-            f"{result['growth'] / MIB:.0f} MiB, {result['growth'] / LIMIT:.2f}x the limit"
+            f"{result['growth'] / MIB:.0f} MiB, {result['growth'] / LIMIT:.2f}x 256M"
         )
-    cached, resident = zip(*ours["workers"], strict=True)
-    print(
-        f"with {WORKERS} forked workers: {sum(cached) / MIB:.1f} MiB cached, "
-        f"{min(cached) / MIB:.1f} to {max(cached) / MIB:.1f} each; "
-        f"resident memory of all grew by {(sum(resident) - ours['before']) / MIB:.0f} MiB"
-    )
+        if result["workers"]:
+            cached, resident = zip(*result["workers"], strict=True)
+            print(
+                f"  with {WORKERS} forked workers: {sum(cached) / MIB:.1f} MiB cached, "
+                f"{min(cached) / MIB:.1f} to {max(cached) / MIB:.1f} each; "
+                f"resident memory of all grew by {(sum(resident) - result['before']) / MIB:.0f} MiB"
+            )
     return 0 if ours["growth"] <= 1.2 * LIMIT and sum(cached) <= LIMIT else 1
 
 
