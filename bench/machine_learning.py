@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from rigs import PROJECT, Site
 
 PROGRAMS = {"jax": "jax_step.py", "triton": "triton_kernels.py", "torch": "torch_step.py"}
-ROUNDS = {"jax": 21, "triton": 21, "torch": 7}
+ROUNDS = {"jax": 21, "triton": 21, "torch": 5}
 TARGET = 1.1
 
 

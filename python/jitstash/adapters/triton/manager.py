@@ -77,6 +77,8 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         return super().get_file(filename)
 
     def put(self, data: Any, filename: str, binary: bool = True) -> Any:
+        if filename.startswith("__grp__"):
+            return self._restore(filename, data.encode())
         path = super().put(data, filename, binary)
         with ml.surviving("triton"):
             if key := self._file_key(filename):
@@ -101,7 +103,10 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
     def _restore(self, filename: str, content: bytes) -> str:
         path = Path(self.cache_dir, filename)
         if not (path.exists() and path.read_bytes() == content):
-            super().put(content, filename)
+            # Triton's put() makes and removes a directory, which is most of a hit's time.
+            unfinished = path.parent.with_name(f".{uuid.uuid4().hex}")
+            unfinished.write_bytes(content)
+            unfinished.replace(path)
         return str(path)
 
     def _restore_group(self, filename: str, files: dict[str, bytes]) -> dict[str, str]:
