@@ -15,6 +15,8 @@ described = open("/proc/cpuinfo").read()
 open("cpuinfo", "w").write(re.sub("(flags|Features).*", lambda line: line[0] + " new", described))
 jitstash.adapters.ml._CPUINFO = "cpuinfo"
 """
+# The program is then an MPI job of one rank, which agrees with itself.
+AFTER_PRELOAD = "import jitstash.mpi; assert jitstash.mpi.preload()\n"
 # Gloo and torchrun look up the host's name, which a simulated node has in no table.
 _AS_LOCALHOST = ("unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh")
 
@@ -32,6 +34,20 @@ def require_gpus(site, counting, least=1):
 
 def reasons(result):
     return [entry["uncacheable"] for entry in result.report["compiled"] if entry["uncacheable"]]
+
+
+def explained(site):
+    """Return the reason for each compile of the last job."""
+    answer = _ask(site, "explain")
+    return {entry["label"]: entry["reason"] for entry in answer["compiled"]}
+
+
+def hits_in_stats(site, framework):
+    return _ask(site, "stats")["frameworks"][framework]["hits"]
+
+
+def _ask(site, command):
+    return json.loads(site.call(JITSTASH, command, "--json").stdout)
 
 
 def free_port():

@@ -2,9 +2,12 @@
 
 from kernel_rigs import PROGRAMS, needs, printed
 from ml_rigs import (
+    AFTER_PRELOAD,
     ON_ANOTHER_CPU,
     cold_then_warm_on_fresh_nodes,
     cold_warm_and_failing,
+    explained,
+    hits_in_stats,
     needs_cluster,
     reasons,
     two_processes,
@@ -44,10 +47,6 @@ class Gpu:
 inner = compiler.compile_or_get_cached
 compiler.compile_or_get_cached = lambda backend, *more: inner(Gpu(backend), *more)
 """
-AGREED = """
-from jitstash.adapters.store import Store
-Store.is_agreed, Store.get_agreed = True, Store.get
-"""
 
 
 def counts(result):
@@ -77,11 +76,12 @@ def hits_and_tuning(site, prelude, **variables):
     return [(output["hits"], "tuning" in errors) for output, errors in ranks]
 
 
+@needs("mpi4py")
 def test_processes_that_tune_together_share_results_and_no_executable(site):
     assert hits_and_tuning(site, AS_GPU) == [(0, True), (0, True)]
     # The one hit is of the module that runs on a single process.
     assert hits_and_tuning(site, AS_GPU) == [(1, False), (1, False)]
-    assert hits_and_tuning(site, AS_GPU + AGREED) == [(3, False), (3, False)]
+    assert hits_and_tuning(site, AS_GPU + AFTER_PRELOAD) == [(3, False), (3, False)]
 
 
 def test_processes_that_tune_alone_share_executables(site):
@@ -129,11 +129,15 @@ def test_none_caches_nothing_whatever_the_program_asks(site):
     assert not site.tier.exists()
 
 
-def test_another_processor_compiles_its_own_code(site):
+def test_another_processor_or_source_is_a_miss_that_explain_names(site):
     program = START + TRIPLE
-    runs = [program, ON_ANOTHER_CPU + program, program]
-    assert [counts(site.python("-c", run, env=ALL)) for run in runs] == [(0, 1), (0, 1), (1, 0)]
-    assert site.labels() == ["jit_triple(4xf32)"] * 2
+    site.python("-c", program, env=ALL)
+    assert site.python("-c", program.replace("* 3", "* 4"), env=ALL).stdout == "4.0\n"
+    assert explained(site) == {"jit_triple(4xf32)": "source changed"}
+    site.python("-c", ON_ANOTHER_CPU + program, env=ALL)
+    assert explained(site) == {"jit_triple(4xf32)": "other CPU"}
+    assert counts(site.python("-c", program, env=ALL)) == (1, 0)
+    assert hits_in_stats(site, "jax") == 1
 
 
 def test_a_captured_data_set_stays_on_the_node_unless_the_program_asks_for_a_cache(site):

@@ -5,9 +5,12 @@ import textwrap
 import pytest
 from kernel_rigs import PROGRAMS, needs, printed
 from ml_rigs import (
+    AFTER_PRELOAD,
     ON_ANOTHER_CPU,
     cold_then_warm_on_fresh_nodes,
     cold_warm_and_failing,
+    explained,
+    hits_in_stats,
     needs_cluster,
     reasons,
 )
@@ -99,6 +102,7 @@ def test_one_key_keeps_a_value_for_each_guard(run):
 def test_keys_cover_the_processor_the_vector_width_and_the_compiler(site, run):
     assert run(SUM) == (9900, 1, 1, 1)
     assert run(SUM, before=ON_ANOTHER_CPU) == (9900, 1, 1, 1)
+    assert {*explained(site).values()} == {"other CPU"}
     # As when the compiler's trial of an instruction set fails.
     narrow = "import torch._inductor.cpu_vec_isa as isa\nisa.valid_vec_isa_list = list\n"
     assert run(narrow + SUM) == (9900, 2, 1, 1)  # The graph misses within the trace's entry too.
@@ -108,6 +112,7 @@ def test_keys_cover_the_processor_the_vector_width_and_the_compiler(site, run):
     other.chmod(0o755)
     assert run(SUM, PATH=f"{other.parent}:{site.environment()['PATH']}") == (9900, 0, 0, 1)
     assert run(SUM) == (9900, 0, 0, 0)
+    assert hits_in_stats(site, "torch") >= 3
 
 
 def test_a_cpp_wrapper_is_shared_and_one_thread_can_build(run):
@@ -165,14 +170,12 @@ def test_a_rank_never_loads_another_ranks_slice_of_a_dtensor(run):
     ]
 
 
+@needs("mpi4py")
 def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_snapshot(run):
     text = """
         from torch.distributed._functional_collectives import all_reduce
         from torch._inductor import comms, config_comms
         join(0)
-        if "AGREED" in os.environ:
-            from jitstash.adapters.store import Store
-            Store.is_agreed, Store.get_agreed = True, Store.get
 
         def misses(function, **options):
             torch._dynamo.reset()
@@ -197,7 +200,7 @@ def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_sna
     """
     assert run(text, node="a")[0] == [1, 1, 1, 1]
     assert run(text, node="a")[0] == [0, 0, 1, 1]
-    assert run(text, AGREED=1)[0] == [0, 0, 0, 0]
+    assert run(text, before=AFTER_PRELOAD)[0] == [0, 0, 0, 0]
 
 
 def test_redis_is_asked_only_when_the_user_turns_it_on(site, run):

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 from kernel_rigs import PROGRAMS, needs, printed
-from ml_rigs import cold_then_warm_on_fresh_nodes, needs_cluster, reasons
+from ml_rigs import cold_then_warm_on_fresh_nodes, explained, hits_in_stats, needs_cluster, reasons
 from rigs import JITSTASH, PYTHON, files_in
 
 pytestmark = needs("triton")
@@ -118,6 +118,8 @@ def test_a_kernels_files_are_one_entry_and_come_back_whole(site):
     torn.write_bytes(b"")
     assert printed(site.python(KERNELS, node="reader")) == warm
     assert printed(site.python(KERNELS, env={"ARCHITECTURE": 80}))["compiles"] == 4
+    assert [*explained(site).values()] == ["other GPU"] * 4
+    assert hits_in_stats(site, "triton") == 8
 
 
 def test_the_ranks_of_a_node_compile_each_kernel_once(site):
@@ -151,6 +153,7 @@ def test_what_tritons_key_leaves_out_is_a_miss(site):
     script = program(site, HIDDEN)
     before = site.python(script, node="a", env={"N": 11}).stdout.splitlines()
     after = site.python(script, node="a", env={"N": 22}).stdout.splitlines()
+    assert {*explained(site).values()} == {"source changed"}
     stock = site.stock(script, env={"N": 22, "TRITON_CACHE_DIR": site.root / "stock"})
     assert after == stock.stdout.splitlines()
     assert [old != new for old, new in zip(before, after, strict=True)] == [True] * 6
