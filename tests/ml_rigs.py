@@ -6,7 +6,7 @@ import socket
 import tempfile
 
 import pytest
-from rigs import JITSTASH, PYTHON, Cluster, files_in, operations
+from rigs import JITSTASH, PYTHON, Cluster, operations
 
 # Put before a program, it makes the adapters see another processor.
 ON_ANOTHER_CPU = """
@@ -81,13 +81,13 @@ def cold_then_warm_on_fresh_nodes(program, **variables):
         cluster = Cluster(root)
         command = (JITSTASH, "run", "--", PYTHON, program)
         [cold] = outputs(cluster.job(*command, **variables))
-        published = files_in(cluster.tier / "v1")
+        published = sorted(cluster.tier.rglob("*.pack"))
         elsewhere = {"JITSTASH_LOCAL_DIR": cluster.root / "local/elsewhere"}
         warm = cluster.job(*command, nodes=2, **variables | elsewhere)
         print("Metadata operations of the warm nodes:", operations(warm))
         assert max(operations(warm)) <= 30
         assert [rank["stderr"] for rank in warm["ranks"] if "jitstash:" in rank["stderr"]] == []
-        assert {*files_in(cluster.tier / "v1")} >= {*published} != set()
+        assert sorted(cluster.tier.rglob("*.pack")) == published != []
         return cold, outputs(warm)
 
 
