@@ -36,8 +36,11 @@ file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/stage/*.cpp src/admin/*.cpp
      src/run/*.cpp)
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
-set_source_files_properties(src/base/hash.cpp # It configures a header.
+set_source_files_properties(src/base/hash.cpp src/base/hash_avx2.cpp # They configure a header.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/base/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 include(src/stage/frameworks.cmake)
 target_include_directories(jitstash_core PUBLIC src include)
 target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"

@@ -7,19 +7,31 @@ export CMAKE_PREFIX_PATH := $(CURDIR)/build/system/usr$(if $(CMAKE_PREFIX_PATH),
 
 LIBRARIES := libzstd-dev libxxhash-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev \
              libfmt-dev libexpected-dev
-TEST_LIBRARIES := libgtest-dev librapidcheck-dev
+TEST_LIBRARIES := libgtest-dev librapidcheck-dev ocl-icd-opencl-dev
 # Only root can get these. The tests that need one skip without it.
-TEST_PROGRAMS := libfuse3-dev fuse3 pkg-config tcsh fish tcl lua5.4
+TEST_PROGRAMS := libfuse3-dev fuse3 pkg-config tcsh fish tcl lua5.4 lmod strace \
+                 pocl-opencl-icd libllvm19 slurmctld slurmd slurm-client munge iproute2
 AS_ROOT = $(if $(filter 0,$(shell id -u)),$(1))
 
-SOURCES := $(shell find cmake include python src -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
-CPP_FILES := $(shell find include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.c')
+SOURCES := $(shell find cmake include python share src -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
+CPP_FILES := $(shell find bench include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: help demo test test-core test-python test-suites lint format bench bench-real wheel clean
+# Older frameworks, each in a directory of its own: build/releases/NAME-VERSION.
+RELEASE_cupy-13.6.0 := cupy-cuda12x==13.6.0 fastrlock
+RELEASE_cupy-14.0.1 := cupy-cuda12x==14.0.1
+RELEASE_cupy-14.1.0 := cupy-cuda12x==14.1.0
+RELEASE_drjit-1.3.1 := drjit==1.3.1
+RELEASE_mitsuba-3.8.0 := mitsuba==3.8.0 drjit==1.3.1
+RELEASE_pyopencl-2023.1.4 := pyopencl==2023.1.4 pytools==2023.1.1 'numpy<2'
+RELEASE_pycuda-2026.1 := pycuda==2026.1
+RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
+
+.PHONY: help demo test test-core test-python test-releases test-suites lint format bench \
+        bench-memory bench-real soak fuzz wheel clean
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 demo: build/installed build/group-demo ## Run librosa cold, then warm on a fresh node directory
 	@python examples/demo.py
@@ -31,11 +43,25 @@ test-core: build/test-packages build/group-build ## The C++ tests, under ASan wi
 	  cmake --preset $$preset --log-level=WARNING; cmake --build --preset $$preset; \
 	  ctest --preset $$preset; done
 
-test-python: build/installed build/test-packages build/group-test ## The end-to-end tests
+test-python: build/installed build/test-packages build/group-test build/releases/cupy-13.6.0 build/releases/drjit-1.3.1 ## The end-to-end tests
 	pytest -n 2 $(TESTS)
+
+test-releases: $(addprefix build/releases/,$(RELEASES) $(if $(shell command -v nvcc),pycuda-2026.1)) ## Older frameworks, and PyCUDA where there is an nvcc
+	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"
 
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	python tests/foreign_suites.py $(SUITES)
+
+soak: build/installed build/test-packages ## Ten minutes of writers, readers, gc, a purge and SIGKILL
+	python tests/soak.py $(SOAK)
+
+FUZZ_CXX := clang++-19
+FUZZ_SECONDS := 600
+fuzz: build/group-build ## libFuzzer on each parser, for ten minutes
+	@scripts/system-packages build/system $(call AS_ROOT,clang-19 libclang-rt-19-dev llvm-19)
+	CXX=$(FUZZ_CXX) cmake -S tests/fuzz -B build/fuzz -G Ninja --log-level=WARNING
+	cmake --build build/fuzz
+	tests/fuzz/run build/fuzz $(FUZZ_SECONDS) $(FUZZ)
 
 lint: build/test-packages build/group-build build/group-lint ## clang-format, ruff, mypy and clang-tidy
 	clang-format --dry-run --Werror $(CPP_FILES)
@@ -49,9 +75,15 @@ format: build/group-lint ## Format all code
 	clang-format -i $(CPP_FILES)
 	ruff format .
 
-bench: build/installed build/test-packages build/group-test ## Start-up cost and metadata operations
-	python bench/startup.py
-	python bench/metadata.py
+bench: build/installed build/test-packages build/group-test build/group-bench ## The figures and the plot of docs/performance.md
+	@status=0; for name in startup metadata alternatives stores scale large_tier; do \
+	  echo "== $$name"; python bench/$$name.py || status=1; done; exit $$status
+
+bench-memory: build/installed build/group-test build/group-bench ## MemoryCache's speed and hit ratio, and 216 CloudVolumes
+	cmake --preset release --log-level=WARNING -DJITSTASH_PYTHON=OFF -B build/bench
+	cmake --build build/bench --target memory_threads
+	@status=0; build/bench/memory_threads || status=1; for name in speed traces volumes; do \
+	  python bench/memory_$$name.py || status=1; done; exit $$status
 
 bench-real: build/installed build/group-real ## Real libraries, against Numba's own cache
 	python bench/real_jobs.py
@@ -61,7 +93,7 @@ wheel: build/installed ## Build the wheel into build/wheels
 clean: ## Remove build/
 	rm -rf build
 
-build/packages: scripts/system-packages
+build/packages: scripts/system-packages Makefile
 	@scripts/system-packages build/system $(LIBRARIES) $(call AS_ROOT,g++ git python3-venv python3-dev)
 	@mkdir -p build && touch $@
 
@@ -69,13 +101,18 @@ build/test-packages: build/packages
 	@scripts/system-packages build/system $(TEST_LIBRARIES) $(call AS_ROOT,$(TEST_PROGRAMS))
 	@touch $@
 
-$(VENV)/made: build/packages
+$(VENV)/made: | build/packages
 	@scripts/make-venv $(VENV) $(PYTHON)
 	@touch $@
 
 build/group-%: $(VENV)/made pyproject.toml
 	$(PIP) install --group $*
 	@touch $@
+
+build/releases/%: | $(VENV)/made
+	@rm -rf $@.part
+	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(PIP) install --no-deps --no-compile --target $@.part $(RELEASE_$*)
+	@mv $@.part $@
 
 build/installed: build/group-build $(SOURCES)
 	@echo "Building jitstash"

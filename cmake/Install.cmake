@@ -12,6 +12,7 @@ endif()
 
 install(TARGETS jitstash_cli DESTINATION "${to_bin}")
 install(TARGETS jitstash DESTINATION "${to_prefix}/lib")
+install(DIRECTORY share DESTINATION "${to_prefix}")
 install(DIRECTORY include/jitstash DESTINATION "${to_prefix}/include")
 
 # Written by hand, since install(EXPORT) would record the wheel's staging directory.

@@ -120,9 +120,9 @@ template <auto Method> PyObject* get(PyObject* arguments) {
   Bytes key;
   parse(arguments, "Oy#", &capsule, &key.data, &key.size);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
-  std::optional<std::string> value;
+  std::optional<Value> value;
   without_gil([&](const auto&) { value = (handle.*Method)(key.view()); });
-  return value ? to_bytes(*value) : none();
+  return value ? to_bytes(value->bytes()) : none();
 }
 
 PyObject* is_agreed(PyObject* arguments) {
@@ -139,7 +139,7 @@ PyObject* get_or_take_turn(PyObject* arguments) {
   Lookup lookup;
   without_gil(
       [&](const auto& interrupted) { lookup = handle.get_or_take_turn(key.view(), interrupted); });
-  return lookup.value ? to_bytes(*lookup.value) : wrap(std::move(lookup.turn), k_turn);
+  return lookup.value ? to_bytes(lookup.value->bytes()) : wrap(std::move(lookup.turn), k_turn);
 }
 
 PyObject* end_turn(PyObject* arguments) {

@@ -1,10 +1,11 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
-from rigs import Site, files_in
+from rigs import Cluster, Site, files_in
 
 
 @pytest.fixture
@@ -13,6 +14,15 @@ def site(tmp_path):
     yield place
     assert files_in(place.home) == [], "something was written in home"
     assert not [*place.app.rglob("*.nb[ic]")], "Numba wrote beside the source"
+
+
+@pytest.fixture
+def cluster():
+    if why_not := Cluster.why_not():
+        pytest.skip(why_not)
+    # Not pytest's directory, which other users cannot enter.
+    with tempfile.TemporaryDirectory() as root:
+        yield Cluster(root)
 
 
 @pytest.fixture(scope="session")

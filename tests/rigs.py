@@ -26,6 +26,23 @@ def clean_environment():
     return kept | {"JITSTASH_CONFIG": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
+# A light stand-in for a framework. It takes keys, or "key:size", and prints those that it compiled.
+CLIENT = """
+import jitstash, os, random, sys
+cache, compiled = jitstash.Cache(os.environ.get("SPACE", "lib")), []
+for word in sys.argv[1:]:
+    key, _, size = word.partition(":")
+    value = random.Random(key).randbytes(int(size or 100))
+    found = cache.get_or_compute(key.encode(), lambda: compiled.append(key) or value, label=key)
+    assert found == value
+print("compiled:", *compiled)
+"""
+
+
+def packs_in(directory):
+    return sorted(Path(directory).rglob("*.pack"))
+
+
 def files_in(directory):
     return sorted(path for path in Path(directory).rglob("*") if path.is_file())
 
@@ -83,17 +100,25 @@ class Site:
     def python(self, *arguments, **options):
         return self.run(PYTHON, *arguments, **options)
 
+    def client(self, *keys, **options):
+        """Run CLIENT under the launcher, and return the keys that it compiled."""
+        result = self.call(JITSTASH, "run", "--", PYTHON, "-c", CLIENT, *keys, **options)
+        return result.stdout.split()[1:]
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self.call(JITSTASH, command, "--json", *arguments, **options).stdout)
+
     def stock(self, *arguments, env=None, **options):
         """Run Python without jitstash, and with an empty cache of Numba's."""
         cache = {"NUMBA_CACHE_DIR": self.root / f"stock-{self._nodes}"}
         return self.call(PYTHON, *arguments, env=cache | (env or {}), **options)
 
     def labels(self, tier=None):
-        listing = json.loads(self.call(JITSTASH, "ls", "--json", tier or self.tier).stdout)
+        listing = self.json("ls", tier or self.tier)
         return sorted(entry["label"] for entry in listing["tiers"][0]["entries"])
 
     def packs(self):
-        return sorted(self.tier.rglob("*.pack"))
+        return packs_in(self.tier)
 
 
 class Cluster:
@@ -138,8 +163,17 @@ class Cluster:
         )
         report = json.loads(result.stdout)
         for rank in report["ranks"]:
+            rank["stdout"] = Path(report["logs"], f"rank{rank['rank']}.out").read_text()
             rank["stderr"] = Path(report["logs"], f"rank{rank['rank']}.err").read_text()
         return report
+
+    def job_array(self, tasks, at_once=6):
+        """Run each task as a job on a fresh node, with one common entry and two of its own."""
+        script = f"""n=$SLURM_NODEID; export SLURM_JOB_ID=9$n SLURM_JOB_NUM_NODES=1 SLURM_NODEID=0
+            exec {JITSTASH} run -- {PYTHON} -c "$0" common a$n b$n"""
+        report = self.job("sh", "-c", script, CLIENT, nodes=tasks, flags=["--parallel", at_once])
+        assert report["ok"], report["ranks"]
+        return ["common", *(f"{kind}{n}" for n in range(tasks) for kind in "ab")]
 
     def numba_job(self, **options):
         return self.job(JITSTASH, "run", "--", PYTHON, self.app, **options)

@@ -2,15 +2,13 @@
 
 import shutil
 import subprocess
-import tempfile
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from rigs import JITSTASH, PYTHON, Cluster, files_in, operations
-
-pytestmark = pytest.mark.skipif(bool(Cluster.why_not()), reason=str(Cluster.why_not()))
+from rigs import CLIENT as LIGHT_CLIENT
+from rigs import JITSTASH, PYTHON, files_in, operations, packs_in
 
 CHECKSUM = "016b22e806ce8cca"  # Stock Numba's, for 20 kernels, on any CPU.
 # Faults strike the core, so a light client shows them as well as Numba does.
@@ -25,13 +23,6 @@ if gate := os.environ.get("GATE"):
 print(values == [b"value %d" % n for n in range(len(values))])
 sys.exit(3)
 """
-
-
-@pytest.fixture
-def cluster():
-    # Not pytest's directory, which other users cannot enter.
-    with tempfile.TemporaryDirectory() as root:
-        yield Cluster(root)
 
 
 def client(cluster, keys, **options):
@@ -58,12 +49,13 @@ def warnings_of_unharmed(report):
 def test_cold_then_warm_on_fresh_nodes(cluster):
     cold = cluster.numba_job(nodes=4, ranks=2)
     assert max(compiles(cold)) == 20
-    assert len(files_in(cluster.tier)) in (1, 2)
+    assert len(packs_in(cluster.tier)) in (1, 2)
     assert max(operations(cold)) <= 50
 
     warm = cluster.numba_job(nodes=4, ranks=2)
     assert compiles(warm) == [0] * 4
-    assert max(operations(warm)) <= 20
+    first, *others = operations(warm)
+    assert (first <= 30, max(others) <= 10) == (True, True)  # The first leaves a usage record.
     for report in (cold, warm):
         assert {(r["json"]["checksum"], r["stderr"]) for r in report["ranks"]} == {(CHECKSUM, "")}
         assert report["home"] == {"files": 0, "dirs": 0, "bytes": 0}
@@ -75,8 +67,16 @@ def test_warm_traffic_depends_on_neither_entries_nor_ranks(cluster):
         shutil.rmtree(cluster.tier, ignore_errors=True)
         client(cluster, keys, nodes=1)
         for ranks in (1, 4):
-            counts.update(operations(client(cluster, keys, ranks=ranks)))
+            counts.add(operations(client(cluster, keys, ranks=ranks))[1])
     assert len(counts) == 1
+
+
+def test_a_job_array_loses_nothing_and_leaves_few_files(cluster):
+    keys = cluster.job_array(30)  # bench/scale.py runs 200.
+    last = cluster.job(JITSTASH, "run", "--", PYTHON, "-c", LIGHT_CLIENT, *keys)
+    assert last["ranks"][0]["last_line"] == "compiled:"
+    assert len(packs_in(cluster.tier)) <= 10
+    assert len(files_in(cluster.tier)) <= 20
 
 
 def test_no_tier_is_touched_without_need(cluster):
@@ -118,7 +118,7 @@ def test_a_failing_tier_costs_one_warning_for_each_node(cluster, fault, warm):
 
 def test_a_damaged_tier_heals(cluster):
     client(cluster, 4)
-    for pack in files_in(cluster.tier):
+    for pack in packs_in(cluster.tier):
         pack.write_bytes(pack.read_bytes()[:150])
     assert max(warnings_of_unharmed(client(cluster, 4))) == 1
     assert warnings_of_unharmed(client(cluster, 4)) == [0, 0]
@@ -144,4 +144,4 @@ def test_a_tier_may_vanish_or_hang_in_mid_run(cluster, event):
     threading.Thread(target=strike, daemon=True).start()
     report = client(cluster, 4, flags=["--timeout", 60], GATE=gate)
     assert warnings_of_unharmed(report) == ([0, 0] if event == "purge" else [1, 1])
-    assert len(files_in(cluster.tier)) == 1
+    assert len(packs_in(cluster.tier)) == 1

@@ -39,7 +39,8 @@ def test_the_wheel_serves_a_python_that_it_is_not_installed_in(site, tmp_path, f
 
 
 @pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="this is no git checkout")
-def test_an_install_from_git_runs_the_main_job_and_finds_its_settings(site, tmp_path):
+def test_an_install_from_git_runs_the_main_job_and_finds_its_settings(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")  # Optimising takes minutes.
     install = make_environment(tmp_path / "install", PYTHON, f"git+{PROJECT.as_uri()}")
     check_main_job(site, install / "jitstash", PYTHON)
 

@@ -25,7 +25,6 @@ DECLARATION = """\
     [framework.tool]
     variable = "TOOL_CACHE"
     files = ["?/*.bin"]
-    depends_on = ["cpu", "$TOOL_FLAGS"]
     programs = ["tool"]
     modules = ["toolkit"]
     off = { TOOL_OFF = 1 }
@@ -59,10 +58,37 @@ def test_a_declared_tool_is_warm_on_another_node(site, tool):
         assert warm.report["hits"] == 1
 
 
-def test_what_the_names_leave_out_keeps_entries_apart(tool):
-    tool("ab", env={"TOOL_FLAGS": "-O0"})
-    assert "compiled" in tool("ab", env={"TOOL_FLAGS": "-O3"}).stdout
-    assert "compiled" not in tool("ab", env={"TOOL_FLAGS": "-O0"}).stdout
+def test_what_the_names_leave_out_keeps_entries_apart(site, tool):
+    def compiles(flags, *command):
+        options = {"more": 'depends_on = ["cpu", "$TOOL_FLAGS"]', "env": {"TOOL_FLAGS": flags}}
+        return "compiled" in tool(command=(*command, "./tool", "ab"), node="a", **options).stdout
+
+    assert compiles("-O0", "env", "TOOL_FLAGS=-O3"), "what a wrapper changes is not known"
+    assert site.packs() == []
+    assert [compiles(flags) for flags in ("-O0", "-O3", "-O0")] == [True, True, False]
+    assert compiles("-O0", "env", "TOOL_FLAGS=-O3")
+
+
+def test_a_directory_that_was_named_on_another_node_is_not_harvested(site, tool):
+    tool(command=("sh", "-c", "TOOL_CACHE=$TOOL_CACHE-of-another-cpu ./tool ab"))
+    assert site.packs() == []
+
+
+def test_a_module_file_makes_python_watch_the_declared_modules(site, tool):
+    tool("ab")
+    site.write("toolkit.py", "import os; os.system('./tool ab')")
+    script = f'eval "$({JITSTASH} env --config site.toml)"; {PYTHON} -c "import toolkit"'
+    assert site.call("sh", "-c", script).stdout == "AB\n"
+
+
+def test_filling_keeps_within_the_nodes_limit(site, tool):
+    script = """cd $TOOL_CACHE; mkdir k
+                for n in $(seq 40); do head -c 50K /dev/urandom > k/$n.bin; done"""
+    tool(command=("sh", "-c", script))
+    limited = {"JITSTASH_LOCAL_MAX_SIZE": "500K", "JITSTASH_STAGE": "tool"}
+    used = tool(command=("du", "-sb", site.root / "node-b"), node="b", env=limited).stdout
+    assert 0 < len(staged(site, "b")) < 10
+    assert int(used.split()[0]) < 700 * 1024  # With 4 KiB for each directory.
 
 
 def test_a_wrapped_tool_is_harvested_always_and_filled_on_request(tool):
@@ -119,9 +145,10 @@ def test_files_written_in_place_count_only_after_a_success(site, tool):
         status=1,
         **options,
     )
+    tool(command=("true",), **options)
     assert site.packs() == []
     assert tool("ab", **options).stdout == "compiled\nAB\n"
-    assert site.labels() == ["a/ab.bin"]
+    assert tool("ab", more="in_place = true").stdout == "AB\n"
 
 
 def test_a_failed_command_keeps_its_finished_files(site, tool):

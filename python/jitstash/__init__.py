@@ -24,7 +24,7 @@ __all__ = ["Cache", "MemoryCache", "enable", "memory_limit", "memory_usage", "se
 __version__ = _core.version
 
 _PATHS = ("path", "item of path", "write", "local_dir", "report", "config")
-_SUBMODULES = ("cloudvolume",)
+_SUBMODULES = ("cloudvolume", "mpi")
 
 atexit.register(_core.finish)
 

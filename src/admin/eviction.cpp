@@ -34,7 +34,7 @@ public:
   EvictionPlan(const Tier& tier, const std::vector<PackRef>& listed, const Usage& usage,
                Deadline deadline) {
     for (const PackRef& ref : listed) {
-      const auto added = has_passed(deadline) ? Result<void>() : add(tier, ref, usage);
+      const auto added = add(tier, ref, usage, deadline);
       if (!added && added.error().kind != ErrorKind::missing) problems.push_back(added.error());
     }
     std::ranges::sort(copies, {}, &Copy::id);
@@ -79,16 +79,19 @@ public:
   Time horizon;
 
 private:
-  Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage) {
+  Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage, Deadline deadline) {
     const Pack pack = TRY(open_pack(tier, ref));
     std::vector<Copy> found;
     for (const Slot& slot : pack.index().in_file_order()) {
       const auto known = usage.last_use.find(slot.id.low);
-      // Not the pack's time: each merge would renew it.
-      const Time used =
-          known != usage.last_use.end()
-              ? known->second
-              : std::clamp(TRY(read_creation_time(pack.file(), slot)), {}, ref.modified);
+      Time used = known != usage.last_use.end() ? known->second : Time{};
+      // It may have been compiled since, on a node that leaves no record. The pack's time, which
+      // each merge renews, serves only if there is no time to read the entry's.
+      if (used < ref.modified && !has_passed(deadline)) {
+        used = std::max(used, std::min(TRY(read_creation_time(pack.file(), slot)), ref.modified));
+      } else if (used == Time{}) {
+        used = ref.modified;
+      }
       constexpr std::uint32_t k_entry_overhead = layout::k_frame_size + layout::k_slot_size;
       found.push_back(
           {slot.id, used, slot.size + k_entry_overhead, static_cast<std::uint32_t>(packs.size())});
@@ -184,11 +187,19 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
       std::erase_if(listing.packs, [&](const PackRef& ref) { return !is_own(tier, ref); });
 
   const bool evicts = request.older_than || request.max_size != k_unlimited;
-  const Ledger ledger = evicts ? read_ledger(tier, k_unlimited) : Ledger{};
-  EvictionPlan plan(whole, listing.packs, ledger.usage, Deadline::max());
+  Ledger ledger = evicts ? read_ledger(tier, k_unlimited) : Ledger{};
+  if (ledger.own_unread) {
+    return fail(ErrorKind::system, ledger.own_unread->subject,
+                ledger.own_unread->cause + "; without its usage records, gc could evict what is in "
+                                           "use. Check the file system, and try again");
+  }
+  ledger.usage.merge(request.elsewhere);
+  EvictionPlan plan(whole, listing.packs, ledger.usage, evicts ? Deadline::max() : Deadline::min());
   const Time cutoff = request.older_than ? tier.file_system().now() - *request.older_than : Time{};
   plan.evict(cutoff, less(request.max_size, usage_bytes(tier)), true);
   outcome.problems = plan.problems;
+  std::ranges::copy_if(listing.skipped, std::back_inserter(outcome.problems),
+                       [](const Error& error) { return error.kind == ErrorKind::system; });
   const auto inputs = tally(plan, outcome);
   outcome.litter = clear_litter(tier, request);
   if (request.dry_run) return outcome;
@@ -219,7 +230,7 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   if (!claim) return {};
   Ledger ledger = read_ledger(tier, k_other_users_read_in_a_job);
   ledger.usage.merge(recent);
-  EvictionPlan plan(tier, packs, ledger.usage, deadline);
+  EvictionPlan plan(tier, packs, ledger.usage, deadline_in((deadline - deadline_in({})) / 3));
   plan.evict({}, less(max_size - (max_size / k_parts_of_tier_limit), usage_bytes(tier)), false);
 
   // Pack by pack, those with the least to copy first, so that a short timeout still gets some done.

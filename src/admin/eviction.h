@@ -12,6 +12,8 @@ struct GcRequest {
   std::optional<Duration> older_than;
   Duration draft_lifetime{}; ///< An unfinished file that is older belongs to a dead writer.
   bool dry_run = false;
+  Usage elsewhere{}; ///< Jobs leave their records in the tier that they write, not in those that
+                     ///< they read.
 };
 
 struct GcOutcome {

@@ -23,6 +23,7 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
   const Tier whole = trusting_all(from);
   const Trust vouching{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
   std::set<Digest> found_held;
+  std::set<Digest> refused;
   const auto wanted = [&](const Digest& id) {
     if (held.contains(id)) found_held.insert(id);
     return !held.contains(id);
@@ -32,7 +33,7 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
     const auto stranger =
         std::ranges::find_if(owners, [&](Owner one) { return !vouching.admits_all({one}); });
     if (stranger != owners.end()) {
-      ++result.entries_left_out[*stranger];
+      if (refused.insert(record.id()).second) ++result.entries_left_out[*stranger];
       return false;
     }
     TRY(owners.empty() ? take(record) : take(record.with_owners({})));
@@ -51,6 +52,7 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
       if (!vouched) ++result.packs_left_out[ref.owner];
       return !vouched;
     });
+    std::ranges::stable_sort(listing.packs, {}, &PackRef::directory);
     progress.expect(listing.packs);
     const auto read = TRY(copier.copy(whole, listing.packs));
     result.problems = std::move(listing.skipped);
@@ -94,18 +96,21 @@ Result<Promoted> promote(const Tier& from, const std::string& destination,
     TRY(marked.map([](const File&) {}));
   }
 
-  std::map<std::string, PackSeries, std::less<>> series;
+  std::optional<PackSeries> series;
+  std::string open_space;
   Usage published; // An entry's age starts here.
   const auto take = [&](const Record& record) -> Result<void> {
     const std::string_view space = record.info().space;
-    if (!series.contains(space)) {
-      series.emplace(space, TRY(TierWriter::open(to, to_file_name(space), policy)));
+    if (!series || space != open_space) {
+      if (series) TRY(series->finish());
+      series.emplace(TRY(TierWriter::open(to, to_file_name(space), policy)));
+      open_space = space;
     }
     published.last_use[record.id().low] = file_system.now();
-    return series.find(space)->second.add(record);
+    return series->add(record);
   };
   Promoted result = TRY(copy_vouched(from, users, progress, TRY(held_in(to, progress)), take));
-  for (auto& [space, packs] : series) TRY(packs.finish());
+  if (series) TRY(series->finish());
   if (result.copied > 0) TRY(leave_usage(ledger, std::move(published), true));
 
   const GcRequest compaction{k_unlimited, std::nullopt, std::chrono::hours(1)};
@@ -129,7 +134,9 @@ Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode
 Result<Promoted> export_tier(const Tier& from, const std::string& path,
                              const std::set<uid_t>& users, Progress& progress) {
   const File top = from.file_system().top();
-  if (const auto existing = top.status(path)) {
+  const auto existing = top.status(path);
+  if (failed_as(existing, ErrorKind::system)) return Failure(existing.error());
+  if (existing) {
     // An empty one is what mktemp makes.
     const bool replaceable = existing->is_file() &&
                              (existing->size == 0 || top.open_to_read(path).and_then(Index::read));
@@ -143,6 +150,9 @@ Result<Promoted> export_tier(const Tier& from, const std::string& path,
       from.file_system(), path, k_tier_file_mode, [&](BundleWriter& bundle) -> Result<bool> {
         result = TRY(copy_vouched(from, users, progress, {},
                                   [&](const Record& record) { return bundle.add(record); }));
+        // Jobs may rely on the earlier file, so only a whole one replaces it.
+        const auto unread = std::ranges::find(result.problems, ErrorKind::system, &Error::kind);
+        if (existing && unread != result.problems.end()) return Failure(*unread);
         return true;
       }));
   return result;

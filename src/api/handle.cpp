@@ -35,7 +35,7 @@ Session& current_session() {
 Handle::Handle(std::string_view name)
     : m_session(&current_session()), m_shelf(m_session->shelf(checked_name(name))) {}
 
-std::optional<std::string> Handle::get(std::string_view key) const {
+std::optional<Value> Handle::get(std::string_view key) const {
   check_key(key);
   return m_shelf != nullptr ? m_shelf->get(key) : std::nullopt;
 }
@@ -44,7 +44,7 @@ bool Handle::is_agreed() const {
   return m_shelf != nullptr && m_session->node()->agreed_delivery() != nullptr;
 }
 
-std::optional<std::string> Handle::get_agreed(std::string_view key) const {
+std::optional<Value> Handle::get_agreed(std::string_view key) const {
   check_key(key);
   return m_shelf != nullptr ? m_shelf->get_agreed(key) : std::nullopt;
 }

@@ -10,9 +10,9 @@ class Handle {
 public:
   explicit Handle(std::string_view name);
 
-  [[nodiscard]] std::optional<std::string> get(std::string_view key) const;
+  [[nodiscard]] std::optional<Value> get(std::string_view key) const;
   [[nodiscard]] bool is_agreed() const;
-  [[nodiscard]] std::optional<std::string> get_agreed(std::string_view key) const;
+  [[nodiscard]] std::optional<Value> get_agreed(std::string_view key) const;
   [[nodiscard]] Lookup get_or_take_turn(std::string_view key,
                                         const std::function<bool()>& interrupted = {}) const;
   void put(std::string_view key, std::string_view value, std::string_view label,

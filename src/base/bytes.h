@@ -4,6 +4,7 @@
 #include "base/time.h"
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <string>
@@ -17,7 +18,9 @@ constexpr std::uint64_t k_gib = 1024 * k_mib;
 
 /// Appends `value` in little-endian order.
 template <std::unsigned_integral T> void append_number(std::string& out, T value) {
-  for (std::size_t i = 0; i < sizeof(T); ++i) out += static_cast<char>(value >> (8 * i));
+  std::array<char, sizeof(T)> bytes{};
+  for (std::size_t i = 0; i < sizeof(T); ++i) bytes[i] = static_cast<char>(value >> (8 * i));
+  out.append(bytes.data(), bytes.size());
 }
 
 inline void append_digest(std::string& out, const Digest& value) {

@@ -53,7 +53,8 @@ private:
     const std::map<std::string, bool*> flags{{"ends_with_run", &m_result.ends_with_run},
                                              {"in_place", &m_result.in_place},
                                              {"executable", &m_result.executable},
-                                             {"needs_variant", &m_result.needs_variant}};
+                                             {"needs_variant", &m_result.needs_variant},
+                                             {"harvest_unfilled", &m_result.harvest_unfilled}};
     if (lists.contains(key)) {
       *lists.at(key) = TRY(list_in(node));
       for (const auto& item : *lists.at(key)) TRY(check_item(key, item));

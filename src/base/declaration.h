@@ -21,6 +21,7 @@ struct Declaration {
   bool in_place = false;
   bool executable = false;
   bool needs_variant = false;
+  bool harvest_unfilled = false;
   Variables set;
   Variables off;
 };

@@ -9,10 +9,13 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <array>
 #include <charconv>
 #include <chrono>
 
 namespace jitstash {
+
+std::array<std::uint64_t, 2> xxh3_with_avx2(const char* bytes, std::size_t size);
 
 std::string Digest::hex() const { return fmt::format("{:016x}{:016x}", high, low); }
 
@@ -29,12 +32,21 @@ std::optional<Digest> Digest::from_hex(std::string_view text) {
 }
 
 Digest digest(std::string_view bytes) {
+#ifdef __x86_64__
+  if (bytes.size() > k_kib && __builtin_cpu_supports("avx2")) {
+    const auto [high, low] = xxh3_with_avx2(bytes.data(), bytes.size());
+    return {high, low};
+  }
+#endif
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return {hash.high64, hash.low64};
 }
 
 Digest digest_of_parts(std::initializer_list<std::string_view> parts) {
   std::string joined;
+  std::size_t size = 0;
+  for (const auto part : parts) size += sizeof(std::uint64_t) + part.size();
+  joined.reserve(size);
   for (const auto part : parts) {
     append_number<std::uint64_t>(joined, part.size());
     joined += part;

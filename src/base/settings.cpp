@@ -194,6 +194,13 @@ Result<Settings> load_settings(FileSystem& file_system, const Environment& envir
   return settings;
 }
 
+Result<std::vector<Declaration>> site_declarations(FileSystem& file_system,
+                                                   const Environment& environment,
+                                                   const Install& install, const Flags& flags) {
+  GivenSettings given = TRY(from_flags_and_variables(environment, flags));
+  return add_file(given, file_system, environment, install);
+}
+
 Result<Variables> portable_settings(const Environment& environment, const Flags& flags) {
   const GivenSettings given = TRY(from_flags_and_variables(environment, flags));
   TRY(parse_values(given));

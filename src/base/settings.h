@@ -101,6 +101,11 @@ using Flags = Variables;
 Result<Settings> load_settings(FileSystem& file_system, const Environment& environment,
                                const Install& install, const Flags& flags = {});
 
+/// The declarations of the settings file, without resolving any other setting.
+Result<std::vector<Declaration>> site_declarations(FileSystem& file_system,
+                                                   const Environment& environment,
+                                                   const Install& install, const Flags& flags);
+
 /// The JITSTASH_* variables that give another process the same flags and variables. Relative
 /// paths become absolute, while ~ and $NAME stay, to be expanded on that process's node.
 Result<Variables> portable_settings(const Environment& environment, const Flags& flags);

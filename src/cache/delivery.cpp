@@ -5,14 +5,17 @@ namespace {
 
 // With no scheduler, nothing says which runs belong to the launch that made the delivery.
 constexpr Duration k_lifetime_without_job = std::chrono::minutes(10);
+// After this, a miss looks for what others have published since.
+constexpr Duration k_current_in_job = std::chrono::minutes(16);
+constexpr Duration k_current_without_job = std::chrono::minutes(2);
 
 std::string pack_of(const Job& job) { return node_path::delivery(job) + "/entries"; }
 std::string confirmation_of(const Job& job) { return node_path::delivery(job) + "/confirmed"; }
 
 } // namespace
 
-Delivery::Delivery(Pack pack, bool confirmed)
-    : m_pack(std::move(pack)), m_complete(jitstash::is_complete(m_pack)), m_confirmed(confirmed) {}
+Delivery::Delivery(Pack pack, Time current_until, bool confirmed)
+    : m_pack(std::move(pack)), m_current_until(current_until), m_confirmed(confirmed) {}
 
 std::shared_ptr<const Delivery> Delivery::find(const NodeDirectory& node, const Job& job,
                                                const Run& run) {
@@ -24,7 +27,9 @@ std::shared_ptr<const Delivery> Delivery::find(const NodeDirectory& node, const 
   auto pack = Pack::open(std::move(*file), 0);
   if (!pack) return nullptr;
   const bool confirmed = node.root().status(confirmation_of(job)).has_value();
-  return std::make_shared<const Delivery>(std::move(*pack), confirmed);
+  const Duration patience = job.id.empty() ? k_current_without_job : k_current_in_job;
+  const Time current_until = is_complete(*pack) ? status->modified + patience : Time{};
+  return std::make_shared<const Delivery>(std::move(*pack), current_until, confirmed);
 }
 
 Result<void> Delivery::adopt(const NodeDirectory& node, const Job& job,

@@ -22,20 +22,20 @@ public:
   /// Returns the job to the tiers.
   static void discard(const NodeDirectory& node, const Job& job);
 
-  Delivery(Pack pack, bool confirmed);
+  Delivery(Pack pack, Time current_until, bool confirmed);
 
   [[nodiscard]] std::optional<Record> read(const Digest& id) const;
   [[nodiscard]] bool holds(const Digest& id) const { return m_pack.index().find(id) != nullptr; }
   [[nodiscard]] Index index_of(std::string_view space) const {
     return index_of_space(m_pack, space);
   }
-  /// Whether a miss here is a miss in the tiers too.
-  [[nodiscard]] bool is_complete() const { return m_complete; }
+  /// Whether a miss here is a miss in the tiers too: it lacks nothing, and is recent.
+  [[nodiscard]] bool stands_for_tiers(Time now) const { return now < m_current_until; }
   [[nodiscard]] bool is_confirmed() const { return m_confirmed; }
 
 private:
   Pack m_pack;
-  bool m_complete;
+  Time m_current_until;
   bool m_confirmed;
 };
 

@@ -8,9 +8,9 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_most_opened = 16;
-// The node directory is often RAM, and the copy must fit into the timeout on a busy server.
-constexpr std::uint64_t k_largest_copied = 32 * k_mib;
 constexpr std::uint64_t k_most_bytes_copied = 64 * k_mib;
+constexpr std::uint64_t k_largest_small_space = 256 * k_mib;
+constexpr std::uint64_t k_parts_of_large_space = 100;
 constexpr int k_most_listings = 3;
 
 class Fetcher {
@@ -24,6 +24,10 @@ public:
     for (int listings = 1;; ++listings) {
       Listing listing = TRY(m_tier->list(m_space));
       std::ranges::stable_sort(listing.packs, std::greater(), &PackRef::size);
+      // A job is likely to need most of a small namespace, and little of a large one.
+      std::uint64_t total = 0;
+      for (const PackRef& ref : listing.packs) total += ref.size;
+      if (total > k_largest_small_space) m_room = std::min(m_room, total / k_parts_of_large_space);
       Fetched fetched{{}, false, std::move(listing.skipped)};
       bool raced = false;
       for (const PackRef& ref : listing.packs) {

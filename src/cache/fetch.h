@@ -4,6 +4,9 @@
 
 namespace jitstash {
 
+// The node directory is often RAM, and the copy must fit into the timeout on a busy server.
+constexpr std::uint64_t k_largest_copied = 32 * k_mib;
+
 struct Fetched {
   std::vector<KnownPack> packs;
   bool partial = false;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view k_sampled_suffix = ".sampled";
 constexpr Duration k_burst = std::chrono::milliseconds(5);
+constexpr std::size_t k_usual_event = 128;
 constexpr std::size_t k_largest_reason = 4 * k_kib;
 
 Digest presence_of(const std::string& journal) { return digest_of_parts({"journal", journal}); }
@@ -18,6 +19,7 @@ Digest presence_of(const std::string& journal) { return digest_of_parts({"journa
 // Each event is its size, then its fields. A full disk can only cut off the end.
 std::string encode_event(const Event& event) {
   std::string fields;
+  fields.reserve(k_usual_event);
   append_number(fields, static_cast<std::uint8_t>(event.kind));
   append_flag(fields, event.stays_on_node);
   append_digest(fields, event.id);
@@ -130,9 +132,9 @@ bool Journal::first_use(const Digest& id) {
   return m_used.insert(id).second;
 }
 
-void Journal::add_hit(const Digest& id, const EntryInfo& info) {
+void Journal::add_hit(const Digest& id, const std::string& space, Duration saved) {
   if (!is_recording() || !first_use(id)) return;
-  add({Event::Kind::hit, std::string(info.space), {}, info.compile_time, {}, id});
+  add({Event::Kind::hit, space, {}, saved, {}, id});
 }
 
 void Journal::add_compile(const EntryInfo& info, std::string_view why_not_stored,

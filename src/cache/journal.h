@@ -53,7 +53,7 @@ public:
 
   void add(const Event& event);
   /// Counts each entry once for each process: reading it again saves no further compile.
-  void add_hit(const Digest& id, const EntryInfo& info);
+  void add_hit(const Digest& id, const std::string& space, Duration saved);
   void add_compile(const EntryInfo& info, std::string_view why_not_stored, bool stays_on_node);
   void flush();
 

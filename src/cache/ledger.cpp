@@ -24,25 +24,35 @@ Result<File> ledger_of(const Tier& tier, const std::string& user) {
   return TRY(tier.user_directory(user)).directory(k_ledger_directory);
 }
 
-void add_records(Ledger& ledger, const File& directory) {
-  // One that vanishes was folded into one that the listing may lack.
-  for (int attempt = 0, raced = 1; attempt < 3 && raced > 0; ++attempt) {
-    auto names = directory.list().value_or(std::vector<std::string>{});
-    std::erase_if(names, [](const auto& name) {
-      return !is_ours(name, k_usage_suffix) && name != k_horizon_file;
-    });
-    names.resize(std::min(names.size(), k_most_records_read));
-    raced = 0;
-    for (const auto& name : names) {
-      const auto usage = read_usage_file(directory, name);
-      if (usage) {
-        ledger.usage.merge(*usage);
-      } else if (usage.error().kind == ErrorKind::missing) {
-        ++raced;
-      } else {
-        ledger.problems.push_back(usage.error());
-      }
+/// Fails with `missing` if the directory or one of its records is not there.
+Result<void> add_listed_records(Ledger& ledger, const Tier& tier, const std::string& user) {
+  const File directory = TRY(ledger_of(tier, user));
+  const uid_t self = tier.trust().self;
+  if (user == std::to_string(self) && TRY(directory.status()).owner != self) return {};
+  auto names = TRY(directory.list());
+  std::erase_if(names, [](const auto& name) {
+    return !is_ours(name, k_usage_suffix) && name != k_horizon_file;
+  });
+  names.resize(std::min(names.size(), k_most_records_read));
+  Result<void> all_there;
+  for (const auto& name : names) {
+    const auto usage = read_usage_file(directory, name);
+    if (usage) {
+      ledger.usage.merge(*usage);
+    } else if (usage.error().kind == ErrorKind::missing) {
+      all_there = Failure(usage.error());
+    } else {
+      ledger.problems.push_back(usage.error());
     }
+  }
+  return all_there;
+}
+
+Result<void> add_records(Ledger& ledger, const Tier& tier, const std::string& user) {
+  // One that vanishes was folded into one that the listing may lack.
+  for (int attempt = 1;; ++attempt) {
+    auto added = add_listed_records(ledger, tier, user);
+    if (!failed_as(added, ErrorKind::missing) || attempt == 3) return added;
   }
 }
 
@@ -101,17 +111,18 @@ Result<void> write_horizon(const TierWriter& ledger, Time horizon) {
 Ledger read_ledger(const Tier& tier, std::size_t other_users) {
   Ledger ledger;
   const std::string self = std::to_string(tier.trust().self);
-  const auto own = ledger_of(tier, self);
-  if (own && own->status().value_or(FileStatus{}).owner == tier.trust().self) {
-    add_records(ledger, *own);
+  if (const auto own = add_records(ledger, tier, self); failed_as(own, ErrorKind::system)) {
+    ledger.problems.push_back(own.error());
   }
+  const auto unread = std::ranges::find(ledger.problems, ErrorKind::system, &Error::kind);
+  if (unread != ledger.problems.end()) ledger.own_unread = *unread;
   if (other_users == 0) return ledger;
   const auto users =
       tier.file_system().top().list(fmt::format("{}/{}", tier.path(), k_format_directory));
   for (const auto& user : users.value_or(std::vector<std::string>{})) {
     if (user == self) continue;
     if (other_users-- == 0) break;
-    if (const auto directory = ledger_of(tier, user)) add_records(ledger, *directory);
+    best_effort(add_records(ledger, tier, user));
   }
   return ledger;
 }

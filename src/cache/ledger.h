@@ -28,6 +28,7 @@ std::uint64_t usage_bytes(const Tier& tier);
 struct Ledger {
   Usage usage;
   std::vector<Error> problems;
+  std::optional<Error> own_unread{}; ///< An I/O error that hid some of this user's records.
 };
 
 /// This user's records, and those of at most `other_users`. Others' records can only keep an

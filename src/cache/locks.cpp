@@ -44,6 +44,8 @@ Result<Locks*> Locks::in(const File& directory) {
     if (const auto known = instances->find(status->identity); known != instances->end()) {
       return known->second;
     }
+  } else if (status.error().kind != ErrorKind::missing) {
+    return Failure(status.error()); // It may be open already, and must not be opened twice.
   }
   File file = TRY(directory.open(k_file, O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
   const auto identity = TRY(file.status()).identity;

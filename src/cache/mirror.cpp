@@ -178,9 +178,20 @@ void Mirror::save(std::size_t tier, const Snapshot& snapshot) const {
   m_node->note_local_failure(saved.error());
 }
 
-void Mirror::add(std::size_t tier, const StoredPack& stored) const {
+void Mirror::add(std::size_t tier, const StoredPack& stored,
+                 const std::function<Result<void>(PackWriter&)>& fill) const {
   const auto turn = lock(deadline_in({}));
-  const KnownPack pack{stored.ref};
+  KnownPack pack{stored.ref};
+  const auto write_copy = [&](const File& file) -> Result<void> {
+    PackWriter copy(file);
+    TRY(fill(copy));
+    if (TRY(copy.finish()).slots() == stored.index.slots()) return {};
+    return fail(ErrorKind::missing, file.path(), "an entry has gone meanwhile");
+  };
+  pack.copied =
+      turn && fill &&
+      pack.ref.size <= std::min(k_largest_copied, m_node->settings().local_max_size / 4) &&
+      m_node->directory().write(directory(tier) + '/' + pack.copy_file(), write_copy);
   const auto written =
       m_node->directory().write(directory(tier) + '/' + pack.index_file(), stored.index.encode());
   // Without this record, the next publish lists the tier and finds the pack there.

@@ -43,8 +43,10 @@ public:
   /// Asks one tier, whatever the node believes.
   [[nodiscard]] View renew(const View& previous, std::size_t tier, Deadline deadline) const;
 
-  /// Records a pack that this node has written.
-  void add(std::size_t tier, const StoredPack& stored) const;
+  /// Records a pack that this node has written. `fill`, if given, writes it again for the node's
+  /// copy, since one file is read much faster than one for each entry.
+  void add(std::size_t tier, const StoredPack& stored,
+           const std::function<Result<void>(PackWriter&)>& fill) const;
   /// Records that an entry in the tier is of no use, so that it is published again.
   void drop(std::size_t tier, const PackRef& pack, const Digest& id, ErrorKind why) const;
 

@@ -1,5 +1,6 @@
 #include "cache/node.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 
@@ -82,6 +83,30 @@ std::shared_ptr<const Delivery> Node::agreed_delivery() {
   auto found = delivery();
   const auto lock = lock_process_state();
   return m_agreed ? found : nullptr;
+}
+
+bool Node::note_loaded(const Owners& owners) {
+  for (const Owner owner : owners) {
+    if (const auto lock = lock_process_state(); m_noted.contains(owner)) continue;
+    const std::string name = node_path::within(node_path::k_outsiders, std::to_string(owner));
+    if (!m_directory->root().status(name) && !m_directory->write(name, "")) return false;
+    const auto lock = lock_process_state();
+    m_noted.insert(owner);
+    m_context.outsiders->insert(owner);
+  }
+  return true;
+}
+
+Owners Node::loaded_by_process() const {
+  const auto lock = lock_process_state();
+  return *m_context.outsiders;
+}
+
+Owners Node::loaded_on_node() const {
+  Owners owners = loaded_by_process();
+  for (const auto& name : m_directory->list(node_path::k_outsiders))
+    owners.insert(leading_number<Owner>(name));
+  return owners;
 }
 
 void Node::warn(std::string_view topic, const std::string& message) {

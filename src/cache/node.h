@@ -58,6 +58,13 @@ public:
   /// The delivery, if every rank is known to have it.
   std::shared_ptr<const Delivery> agreed_delivery();
 
+  /// Notes that this process is about to run code of these further owners. If it returns false,
+  /// what the code leads to could not be told from the user's own, so it must not run.
+  [[nodiscard]] bool note_loaded(const Owners& owners);
+  /// The further owners of all that this process has loaded, and of all that any on the node has.
+  [[nodiscard]] Owners loaded_by_process() const;
+  [[nodiscard]] Owners loaded_on_node() const;
+
   /// Prints one message for each topic, node and job. The report lists them all.
   void warn(std::string_view topic, const std::string& message);
 
@@ -82,6 +89,7 @@ private:
   std::vector<std::shared_ptr<const Tier>> m_tiers;
   std::optional<std::shared_ptr<const Delivery>> m_delivery; ///< Unset until it is needed.
   bool m_agreed = false;
+  Owners m_noted; ///< In the node directory.
 };
 
 } // namespace jitstash

@@ -65,6 +65,8 @@ constexpr const char* k_lent = "frameworks";
 constexpr const char* k_deliveries = "deliveries";
 constexpr const char* k_runs = "runs";
 constexpr const char* k_marks = "marks";
+/// An empty file for each further owner whose code has been loaded on the node.
+constexpr const char* k_outsiders = "outsiders";
 /// What the node's latest jobs used, for `stats` and `explain` where no tier has it.
 constexpr const char* k_usage = "usage";
 
@@ -83,10 +85,6 @@ inline std::string mirror(std::string_view escaped, std::size_t tier) {
 /// An empty file for each namespace that may have something to publish.
 inline std::string pending(std::string_view escaped) { return within(k_pending, escaped); }
 inline std::string journal(const std::string& name) { return within(k_journals, name); }
-/// A directory that a framework is given.
-inline std::string lent(const std::string& framework, const std::string& space) {
-  return within(within(k_lent, framework), space);
-}
 inline std::string delivery(const Job& job) { return within(k_deliveries, digest(job.id).hex()); }
 /// What lasts only as long as a run.
 inline std::string run(const Run& run) { return within(k_runs, run.id); }

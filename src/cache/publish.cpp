@@ -112,9 +112,13 @@ private:
     TRY(skip_evicted(tier));
     if (m_ids.empty()) return {};
 
-    const auto stored = TRY(store(*tier, writer, claim_name(*m_view.tiers[index])));
+    const auto store = [writer, name = claim_name(*m_view.tiers[index]), fill = filler()] {
+      return writer->store(name, fill);
+    };
+    const auto stored =
+        TRY(Errand<std::optional<StoredPack>>(tier->path(), store).await(m_deadline));
     if (!stored) return {};
-    m_mirror.add(index, *stored);
+    m_mirror.add(index, *stored, filler());
     for (std::size_t i = 0; i < stored->index.slots().size(); ++i) {
       m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
     }
@@ -152,9 +156,9 @@ private:
     return taken ? random_name() : name;
   }
 
-  Result<std::optional<StoredPack>> store(const Tier& tier, const Writer& writer,
-                                          const std::string& name) const {
-    const auto fill = [compiled = m_compiled, ids = m_ids](PackWriter& pack) -> Result<void> {
+  /// Adds the entries that are to be published. It may outlive this object.
+  [[nodiscard]] std::function<Result<void>(PackWriter&)> filler() const {
+    return [compiled = m_compiled, ids = m_ids](PackWriter& pack) -> Result<void> {
       for (const Digest& id : ids) {
         if (const auto record = compiled.read(id)) {
           TRY(pack.add(*record));
@@ -164,8 +168,6 @@ private:
       }
       return {};
     };
-    const auto work = [writer, name, fill] { return writer->store(name, fill); };
-    return Errand<std::optional<StoredPack>>(tier.path(), work).await(m_deadline);
   }
 
   Node* m_node;

@@ -16,6 +16,11 @@ namespace {
 constexpr int k_timeouts_to_wait_for_compile = 60;
 constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
 constexpr int k_most_rounds = 12;
+// Opening a pack costs the file server a request. Ranks mostly want the same entries, so one that
+// has it open already gets this long to fetch an entry for all.
+constexpr Duration k_head_start = std::chrono::milliseconds(50);
+
+Digest readers_of(const PackRef& pack) { return digest_of_parts({"readers", pack.version()}); }
 
 std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
 
@@ -26,30 +31,18 @@ Shelf::Shelf(Node& node, std::string space)
       m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_space))),
       m_kept(node.shared_directory(), node_path::kept(to_file_name(m_space))) {}
 
-std::optional<std::string> Shelf::get(std::string_view key) { return use(find(key)); }
+std::optional<Value> Shelf::get(std::string_view key) { return use(find(key)); }
 
-std::optional<std::string> Shelf::get_agreed(std::string_view key) {
+std::optional<Value> Shelf::get_agreed(std::string_view key) {
   const auto delivery = m_node->agreed_delivery();
   const Search search{key, entry_id(m_space, key), {}, {}};
   return delivery ? use(accept(delivery->read(search.id), search)) : std::nullopt;
 }
 
-std::optional<std::string> Shelf::use(std::optional<Found> found) {
-  if (!found) return std::nullopt;
-  inherit(found->owners);
-  m_node->journal().add_hit(found->id, found->record.info());
+std::optional<Value> Shelf::use(std::optional<Found> found) {
+  if (!found || !m_node->note_loaded(found->owners)) return std::nullopt;
+  m_node->journal().add_hit(found->id, m_space, found->compile_time);
   return std::move(found->value);
-}
-
-Owners Shelf::inherited() const {
-  const auto lock = lock_process_state();
-  return *m_node->context().outsiders;
-}
-
-void Shelf::inherit(const Owners& owners) {
-  if (owners.empty()) return;
-  const auto lock = lock_process_state();
-  m_node->context().outsiders->insert(owners.begin(), owners.end());
 }
 
 Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted) {
@@ -65,32 +58,39 @@ Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>
   return {std::move(value), std::move(turn)};
 }
 
-Owners Shelf::for_each(const std::function<void(std::string_view, std::string_view)>& visit) {
-  const Deadline deadline = deadline_in(m_node->settings().timeout);
-  std::set<Digest> ids;
-  const auto delivery = m_node->delivery();
-  const auto add_ids = [&](const Index& index) {
-    for (const Slot& slot : index.slots()) ids.insert(slot.id);
+void Shelf::for_each(std::uint64_t room,
+                     const std::function<void(std::string_view, std::string_view)>& visit) {
+  const Duration timeout = m_node->settings().timeout;
+  // In the order of the packs, which a file server reads ahead in. The size is what a fetch takes.
+  std::vector<std::pair<Digest, std::uint64_t>> entries;
+  const auto add = [&](const Index& index, bool is_on_node) {
+    for (const Slot& slot : index.in_file_order())
+      entries.emplace_back(slot.id, is_on_node ? 0 : slot.size);
   };
-  if (delivery) add_ids(delivery->index_of(m_space));
-  if (!delivery || !delivery->is_complete()) {
-    const auto view = remember(m_mirror.complete(*current_view(deadline), deadline));
-    for (const auto& tier : view->tiers) {
-      for (const auto& pack : tier->packs) add_ids(pack->index);
+  const auto delivery = m_node->delivery();
+  if (delivery) add(delivery->index_of(m_space), true);
+  if (!delivery || !delivery->stands_for_tiers(m_node->directory().now())) {
+    const Deadline deadline = deadline_in(timeout);
+    for (const auto view = remember(m_mirror.complete(*current_view(deadline), deadline));
+         const auto& tier : view->tiers) {
+      for (const auto& pack : tier->packs) add(pack->index, pack->known.copied);
     }
   }
   for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
-    std::ranges::copy(loose->ids(), std::inserter(ids, ids.end()));
+    for (const Digest& id : loose->ids()) entries.emplace_back(id, 0);
   }
-  Owners owners;
-  for (const Digest& id : ids) {
-    if (auto found = find({std::nullopt, id, deadline, {}})) {
-      owners.merge(found->owners);
-      visit(found->record.info().key, found->value);
-    }
+
+  // Running out of this time is no fault of a tier's: each single read has a deadline of its own.
+  const Deadline last_fetch = deadline_in(timeout / 2);
+  std::set<Digest> seen;
+  for (const auto& [id, fetched] : entries) {
+    if (2 * fetched > room || !seen.insert(id).second) continue;
+    const auto found = find({std::nullopt, id, deadline_in(timeout), {}, !has_passed(last_fetch)});
+    const std::uint64_t size = found ? fetched + found->value.bytes().size() : 0;
+    if (found && size <= room && m_node->note_loaded(found->owners))
+      visit(found->key, found->value.bytes());
+    room -= size <= room ? size : fetched;
   }
-  inherit(owners);
-  return owners;
 }
 
 void Shelf::put(std::string_view key, std::string_view value, std::string_view label,
@@ -103,7 +103,7 @@ void Shelf::put(std::string_view key, std::string_view value, std::string_view l
       for_cpu ? fmt::format("{}\t{}\n{}", k_host_topic, cpu_identity(), info.notes) : "";
   if (for_cpu) info.notes = notes;
   if (!find(key)) {
-    const Owners owners = given ? *given : inherited();
+    const Owners owners = given ? *given : m_node->loaded_by_process();
     const LooseEntries& place = reach == Reach::tiers ? m_compiled : m_kept;
     if (const auto written = place.write(Record::encode(info, value, owners)); !written) {
       m_node->note_local_failure(written.error());
@@ -156,7 +156,8 @@ std::optional<Shelf::Found> Shelf::find(std::string_view key) {
 std::optional<Shelf::Found> Shelf::find(Search search) {
   if (const auto delivery = m_node->delivery()) {
     if (auto found = accept(delivery->read(search.id), search)) return found;
-    if (delivery->is_complete() && !delivery->holds(search.id)) return find_in({}, search);
+    if (delivery->stands_for_tiers(m_node->directory().now()) && !delivery->holds(search.id))
+      return find_in({}, search);
   }
   auto view = current_view(search.deadline);
   for (int round = 0; round < k_most_rounds; ++round) {
@@ -173,8 +174,9 @@ std::optional<Shelf::Found> Shelf::find(Search search) {
 
 std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Search& search,
                                           const Candidate* source) const {
-  if (!record || record->info().space != m_space) return {};
-  if (search.key && record->info().key != *search.key) return {};
+  if (!record) return {};
+  const EntryInfo info = record->info();
+  if (info.space != m_space || (search.key && info.key != *search.key)) return {};
   std::optional<Owners> owners = record->owners();
   if (source != nullptr) {
     const PackRef& pack = source->pack->known.ref;
@@ -183,9 +185,11 @@ std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Se
   } else if (!m_node->context().trust.admits_all(*owners)) {
     owners.reset();
   }
-  auto value = record->value();
-  if (!owners || !value) return {};
-  return Found{std::move(*record), std::move(*value), search.id, std::move(*owners)};
+  if (!owners) return {};
+  std::string key(search.key ? "" : info.key);
+  auto value = std::move(*record).take_value();
+  if (!value) return {};
+  return Found{std::move(*value), std::move(key), info.compile_time, search.id, std::move(*owners)};
 }
 
 std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
@@ -221,7 +225,12 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
     }
     return std::nullopt;
   };
-  if (auto record = read_loose()) return record;
+  if (auto record = read_loose(); record || !search.may_fetch) return record;
+  for (const Deadline head_start = deadline_in(k_head_start);
+       should_leave_to_others(candidate) && !has_passed(head_start);) {
+    std::this_thread::sleep_for(k_head_start / 100);
+    if (auto record = read_loose()) return record;
+  }
   // One process fetches the record, and the others then find it loose.
   const auto turn = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
                                             LockUse::transfer, search.deadline);
@@ -229,10 +238,17 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
   return read_from_tier(candidate, search);
 }
 
+bool Shelf::should_leave_to_others(const Candidate& candidate) const {
+  const PackRef& pack = candidate.pack->known.ref;
+  return !m_node->tiers()[candidate.tier]->has_open(pack) &&
+         m_node->locks().others_present(readers_of(pack));
+}
+
 std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& search) {
   const auto& tier = m_node->tiers()[candidate.tier];
   if (m_node->is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
   const PackRef& pack = candidate.pack->known.ref;
+  m_node->locks().enter(readers_of(pack));
   auto record = Errand<Record>(tier->path(), [tier, pack, slot = *candidate.slot] {
                   return tier->read(pack, slot);
                 }).await(search.deadline);

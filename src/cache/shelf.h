@@ -7,7 +7,7 @@ namespace jitstash {
 
 /// The outcome of asking for an entry that the caller could compile.
 struct Lookup {
-  std::optional<std::string> value;
+  std::optional<Value> value;
   /// On a miss, keeps the node's other processes waiting until it is destroyed. It is absent
   /// where waiting would be useless or unsafe.
   std::optional<Lock> turn;
@@ -24,17 +24,18 @@ class Shelf {
 public:
   Shelf(Node& node, std::string space);
 
-  std::optional<std::string> get(std::string_view key);
+  std::optional<Value> get(std::string_view key);
 
   /// Like get(), but from the agreed delivery alone, so that all ranks hit or miss alike.
-  std::optional<std::string> get_agreed(std::string_view key);
+  std::optional<Value> get_agreed(std::string_view key);
 
   /// Like get(), but first waits for another process or thread that is compiling the key.
   Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {});
 
-  /// Calls `visit` with the key and value of every entry that can be had within one timeout.
-  /// These are not hits. Returns the further owners of them all.
-  Owners for_each(const std::function<void(std::string_view, std::string_view)>& visit);
+  /// Calls `visit` with the key and value of each entry, as far as they and what is fetched for
+  /// them fit `room`, and can be fetched within half a timeout. These are not hits.
+  void for_each(std::uint64_t room,
+                const std::function<void(std::string_view, std::string_view)>& visit);
 
   /// Stores the entry on the node. A key that has a value keeps it. `label` may hold notes.
   /// Its further owners are those `given`, or else those of all that this process has loaded.
@@ -49,8 +50,9 @@ public:
 
 private:
   struct Found {
-    Record record;
-    std::string value;
+    Value value;
+    std::string key; ///< Only if the search had none.
+    Duration compile_time;
     Digest id;
     Owners owners;
   };
@@ -64,17 +66,17 @@ private:
     Digest id;
     Deadline deadline;
     std::optional<std::size_t> outdated_tier; ///< A pack of it has vanished.
+    bool may_fetch = true;
   };
 
-  [[nodiscard]] Owners inherited() const;
-  void inherit(const Owners& owners);
   std::optional<Found> find(std::string_view key);
   std::optional<Found> find(Search search);
   std::optional<Found> accept(std::optional<Record> record, const Search& search,
                               const Candidate* source = nullptr) const;
-  std::optional<std::string> use(std::optional<Found> found);
+  std::optional<Value> use(std::optional<Found> found);
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);
+  [[nodiscard]] bool should_leave_to_others(const Candidate& candidate) const;
   std::optional<Record> read_from_tier(const Candidate& candidate, Search& search);
   std::shared_ptr<const View> current_view(Deadline deadline);
   std::shared_ptr<const View> remember(View view);

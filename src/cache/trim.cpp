@@ -37,15 +37,15 @@ void note_use(const NodeDirectory& directory, std::string_view space, const std:
 LocalHoldings::LocalHoldings(Node& node, const NodeDirectory* annex, bool over) : m_node(&node) {
   const File& own = node.directory().root();
   const bool idle = over && !node.locks().others_present(node_in_use());
-  add_subtree(own, idle);
-  if (annex != nullptr && annex != &node.directory()) add_subtree(annex->root(), idle);
+  add_subtree(own, true, idle);
+  if (annex != nullptr && annex != &node.directory()) add_subtree(annex->root(), true, idle);
   for (const auto& path : children(own, "..")) {
     auto other = own.directory(path);
     // An annex has no locks; the node directory that it belongs to looks after it.
     if (!other || !other->status(Locks::k_file)) continue;
     const Locks* locks = Locks::in(*other).value_or(nullptr);
     if (locks == nullptr || locks == &node.locks()) continue;
-    add_subtree(m_others.emplace_back(std::move(*other)),
+    add_subtree(m_others.emplace_back(std::move(*other)), false,
                 over && !locks->others_present(node_in_use()));
   }
 }
@@ -56,13 +56,17 @@ void LocalHoldings::add(const File& root, const std::string& path, bool removabl
   if (removable) m_removable.push_back({&root, path, bytes, used, is_litter});
 }
 
-void LocalHoldings::add_subtree(const File& root, bool idle) {
+void LocalHoldings::add_subtree(const File& root, bool is_own, bool idle) {
   for (const auto& space : children(root, node_path::k_spaces)) {
+    const bool is_pending =
+        root.status(node_path::pending(space.substr(space.rfind('/') + 1))).has_value();
     for (const auto& part : children(root, space)) {
+      // What a running job has yet to publish stays, and so does all of a job with other settings.
+      const bool removable = idle || (is_own && !(is_pending && part.ends_with("/compiled")));
       // A tier's copy is of use only whole.
       const bool is_loose = part.ends_with("/compiled") || part.ends_with("/kept");
       for (const auto& path : is_loose ? children(root, part) : std::vector{part})
-        add(root, path, true);
+        add(root, path, removable);
     }
   }
   for (const auto& framework : children(root, node_path::k_lent)) {
@@ -83,7 +87,11 @@ void LocalHoldings::add_subtree(const File& root, bool idle) {
 
 void LocalHoldings::trim() {
   const std::uint64_t limit = m_node->settings().local_max_size;
-  const std::uint64_t target = m_bytes > limit ? limit - (limit / k_parts_of_limit) : limit;
+  std::uint64_t target = m_bytes > limit ? limit - (limit / k_parts_of_limit) : limit;
+  // If what is in use fills the limit by itself, emptying the cache around it would not help.
+  std::uint64_t in_use = m_bytes;
+  for (const Item& item : m_removable) in_use -= item.bytes;
+  target = std::max(target, in_use + (limit / 4));
   const Time stale = m_node->directory().now() - k_local_litter_lifetime;
   std::ranges::stable_sort(m_removable, {}, &Item::used);
   for (const Item& item : m_removable) {

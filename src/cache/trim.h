@@ -34,7 +34,7 @@ private:
     bool is_litter = false;
   };
 
-  void add_subtree(const File& root, bool idle);
+  void add_subtree(const File& root, bool is_own, bool idle);
   void add(const File& root, const std::string& path, bool removable, bool is_litter = false);
 
   Node* m_node;

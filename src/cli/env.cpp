@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "stage/stage.h"
 
 #include <fmt/format.h>
 
@@ -71,7 +72,14 @@ Result<int> command_env(const Invocation& invocation) {
   environment.variables.erase("JITSTASH_LOCAL_DIR");
   std::string text(chosen->header);
   text += fmt::format(fmt::runtime(chosen->prepend), chosen->quote(*hook));
-  for (const auto& [name, value] : TRY(portable_settings(environment, invocation.flags))) {
+  Variables variables = TRY(portable_settings(environment, invocation.flags));
+  // The file may be meant for another machine, and name variables that this one lacks.
+  const auto declared =
+      site_declarations(FileSystem::real(), environment, invocation.install, invocation.flags);
+  if (auto modules = declared.map(Stage::modules_of).value_or(""); !modules.empty()) {
+    variables.emplace(Stage::k_modules_variable, std::move(modules));
+  }
+  for (const auto& [name, value] : variables) {
     if (printable(value) != value) {
       return fail(ErrorKind::invalid, name, "the value holds a control character; remove it");
     }

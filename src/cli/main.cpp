@@ -111,7 +111,8 @@ The exit status is CMD's. 123: --on-miss fail, and something was compiled.
        app.add_flag("-n,--dry-run", given.dry_run, "Say what would go, and change nothing");
        add_json(app, given);
      },
-     "max_size timeout config", "  jitstash gc $SCRATCH/jitstash --max-size 1G --older-than 30d"},
+     "path max_size timeout config",
+     "  jitstash gc $SCRATCH/jitstash --max-size 1G --older-than 30d"},
     {"verify", "Check every checksum of a tier", command_verify,
      [](CLI::App& app, Invocation& given) {
        add_operands(app, given, "TIER", "The tier", 1);

@@ -1,6 +1,7 @@
 // The commands that change a tier: init, promote, export, gc and verify.
 
 #include "admin/eviction.h"
+#include "admin/history.h"
 #include "admin/promotion.h"
 #include "admin/verification.h"
 #include "base/accounts.h"
@@ -143,6 +144,13 @@ Result<int> command_gc(const Invocation& invocation) {
   if (!invocation.older_than.empty())
     request.older_than = TRY(parse_age(invocation.older_than, "--older-than"));
   const Tier tier = TRY(named_tier(invocation, context));
+  // The default limit is for what jobs write, not for what was put there on purpose.
+  const auto top = FileSystem::real().top().directory(tier.path(), Links::follow);
+  if (top && is_promoted(*top) && trim(invocation.flags.at("max_size")).empty())
+    request.max_size = k_unlimited;
+  auto others = tiers_of(context);
+  std::erase_if(others, [&](const auto& other) { return other->path() == tier.path(); });
+  request.elsewhere = History::read(others, nullptr, true, context.settings.timeout).usage;
   ProgressLine line("gc");
   const GcOutcome outcome = TRY(collect_garbage(tier, request, line.progress()));
   line.clear();

@@ -92,8 +92,7 @@ std::string local_time(Time time) {
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M", &parts)};
 }
 
-ProgressLine::ProgressLine(std::string task)
-    : m_task(std::move(task)), m_next(deadline_in(k_between_redraws)) {
+ProgressLine::ProgressLine(std::string task) : m_task(std::move(task)) {
   if (isatty(STDERR_FILENO) == 0) return;
   m_progress = Progress([this](std::uint64_t done, std::uint64_t total) { show(done, total); });
 }

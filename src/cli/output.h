@@ -33,7 +33,7 @@ std::string percent(std::optional<double> share);
 std::string local_time(Time time);
 inline double epoch_seconds(Time time) { return to_seconds(time.time_since_epoch()); }
 
-/// One line on stderr, if that is a terminal and the task takes more than a moment.
+/// One line on stderr, if that is a terminal. It is erased at the end.
 class ProgressLine {
 public:
   explicit ProgressLine(std::string task);

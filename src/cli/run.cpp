@@ -82,11 +82,12 @@ Result<int> command_run(const Invocation& invocation) {
   }
 
   Steward steward(**node, Attendance::Role::launcher, invocation.verbose);
-  variables.merge(steward.stage().variables(environment));
+
   for (const auto& name :
        staged_for(file_system, context.settings, environment, invocation.command.front())) {
     std::ignore = steward.stage().fill(name, {}, environment);
   }
+  variables.merge(steward.stage().variables(environment));
   Background background(steward);
   const auto ending = launch(
       invocation, variables,

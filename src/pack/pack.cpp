@@ -33,13 +33,25 @@ Result<Index> scan(const File& file, std::uint64_t size) {
     const auto record_size = ByteReader(size_field).number<std::uint32_t>();
     const std::uint64_t offset = at + layout::k_frame_size;
     if (offset + record_size > size) break; // The file was cut off.
-    std::string bytes = TRY(file.read(offset, record_size));
+    std::string bytes = TRY(file.read(offset, record_size <= k_largest_record ? record_size : 0));
     if (const auto record = Record::parse(std::move(bytes), file.path())) {
       slots.push_back({record->id(), offset, record_size, record->rank()});
     }
     at = TRY(find_frame(file, offset + record_size, size));
   }
   return Index(std::move(slots));
+}
+
+/// A slot beyond the end would cost its size in memory, and then look like a deleted file.
+Result<Index> read_own_index(const File& file, std::uint64_t size) {
+  Index index = TRY(Index::read(file));
+  const std::uint64_t end =
+      size - layout::k_footer_size - (index.slots().size() * layout::k_slot_size);
+  const auto fits = [end](const Slot& slot) {
+    return slot.offset <= end && slot.size <= end - slot.offset;
+  };
+  if (std::ranges::all_of(index.slots(), fits)) return index;
+  return fail(ErrorKind::damaged, file.path(), "its index leads beyond its end");
 }
 
 } // namespace
@@ -60,11 +72,11 @@ Result<Time> read_creation_time(const File& pack, const Slot& slot) {
 }
 
 Result<Pack> Pack::open(File file, std::uint64_t largest_to_scan) {
-  auto index = Index::read(file);
+  const std::uint64_t size = TRY(file.status()).size;
+  auto index = read_own_index(file, size);
   if (index) return Pack(std::move(file), std::move(*index), false);
   if (index.error().kind != ErrorKind::damaged) return Failure(index.error());
 
-  const std::uint64_t size = TRY(file.status()).size;
   const std::string header =
       TRY(file.read(0, std::min<std::uint64_t>(size, layout::k_header_size)));
   ByteReader fields(header);

@@ -14,6 +14,8 @@ constexpr std::uint8_t k_plain = 0;
 constexpr std::uint8_t k_zstd = 1;
 constexpr int k_zstd_level = 3;
 constexpr std::size_t k_smallest_to_compress = 256;
+// A block of zstd takes at least 4 bytes, and holds at most 128 KiB.
+constexpr std::size_t k_best_ratio = 32 * k_kib;
 
 struct Fields {
   EntryInfo info;
@@ -143,6 +145,13 @@ Owners Record::owners() const {
 
 std::size_t Record::value_size() const { return fields_of(m_bytes).value_size; }
 
+Result<Value> Record::take_value() && {
+  const Fields fields = fields_of(m_bytes);
+  if (fields.codec != k_plain) return Value(TRY(value()));
+  const std::size_t start = m_bytes.size() - fields.stored.size();
+  return Value(std::move(m_bytes), start);
+}
+
 Result<std::string> Record::value() const {
   const Fields fields = fields_of(m_bytes);
   const auto refuse = [&](ErrorKind kind, const char* cause) {
@@ -152,7 +161,8 @@ Result<std::string> Record::value() const {
   if (fields.codec != k_zstd) return refuse(ErrorKind::newer, "its compression is unknown");
 
   // Checked first, so that a wrong size costs no memory.
-  if (ZSTD_getFrameContentSize(fields.stored.data(), fields.stored.size()) == fields.value_size) {
+  if (fields.value_size / k_best_ratio <= fields.stored.size() &&
+      ZSTD_getFrameContentSize(fields.stored.data(), fields.stored.size()) == fields.value_size) {
     std::string value(fields.value_size, '\0');
     if (ZSTD_decompress(value.data(), value.size(), fields.stored.data(), fields.stored.size()) ==
         value.size()) {

@@ -49,6 +49,22 @@ std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes
 /// What indexes and the node directory know an entry by.
 Digest entry_id(std::string_view space, std::string_view key);
 
+/// A value in a buffer that may begin with its record's other fields, which spares a hit one copy.
+class Value {
+public:
+  explicit Value(std::string buffer, std::size_t start = 0)
+      : m_buffer(std::move(buffer)), m_start(start) {}
+
+  [[nodiscard]] std::string_view bytes() const {
+    return std::string_view(m_buffer).substr(m_start);
+  }
+  [[nodiscard]] std::string take() && { return std::move(m_buffer.erase(0, m_start)); }
+
+private:
+  std::string m_buffer;
+  std::size_t m_start;
+};
+
 /// One entry as it is stored, in a pack or loose, with a verified checksum. See docs/format.md.
 class Record {
 public:
@@ -75,6 +91,7 @@ public:
 
   /// Fails with `newer` for an unknown codec.
   [[nodiscard]] Result<std::string> value() const;
+  [[nodiscard]] Result<Value> take_value() &&;
 
 private:
   explicit Record(std::string bytes) : m_bytes(std::move(bytes)) {}

@@ -95,7 +95,7 @@ void Session::finish_all() noexcept {
     Sessions all;
     if (const auto lock = lock_process_state(); !sessions().empty()) all = sessions();
     std::erase_if(all, [](const auto& one) { return !one.second->m_steward; });
-    for (const auto& [settings, session] : all) session->m_steward->close_journal();
+    for (const auto& [settings, session] : all) session->m_steward->close_journal({});
     for (const auto& [settings, session] : all) session->m_steward->finish({});
   } catch (const std::exception& error) {
     say(error.what());

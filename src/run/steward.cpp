@@ -69,7 +69,7 @@ bool Steward::has_chores() {
 void Steward::do_chores() {
   guarded([this] {
     const bool is_quiet = m_is_quiet.exchange(false);
-    m_stage.harvest(false);
+    m_stage.harvest();
     const bool is_full =
         LocalHoldings(*m_node, m_stage.place(), false).bytes() > m_node->settings().local_max_size;
     if (is_quiet || is_full) {
@@ -83,17 +83,18 @@ void Steward::do_chores() {
 
 void Steward::save_what_there_is() {
   guarded([this] {
-    m_stage.harvest(false);
+    m_stage.harvest();
     publish(*m_node, Merging::skipped, Retry::later);
   });
 }
 
-void Steward::close_journal() {
+void Steward::close_journal(const Outcome& outcome) {
   m_node->journal().flush();
   // A forked child publishes, but the run is its parent's to end.
   if (m_process != getpid() || !std::exchange(m_keeps_journal, false)) return;
-  guarded([this] {
-    if (m_tells) m_stage.harvest(false);
+  guarded([&] {
+    if (!outcome.failed() && !m_node->context().run.inherited) m_stage.harvest_own();
+    if (m_tells) m_stage.harvest();
     m_events = m_node->journal().close();
   });
 }
@@ -106,7 +107,7 @@ void Steward::take_late_events(UsageCollector* collector) {
 }
 
 int Steward::finish(const Outcome& outcome) {
-  close_journal();
+  close_journal(outcome);
   int status = outcome.exit_status.value_or(0);
   if (is_supervised()) return status;
   const bool is_own_run = m_process == getpid();
@@ -114,7 +115,7 @@ int Steward::finish(const Outcome& outcome) {
   const bool last = m_attendance.leave();
   guarded([&] {
     // After a failure the other ranks may be killed before they get here.
-    if (last || outcome.failed()) m_stage.harvest(last && !outcome.failed());
+    if (last || outcome.failed()) m_stage.harvest();
     if (last && is_own_run) {
       finish_step(outcome);
     } else if (last || outcome.failed()) {
@@ -150,8 +151,12 @@ void Steward::finish_step(const Outcome& outcome) {
   }
   if (outcome.signalled) return;
   if (published) limit_tier(*published, usage, deadline);
-  // A program that used no cache does not pay for measuring it.
-  if (!usage.jobs.empty() || published) LocalHoldings(*m_node, m_stage.place(), true).trim();
+  // A short program that used no cache does not pay for measuring it.
+  const Time began = m_node->context().run.start;
+  if (!usage.jobs.empty() || published || m_node->directory().now() - began > k_between_chores ||
+      m_stage.has_changed_since(began)) {
+    LocalHoldings(*m_node, m_stage.place(), true).trim();
+  }
 }
 
 void Steward::leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline) {

@@ -38,7 +38,7 @@ public:
   void save_what_there_is();
 
   /// The first part of finish(), for a process with several stewards: one collects all journals.
-  void close_journal();
+  void close_journal(const Outcome& outcome);
   /// Does all that ends a run, and returns its exit status. It may be called again.
   int finish(const Outcome& outcome);
 

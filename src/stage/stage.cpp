@@ -2,11 +2,12 @@
 
 #include "base/machine.h"
 #include "base/text.h"
+#include "base/threads.h"
 #include "stage/catalog.h"
 #include "stage/staged_directory.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -14,6 +15,13 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_longest_variant_shown = 24;
+// A framework that inherits the variable from another node makes the directory itself, under a name
+// that describes that node. The sticky bit shows that the name was chosen here.
+constexpr mode_t k_lent_mode = S_ISVTX | S_IRWXU;
+
+bool is_lent_here(const NodeDirectory& place, const std::string& directory) {
+  return (place.root().status(directory).value_or(FileStatus{}).mode & S_ISVTX) != 0;
+}
 
 /// A large file counts by its size and time, since every rank asks.
 std::string file_identity(FileSystem& file_system, const std::string& path) {
@@ -46,6 +54,13 @@ Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings()
   }
 }
 
+std::string Stage::modules_of(const std::vector<Declaration>& declarations) {
+  std::vector<std::string> modules;
+  for (const Declaration& declaration : declarations)
+    std::ranges::copy(declaration.modules, std::back_inserter(modules));
+  return join(modules, " ");
+}
+
 bool Stage::is_users_choice(const Declaration& declaration, const Environment& environment) {
   const std::string present = environment.get(declaration.variable);
   return !present.empty() && !NodeDirectory::lies_in_one(present);
@@ -58,9 +73,23 @@ bool Stage::can_lend(const Declaration& declaration, const Environment& environm
          (must_move || !is_users_choice(declaration, environment));
 }
 
-std::string Stage::space_of(const Declaration& declaration, std::string_view variant,
-                            const Environment& environment) const {
-  if (declaration.ends_with_run || (declaration.needs_variant && variant.empty()) ||
+std::string Stage::parent_of_spaces(const Declaration& declaration) const {
+  // Nothing shows that another run's file is whole, or ever will be.
+  if (declaration.in_place)
+    return node_path::within(node_path::run(m_node->context().run), declaration.name);
+  return node_path::within(node_path::k_lent, declaration.name);
+}
+
+std::string Stage::directory_of(const Declaration& declaration,
+                                std::optional<std::string_view> filled_for,
+                                const Environment& environment) const {
+  const std::string_view variant = filled_for.value_or("");
+  // Unless it is filled, a wrapper stands before the framework, and may change the variable.
+  const bool may_differ = !filled_for && !declaration.harvest_unfilled &&
+                          std::ranges::any_of(declaration.depends_on, [](const std::string& item) {
+                            return item.starts_with('$');
+                          });
+  if (declaration.ends_with_run || (declaration.needs_variant && variant.empty()) || may_differ ||
       m_node->settings().cache == CacheMode::none) {
     return {};
   }
@@ -70,19 +99,29 @@ std::string Stage::space_of(const Declaration& declaration, std::string_view var
     salt = digest_of_parts({salt.hex(), item, identity});
   }
   const std::string shown = replace_all(to_file_name(variant), "%", "_");
-  return fmt::format("{}{}{}-k1-{}", declaration.name, shown.empty() ? "" : "-",
-                     shown.substr(0, k_longest_variant_shown), salt.hex().substr(0, 16));
+  return fmt::format("{}/{}{}{}-k1-{}", parent_of_spaces(declaration), declaration.name,
+                     shown.empty() ? "" : "-", shown.substr(0, k_longest_variant_shown),
+                     salt.hex().substr(0, 16));
 }
 
-Variables Stage::lend(const Declaration& declaration, const std::string& space) const {
-  const std::string name = space.empty()
-                               ? node_path::run(m_node->context().run) + '/' + declaration.name
-                               : node_path::lent(declaration.name, space);
-  // Some frameworks fail if it is missing. One that cannot be made is worse than the default.
-  const auto made = m_place->make_directories(name);
+Variables Stage::lend(const Declaration& declaration, const std::string& directory) const {
+  const std::string name =
+      directory.empty()
+          ? node_path::within(node_path::run(m_node->context().run), declaration.name + ".unshared")
+          : directory;
+  // Some frameworks fail if it is missing.
+  auto made = m_place->make_directories(name);
+  if (made && !directory.empty() && !is_lent_here(*m_place, name)) {
+    made = m_place->root().directory(name).and_then(
+        [](const File& opened) { return opened.set_mode(k_lent_mode); });
+  }
   if (!made) {
     m_node->note_local_failure(made.error());
     if (!declaration.ends_with_run) return {};
+  }
+  if (declaration.files.empty() && !directory.empty()) {
+    const auto lock = lock_process_state();
+    m_node_caches.insert(directory);
   }
   return {{declaration.variable, m_place->root().path_of(name)}};
 }
@@ -94,16 +133,18 @@ Variables Stage::variables(const Environment& environment) const {
       variables.insert(declaration.off.begin(), declaration.off.end());
     }
     if (!can_lend(declaration, environment)) continue;
-    variables.merge(lend(declaration, space_of(declaration, {}, environment)));
+    variables.merge(lend(declaration, directory_of(declaration, std::nullopt, environment)));
     for (const auto& [name, value] : declaration.set) {
       if (environment.get(name).empty()) variables.emplace(name, value);
     }
   }
-  std::vector<std::string> modules;
-  for (const Declaration& declaration : m_node->settings().frameworks) {
-    std::ranges::copy(declaration.modules, std::back_inserter(modules));
+  if (auto modules = modules_of(m_node->settings().frameworks); !modules.empty()) {
+    variables.emplace(k_modules_variable, std::move(modules));
   }
-  if (!modules.empty()) variables.emplace(k_modules_variable, join(modules, " "));
+  const auto lock = lock_process_state();
+  for (const auto& [variable, path] : m_filled) {
+    if (variables.contains(variable)) variables[variable] = path;
+  }
   return variables;
 }
 
@@ -119,11 +160,13 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
                                       name));
     return {};
   }
-  const std::string space = space_of(*declaration, variant, environment);
-  Variables variables = lend(*declaration, space);
-  if (!space.empty() && !variables.empty() && !declaration->files.empty()) {
-    StagedDirectory(*m_node, *m_place, *declaration, space).fill();
+  const std::string directory = directory_of(*declaration, variant, environment);
+  Variables variables = lend(*declaration, directory);
+  if (!directory.empty() && !variables.empty() && !declaration->files.empty()) {
+    StagedDirectory(*m_node, *m_place, *declaration, directory).fill();
   }
+  const auto lock = lock_process_state();
+  for (const auto& [variable, path] : variables) m_filled[variable] = path;
   return variables;
 }
 
@@ -136,15 +179,27 @@ Variables Stage::fill_for_module(std::string_view module, const Environment& env
   return variables;
 }
 
-void Stage::harvest(bool succeeded) const {
+void Stage::harvest() const { harvest(false); }
+void Stage::harvest_own() const { harvest(true); }
+
+void Stage::harvest(bool in_place) const {
   if (!m_place || m_node->settings().cache == CacheMode::none) return;
   for (const Declaration& declaration : m_declarations) {
-    if (declaration.files.empty()) continue;
-    for (const auto& space : m_place->list(node_path::lent(declaration.name, ""))) {
-      if (space.size() > k_longest_name) continue;
-      StagedDirectory(*m_node, *m_place, declaration, space).harvest(succeeded);
+    if (declaration.files.empty() || declaration.in_place != in_place) continue;
+    const std::string parent = parent_of_spaces(declaration);
+    for (const auto& space : m_place->list(parent)) {
+      const std::string directory = node_path::within(parent, space);
+      if (space.size() > k_longest_name || !is_lent_here(*m_place, directory)) continue;
+      StagedDirectory(*m_node, *m_place, declaration, directory).harvest();
     }
   }
+}
+
+bool Stage::has_changed_since(Time time) const {
+  const auto lock = lock_process_state();
+  return std::ranges::any_of(m_node_caches, [&](const std::string& directory) {
+    return m_place->root().status(directory).value_or(FileStatus{}).modified > time;
+  });
 }
 
 void Stage::end_run() const {

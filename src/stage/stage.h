@@ -10,10 +10,13 @@ public:
   /// Lists the Python modules that a site's declarations name, for the import hook.
   static constexpr const char* k_modules_variable = "_JITSTASH_MODULES";
 
+  /// Its value. Empty if they name none.
+  static std::string modules_of(const std::vector<Declaration>& declarations);
+
   explicit Stage(Node& node);
 
   /// What points the frameworks at this node, or turns their caches off, and makes children part
-  /// of this run. It makes the directories, and touches no tier.
+  /// of this run. It makes the directories, and touches no tier. What fill() has chosen stays.
   [[nodiscard]] Variables variables(const Environment& environment) const;
 
   /// Fills a framework's directory, and returns the variable that names it. A `variant` is what
@@ -24,8 +27,12 @@ public:
   [[nodiscard]] Variables fill_for_module(std::string_view module,
                                           const Environment& environment) const;
 
-  /// Harvests every directory on the node. See StagedDirectory::harvest().
-  void harvest(bool succeeded) const;
+  /// Harvests the directories that the node's runs share.
+  void harvest() const;
+  /// Harvests this run's own: those written in place. Only for a run that has succeeded.
+  void harvest_own() const;
+  /// Whether a cache that stays on the node has gained or lost a file at its top since `time`.
+  [[nodiscard]] bool has_changed_since(Time time) const;
 
   /// Removes the directories that end with the run.
   void end_run() const;
@@ -38,15 +45,20 @@ public:
 
 private:
   [[nodiscard]] bool can_lend(const Declaration& declaration, const Environment& environment) const;
-  /// Empty if the directory ends with the run.
-  [[nodiscard]] std::string space_of(const Declaration& declaration, std::string_view variant,
-                                     const Environment& environment) const;
-  [[nodiscard]] Variables lend(const Declaration& declaration, const std::string& space) const;
+  [[nodiscard]] std::string parent_of_spaces(const Declaration& declaration) const;
+  /// The directory's path within place(). Empty for one that ends with the run and is not shared.
+  [[nodiscard]] std::string directory_of(const Declaration& declaration,
+                                         std::optional<std::string_view> filled_for,
+                                         const Environment& environment) const;
+  [[nodiscard]] Variables lend(const Declaration& declaration, const std::string& directory) const;
+  void harvest(bool in_place) const;
 
   Node* m_node;
   std::vector<Declaration> m_declarations;
   std::shared_ptr<const NodeDirectory> m_place;
   bool m_runs_code = false;
+  mutable Variables m_filled;
+  mutable std::set<std::string> m_node_caches; ///< Those that were lent.
 };
 
 } // namespace jitstash

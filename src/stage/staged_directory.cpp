@@ -15,7 +15,6 @@ namespace jitstash {
 namespace {
 
 constexpr mode_t k_cached_mode = S_ISVTX | S_IRWXU;
-constexpr const char* k_owners_file = ".jitstash-owners";
 constexpr std::size_t k_deepest = 16;
 // The files come on top of the node's copies of the packs, and other frameworks need room too.
 constexpr std::uint64_t k_parts_of_local_limit = 2;
@@ -50,6 +49,15 @@ bool matches(const std::string& pattern, const std::vector<std::string>& parts) 
   return true;
 }
 
+/// Whether something that is no directory, such as a link, lies on the way to `path` in `top`.
+bool is_obstructed(const File& root, const std::string& top, std::string_view path) {
+  for (auto above = parent_of(path); !above.empty(); above = parent_of(above)) {
+    const auto status = root.status(node_path::within(top, above));
+    if (status && !status->is_directory()) return true;
+  }
+  return false;
+}
+
 } // namespace
 
 bool is_finished(const Declaration& declaration, std::string_view path) {
@@ -64,9 +72,9 @@ bool is_finished(const Declaration& declaration, std::string_view path) {
 }
 
 StagedDirectory::StagedDirectory(Node& node, const NodeDirectory& place,
-                                 const Declaration& declaration, std::string space)
-    : m_node(&node), m_place(&place), m_declaration(&declaration),
-      m_name(node_path::lent(declaration.name, space)), m_shelf(node, std::move(space)),
+                                 const Declaration& declaration, std::string name)
+    : m_node(&node), m_place(&place), m_declaration(&declaration), m_name(std::move(name)),
+      m_shelf(node, m_name.substr(m_name.rfind('/') + 1)),
       m_boot(boot_time(place.root().file_system())) {}
 
 std::optional<Lock> StagedDirectory::lock() const {
@@ -99,13 +107,6 @@ bool StagedDirectory::may_be_torn(const FileStatus& status) const {
   return !status.is_file() || status.size == 0 || status.modified < m_boot;
 }
 
-Owners StagedDirectory::outsiders() const {
-  const std::string listed = m_place->read(name_of(k_owners_file)).value_or("");
-  Owners owners;
-  for (ByteReader in(listed); !in.rest().empty();) owners.insert(in.number<Owner>());
-  return owners;
-}
-
 void StagedDirectory::fill() {
   m_node->locks().enter(digest(m_name));
   const auto turn = lock();
@@ -116,11 +117,9 @@ void StagedDirectory::fill() {
   if (marks.is_set(filled)) return;
 
   std::set<std::string, std::less<>> verified;
-  std::uint64_t room = m_node->settings().local_max_size / k_parts_of_local_limit;
-  // The launcher harvests what the program compiled, and must know whose code that may hold.
-  Owners owners = outsiders();
-  owners.merge(m_shelf.for_each([&](std::string_view key, std::string_view content) {
-    if (content.size() > room || !is_finished(*m_declaration, key)) return;
+  const std::uint64_t room = m_node->settings().local_max_size / k_parts_of_local_limit;
+  m_shelf.for_each(room, [&](std::string_view key, std::string_view content) {
+    if (!is_finished(*m_declaration, key) || is_obstructed(m_place->root(), m_name, key)) return;
     const std::string path(key);
     const auto write = [&](const File& file) {
       return file.write(content).and_then([&] { return mark_as_cached(file); });
@@ -128,13 +127,8 @@ void StagedDirectory::fill() {
     const auto placed =
         holds(path, content) ? Result<void>() : m_place->write(name_of(path), write);
     if (!placed) return m_node->note_local_failure(placed.error());
-    room -= content.size();
     verified.insert(path);
-  }));
-  std::string listed;
-  for (const Owner owner : owners) append_number(listed, owner);
-  if (!owners.empty() && !m_place->write(name_of(k_owners_file), listed)) verified.clear();
-  verified.emplace(k_owners_file);
+  });
   sweep(verified);
   marks.set(filled);
 }
@@ -144,15 +138,14 @@ void StagedDirectory::sweep(const std::set<std::string, std::less<>>& verified) 
   const Time old = m_place->now() - k_litter_lifetime;
   walk({}, [&](const std::string& path, const FileStatus& status) {
     if (verified.contains(path)) return;
-    const bool unwanted =
-        is_finished(*m_declaration, path)
-            ? may_be_torn(status) || (alone && (is_cached(status) || m_declaration->in_place))
-            : alone && status.modified < old;
+    const bool unwanted = is_finished(*m_declaration, path)
+                              ? may_be_torn(status) || (alone && is_cached(status))
+                              : alone && status.modified < old;
     if (unwanted) best_effort(m_place->root().remove(name_of(path)));
   });
 }
 
-Result<void> StagedDirectory::take(const std::string& path) {
+Result<void> StagedDirectory::take(const std::string& path, const Owners& owners) {
   const File file = TRY(m_place->root().open_to_read(name_of(path)));
   const FileStatus status = TRY(file.status());
   if (is_cached(status)) {
@@ -162,24 +155,22 @@ Result<void> StagedDirectory::take(const std::string& path) {
   } else {
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
     const std::string notes = for_cpu ? fmt::format("{}cpu\t{}", k_notes_mark, cpu_identity()) : "";
-    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, Reach::tiers, outsiders());
+    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, Reach::tiers, owners);
   }
   return mark_as_cached(file);
 }
 
-void StagedDirectory::harvest(bool succeeded) {
-  const bool writers_done = succeeded && !m_node->locks().others_present(digest(m_name));
-  // An older file may be that of a run which was killed while it wrote.
-  const Time start = m_node->context().run.start - k_file_clock_lag;
+void StagedDirectory::harvest() {
   std::vector<std::string> due;
   walk({}, [&](const std::string& path, const FileStatus& status) {
-    const bool is_whole = !m_declaration->in_place || (writers_done && status.modified >= start);
-    const bool is_due = is_cached(status) ? status.accessed >= status.modified : is_whole;
+    const bool is_due = !is_cached(status) || status.accessed >= status.modified;
     if (is_due && !may_be_torn(status) && is_finished(*m_declaration, path)) due.push_back(path);
   });
   if (due.empty()) return;
   const auto turn = lock();
-  for (const auto& path : due) best_effort(take(path));
+  // Any process of the node may have compiled them, from anything that it had loaded.
+  const Owners owners = m_node->loaded_on_node();
+  for (const auto& path : due) best_effort(take(path, owners));
 }
 
 } // namespace jitstash

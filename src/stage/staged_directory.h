@@ -15,28 +15,27 @@ bool is_finished(const Declaration& declaration, std::string_view path);
 /// Its access time is set before its modification time, so a later one shows that it was read.
 class StagedDirectory {
 public:
-  /// `place` holds the directory. It is the node directory, unless that cannot run code.
+  /// `name` is its path within `place`, and ends in the namespace. `place` is the node directory,
+  /// unless that cannot run code.
   StagedDirectory(Node& node, const NodeDirectory& place, const Declaration& declaration,
-                  std::string space);
+                  std::string name);
 
   /// Makes the finished files equal to the entries, once for each node and job step. Until this
   /// process ends, others leave the directory in place.
   void fill();
 
-  /// Stores the finished files that are new, and notes which of the others were read. Files that
-  /// are written in place are whole only if all their writers have `succeeded`.
-  void harvest(bool succeeded);
+  /// Stores the finished files that are new, and notes which of the others were read.
+  void harvest();
 
 private:
   using Visit = std::function<void(const std::string& path, const FileStatus&)>;
 
   [[nodiscard]] std::optional<Lock> lock() const;
-  [[nodiscard]] Owners outsiders() const;
   void walk(const std::string& below, const Visit& visit) const;
   [[nodiscard]] bool holds(const std::string& path, std::string_view content) const;
   [[nodiscard]] bool may_be_torn(const FileStatus& status) const;
   void sweep(const std::set<std::string, std::less<>>& verified) const;
-  [[nodiscard]] Result<void> take(const std::string& path);
+  [[nodiscard]] Result<void> take(const std::string& path, const Owners& owners);
   [[nodiscard]] std::string name_of(const std::string& path) const { return m_name + '/' + path; }
 
   Node* m_node;

@@ -1,6 +1,7 @@
 #include "tier/tier.h"
 
 #include "base/files.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "pack/pack.h"
@@ -21,7 +22,12 @@ public:
       : m_trust(std::move(trust)), m_space(to_file_name(space)) {}
 
   Listing list(const File& format, const std::vector<std::string>& users) {
-    for (const auto& user : users) note(add_user(format, user));
+    for (const auto& user : users) {
+      // The name is no reason to trust a directory, but reason enough not to look at one.
+      const bool is_strangers = m_strangers >= k_most_strangers_looked_at &&
+                                !m_trust.might_admit(leading_number<uid_t>(user));
+      if (!is_strangers) note(add_user(format, user));
+    }
     return std::move(m_listing);
   }
 
@@ -35,11 +41,11 @@ private:
   Result<void> add_user(const File& format, const std::string& user) {
     if (!is_plain_name(user) || !TRY(format.status(user)).is_directory()) return {};
     const File directory = TRY(format.directory(user));
-    if (const auto admitted = m_trust.admit(TRY(directory.status()), directory.path()); !admitted) {
+    if (const FileStatus status = TRY(directory.status()); !m_trust.admit(status)) {
       const bool relevant = m_space.empty() || (m_strangers++ < k_most_strangers_looked_at &&
                                                 directory.status(m_space));
       if (!relevant) return {};
-      return Failure(admitted.error());
+      return m_trust.refusal(status, directory.path());
     }
     if (!m_space.empty()) return add_space(directory, user, m_space);
     for (const auto& space : TRY(directory.list())) {
@@ -169,10 +175,15 @@ Result<File> Tier::open(const PackRef& pack) const {
   }
   File file = TRY(directory.open_to_read(pack.name()));
   const FileStatus status = TRY(file.status());
-  if (TRY(TierTrust(m_trust, m_path, root).admit_pack(status, file.path())) != pack.outsider) {
-    return replaced();
-  }
+  const Owner outsider = TRY(TierTrust(m_trust, m_path, root).admit_pack(status, file.path()));
+  if (outsider != pack.outsider || status.owner != pack.owner) return replaced();
   return file;
+}
+
+bool Tier::has_open(const PackRef& pack) const {
+  const std::string version = pack.version();
+  const auto lock = lock_process_state();
+  return m_open_packs.contains(version);
 }
 
 Result<Record> Tier::read(const PackRef& pack, const Slot& slot) const {

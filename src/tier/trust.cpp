@@ -14,6 +14,7 @@ namespace jitstash {
 namespace {
 
 constexpr Owner k_rule_bit = 0x80000000;
+constexpr Duration k_patience_with_accounts = std::chrono::seconds(3);
 
 Owner owner_for_rule(std::string_view kind, std::string_view name) {
   return static_cast<Owner>(digest_of_parts({kind, name}).low) | k_rule_bit;
@@ -27,8 +28,15 @@ std::optional<bool> is_member(uid_t user, gid_t group) {
   if (const auto lock = lock_process_state(); known->contains({user, group})) {
     return known->at({user, group});
   }
-  const auto account = Account::of(user);
-  const auto answer = account ? std::optional(account->is_member_of(group)) : std::nullopt;
+  const auto answer =
+      Errand<std::optional<bool>>("the user database",
+                                  [user, group] {
+                                    const auto account = Account::of(user);
+                                    return account ? std::optional(account->is_member_of(group))
+                                                   : std::nullopt;
+                                  })
+          .await(deadline_in(k_patience_with_accounts))
+          .value_or(false);
   const auto lock = lock_process_state();
   return (*known)[{user, group}] = answer;
 }
@@ -103,7 +111,14 @@ bool TierTrust::gives_its_group_to_anyone() const {
   });
 }
 
-Result<Owner> TierTrust::admit(const FileStatus& status, const std::string& path) {
+bool TierTrust::might_admit(uid_t user) const {
+  const WiderTrust& wider = m_trust->wider;
+  return m_trust->admits_by_default(user) || wider.everyone || wider.users.contains(user) ||
+         !wider.groups.empty() || wider.tiers.contains(m_path) ||
+         user == m_root->status().value_or(FileStatus{}).owner;
+}
+
+std::optional<Owner> TierTrust::admit(const FileStatus& status) {
   const uid_t owner = status.owner;
   if (m_trust->admits_by_default(owner)) return k_no_owner;
   if (owner != k_nobody) {
@@ -117,6 +132,11 @@ Result<Owner> TierTrust::admit(const FileStatus& status, const std::string& path
     }
   }
   if (m_trust->wider.tiers.contains(m_path)) return owner_for_tier(m_path);
+  return std::nullopt;
+}
+
+Failure TierTrust::refusal(const FileStatus& status, const std::string& path) const {
+  const uid_t owner = status.owner;
   if (owner == k_nobody) {
     return fail(ErrorKind::untrusted, path,
                 fmt::format("its owner is unknown here; JITSTASH_TRUST=path:{} admits it", m_path));
@@ -132,7 +152,8 @@ Result<Owner> TierTrust::admit_pack(const FileStatus& status, const std::string&
     return fail(ErrorKind::untrusted, path,
                 "others than its owner can write it; chmod go-w admits it");
   }
-  return admit(status, path);
+  if (const auto outsider = admit(status)) return *outsider;
+  return refusal(status, path);
 }
 
 } // namespace jitstash

@@ -40,11 +40,15 @@ public:
       : m_trust(&trust), m_path(std::move(path)), m_root(&root) {}
 
   /// For the owner of a file or directory: k_no_owner if the default rule admits them, or else the
-  /// further owner that entries inherit from theirs. Fails with `untrusted`, and names the setting
-  /// that would admit them.
-  Result<Owner> admit(const FileStatus& status, const std::string& path);
+  /// further owner that entries inherit from theirs. Nothing if no rule does.
+  std::optional<Owner> admit(const FileStatus& status);
+  /// Whether some rule could admit the user. It costs the file server nothing.
+  [[nodiscard]] bool might_admit(uid_t user) const;
+  /// Says which setting would admit the owner.
+  [[nodiscard]] Failure refusal(const FileStatus& status, const std::string& path) const;
 
-  /// The same, but only for a plain file that nobody except its owner can write.
+  /// Like admit(), but only for a plain file that nobody except its owner can write. Fails with
+  /// `untrusted`.
   Result<Owner> admit_pack(const FileStatus& status, const std::string& path);
 
 private:

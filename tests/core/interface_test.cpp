@@ -1,4 +1,4 @@
-#include "cache/session.h"
+#include "run/session.h"
 #include "support.h"
 
 #include <jitstash/cache.h>

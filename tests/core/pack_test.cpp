@@ -115,12 +115,13 @@ TEST_F(PackTest, ALaterVersionIsNotDamage) {
   EXPECT_TRUE(failed_as(open(bytes), ErrorKind::newer));
 }
 
-TEST_F(PackTest, ARecordThatNamesFurtherOwnersGivesNoValue) {
-  std::string body = record_of("", "").bytes().substr(16) + "uid!";
-  body[8] = 1;
-  std::string bytes;
-  append_digest(bytes, digest(body));
-  EXPECT_TRUE(failed_as(must(Record::parse(bytes + body, "")).value(), ErrorKind::untrusted));
+TEST_F(PackTest, ARecordKeepsItsFurtherOwnersAndLosesToOneWithNone) {
+  const Record plain = record_of("key", std::string(1000, 'v'));
+  const Record linked = must(Record::parse(plain.with_owners({1001, 7}).bytes(), ""));
+  EXPECT_EQ(linked.owners(), (Owners{7, 1001}));
+  EXPECT_EQ(must(linked.value()), must(plain.value()));
+  EXPECT_GT(linked.rank(), plain.rank());
+  EXPECT_EQ(linked.with_owners({}).bytes(), plain.bytes());
 }
 
 TEST_F(PackTest, AMergeKeepsEachKeysWinnerWhateverTheOrder) {

@@ -90,7 +90,10 @@ public:
 
   Process(FileSystem& file_system, Context context);
 
-  std::optional<std::string> get(std::string_view key) { return shelf.get(key); }
+  std::optional<std::string> get(std::string_view key) {
+    auto value = shelf.get(key);
+    return value ? std::optional(std::move(*value).take()) : std::nullopt;
+  }
   void put(const Entries& entries, Reach reach = Reach::tiers);
   void publish(Merging merging = Merging::allowed) const { jitstash::publish(*node, merging); }
   /// Those of the keys that hit, with their values.

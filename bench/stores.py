@@ -1,0 +1,110 @@
+"""Reading 1,000 entries of 20 KB, beside the stores that one would pick instead.
+
+Each read is a new process, timed from opening the store to its last value.
+Exits 1 if a target is missed.
+"""
+
+import json
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from rigs import JITSTASH, PYTHON, SHARED, Cluster, Site
+
+STORES = ("jitstash", "lmdb", "files", "sqlite", "sqlite-1txn", "diskcache")
+ROUNDS = 21
+
+
+def work(store: str, action: str, path: str) -> None:
+    sys.path.insert(0, str(SHARED))
+    import diskcache  # noqa: F401 - No import is timed.
+    import jitstash
+    import lmdb  # noqa: F401
+    from peers import DISK, dataset
+
+    def put(_, items):
+        cache = jitstash.Cache("bench")
+        for key, value in items.items():
+            cache.put(key.encode(), value)
+
+    def get(_, keys):
+        cache = jitstash.Cache("bench")
+        for key in keys:
+            yield cache.get(key.encode())
+
+    put, get = (put, get) if store == "jitstash" else DISK[store][1:]
+    items = dataset()
+    if action == "put":
+        Path(path).mkdir()
+        return put(path, items)
+    keys = sorted(items)
+    start = time.perf_counter()
+    size = sum(map(len, get(path, keys)))
+    seconds = time.perf_counter() - start
+    assert size == sum(map(len, items.values()))
+    assert list(get(path, keys)) == [items[key] for key in keys]
+    return print(json.dumps({"seconds": seconds}))
+
+
+def command(store: str, action: str, directory: Path) -> tuple[object, ...]:
+    launcher = (JITSTASH, "run", "--") if store == "jitstash" else ()
+    return (*launcher, PYTHON, __file__, store, action, directory / store)
+
+
+def on_a_warm_node() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as root:
+        site, shuffler = Site(root), random.Random(0)
+        times: dict[str, list[float]] = {store: [] for store in STORES}
+        for store in STORES:
+            site.call(*command(store, "put", site.root), node="a")
+        for _ in range(ROUNDS):
+            for store in shuffler.sample(STORES, len(STORES)):
+                output = site.call(*command(store, "get", site.root), node="a").stdout
+                times[store].append(json.loads(output)["seconds"])
+    return {store: statistics.median(seconds) for store, seconds in times.items()}
+
+
+def on_a_fresh_node() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as root:
+        cluster, times = Cluster(root), {}
+        for store in ("jitstash", "files", "diskcache"):
+            words = {
+                action: command(store, action, cluster.shared / "scratch")
+                for action in ("put", "get")
+            }
+            cluster.job(*words["put"], uid=0)
+            jobs = [
+                cluster.job(*words["get"], uid=0, flags=["--latency-ms", 0.5]) for _ in range(3)
+            ]
+            times[store] = statistics.median(job["ranks"][0]["json"]["seconds"] for job in jobs)
+    return times
+
+
+def show(title: str, times: dict[str, float]) -> dict[str, float]:
+    print(title)
+    ratios = {store: seconds / times["jitstash"] for store, seconds in times.items()}
+    for store, seconds in times.items():
+        print(f"  {store:12} {seconds * 1e3:8.1f} ms {ratios[store]:7.2f}x")
+    return ratios
+
+
+def main() -> int:
+    if not (SHARED / "peers.py").exists():
+        print("Skipped: ../shared/peers.py is not there.")
+        return 0
+    warm = show("On a warm node (targets: above 1, and for lmdb at least 0.5):", on_a_warm_node())
+    met = warm["lmdb"] >= 0.5 and min(warm[store] for store in STORES[2:]) > 1
+    if reason := Cluster.why_not():
+        print(f"Skipped the fresh node: {reason}.")
+    else:
+        fresh = show("On a fresh node, 0.5 ms from the server (target: 10):", on_a_fresh_node())
+        met &= min(fresh["files"], fresh["diskcache"]) >= 10
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(work(*sys.argv[1:]) if sys.argv[1:] else main())
