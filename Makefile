@@ -26,8 +26,8 @@ RELEASE_pyopencl-2023.1.4 := pyopencl==2023.1.4 pytools==2023.1.1 'numpy<2'
 RELEASE_pycuda-2026.1 := pycuda==2026.1
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 
-.PHONY: help demo test test-core test-python test-releases test-suites lint format bench \
-        bench-memory bench-real soak fuzz wheel clean
+.PHONY: help demo test test-core test-python test-ml test-releases test-suites lint format \
+        bench bench-memory bench-ml bench-real soak fuzz wheel clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -44,7 +44,10 @@ test-core: build/test-packages build/group-build ## The C++ tests, under ASan wi
 	  ctest --preset $$preset; done
 
 test-python: build/installed build/test-packages build/group-test build/releases/cupy-13.6.0 build/releases/drjit-1.3.1 ## The end-to-end tests
-	pytest -n 2 $(TESTS)
+	pytest -n 2 --ignore tests/ml $(TESTS)
+
+test-ml: build/installed build/test-packages build/group-test build/group-ml ## Triton and PyTorch, and a GPU if there is one (gigabytes of packages)
+	pytest -n 2 tests/ml tests/gpu $(TESTS)
 
 test-releases: $(addprefix build/releases/,$(RELEASES) $(if $(shell command -v nvcc),pycuda-2026.1)) ## Older frameworks, and PyCUDA where there is an nvcc
 	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"
@@ -84,6 +87,9 @@ bench-memory: build/installed build/group-test build/group-bench ## MemoryCache'
 	cmake --build build/bench --target memory_threads
 	@status=0; build/bench/memory_threads || status=1; for name in speed traces volumes; do \
 	  python bench/memory_$$name.py || status=1; done; exit $$status
+
+bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and torch.compile, against their own caches
+	python bench/machine_learning.py
 
 bench-real: build/installed build/group-real ## Real libraries, against Numba's own cache
 	python bench/real_jobs.py

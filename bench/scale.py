@@ -44,7 +44,8 @@ def disjoint_entries(cluster: Cluster) -> bool:
     after = job(cluster, " ".join(f"{node}-{n}:20000" for node in range(64) for n in range(5)))
     print(
         f"\n64 nodes with 5 entries each: {len(packs)} packs, "
-        f"{ratio:.1f} bytes written for each stored (at most 5); the next job hits all: {is_warm(after)}"
+        f"{ratio:.1f} bytes written for each stored (at most 5); "
+        f"the next job hits all: {is_warm(after)}"
     )
     return ratio <= 5 and is_warm(after)
 

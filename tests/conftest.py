@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from rigs import Cluster, Site, files_in
+from rigs import PROJECT, Cluster, Site, files_in
 
 
 @pytest.fixture
@@ -23,6 +23,22 @@ def cluster():
     # Not pytest's directory, which other users cannot enter.
     with tempfile.TemporaryDirectory() as root:
         yield Cluster(root)
+
+
+@pytest.fixture
+def in_slurm(site):
+    """Return a function that runs a script with a real two-node Slurm at hand."""
+    if os.geteuid() != 0 or not all(map(shutil.which, ("slurmctld", "slurmd", "munged", "ip"))):
+        pytest.skip("this needs root, Slurm, MUNGE and iproute2")
+    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode != 0:
+        pytest.skip("this machine allows no network namespace")
+
+    def run(script, **options):
+        # A short path: that of a socket has a limit.
+        with tempfile.TemporaryDirectory() as state:
+            return site.call(PROJECT / "tests/slurm.sh", state, "bash", "-c", script, **options)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ _FOREIGN = (
     *("JITSTASH_", "_JITSTASH", "SLURM", "PBS_", "LSB_", "FLUX_", "XDG_", "PYTHON", "NUMBA_"),
     *("CUPY_", "POCL_", "PYOPENCL_", "LOOPY_", "CG_NO_CACHE", "DRJIT_", "PYCUDA_", "WARP_"),
     *("CUDA_CACHE_", "OPTIX_CACHE_", "MIOPEN_", "AMD_COMGR_", "SYCL_CACHE_", "NEO_CACHE_", "ACPP_"),
-    *("JAX_", "XLA_", "TRITON_", "TORCHINDUCTOR_"),
+    *("JAX_", "XLA_", "TRITON_", "TORCHINDUCTOR_", "TORCH_COMPILE_"),
 )
 
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from rigs import JITSTASH, PREFIX, PROJECT, PYTHON, files_in
@@ -51,6 +52,14 @@ def test_an_install_from_git_runs_the_main_job_and_finds_its_settings(site, tmp_
     site.call(install / "python", "-c", code, env=unset)
     assert "kept" in site.call(install / "jitstash", "ls", env=unset).stdout
     assert site.labels(install.parent / "site-tier") == ["kept"]
+
+
+def test_the_wheel_is_manylinux_and_has_its_stubs_and_pages(site):
+    (wheel,) = PROJECT.glob("build/wheels/*.whl")
+    verdict = " ".join(site.call(PYTHON, "-m", "auditwheel", "show", wheel).stdout.split())
+    assert 'consistent with the following platform tag: "manylinux_' in verdict
+    names = {name.rsplit("/", 1)[-1] for name in zipfile.ZipFile(wheel).namelist()}
+    assert {"py.typed", "_core.pyi", "_memory.pyi", "jitstash.1"} <= names
 
 
 def test_a_cmake_project_links_the_library(site):

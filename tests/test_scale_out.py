@@ -2,11 +2,9 @@
 
 import os
 import shutil
-import subprocess
-import tempfile
 
 import pytest
-from rigs import CLIENT, JITSTASH, PREFIX, PROJECT, PYTHON
+from rigs import CLIENT, JITSTASH, PREFIX, PYTHON
 
 MPIEXEC = PREFIX / "bin/mpiexec"
 PRELUDE = f"""
@@ -25,21 +23,10 @@ def touches_tier(site, rank):
 
 
 @pytest.fixture
-def slurm(site):
-    if os.geteuid() != 0 or not all(map(shutil.which, ("slurmctld", "slurmd", "munged", "ip"))):
-        pytest.skip("this needs root, Slurm, MUNGE and iproute2")
-    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode != 0:
-        pytest.skip("this machine allows no network namespace")
+def slurm(site, in_slurm):
     site.write("client.py", CLIENT)
     site.write("watched", f"#!/bin/sh\nexec {WATCHED}").chmod(0o755)
-
-    def run(script):
-        # A short path: that of a socket has a limit.
-        with tempfile.TemporaryDirectory() as state:
-            script = PRELUDE.format(root=site.root) + script
-            return site.call(PROJECT / "tests/slurm.sh", state, "bash", "-c", script)
-
-    return run
+    return lambda script: in_slurm(PRELUDE.format(root=site.root) + script)
 
 
 def test_slurm_runs_either_order_cold_and_warm_and_a_cancelled_job_keeps_its_compiles(site, slurm):

@@ -172,6 +172,8 @@ def _redirect() -> bool:
         for framework, variant in _variants.items():
             variables |= _core.stage(framework, variant)
         os.environ.update(variables)
+        for name in [name for name, value in variables.items() if not value]:
+            del os.environ[name]
     except ValueError as error:
         warn("settings", f"{error}. This program runs without jitstash.")
         return False

@@ -44,9 +44,13 @@ Result<toml::table> parse_toml(const std::string& content, const std::string& pa
   try {
     return toml::parse(content);
   } catch (const toml::parse_error& error) {
+    // Text that is copied from a web page often has them, and no editor shows them.
+    const char* unseen = content.find("\xC2\xA0") == std::string::npos
+                             ? ""
+                             : " (the file has no-break spaces; retype them)";
     return fail(ErrorKind::invalid, fmt::format("{}:{}", path, error.source().begin.line),
-                fmt::format("{}; the file is TOML in UTF-8, with lines like path = \"/a:/b\"",
-                            error.description()));
+                fmt::format("{}{}; the file is TOML in UTF-8, with lines like path = \"/a:/b\"",
+                            error.description(), unseen));
   }
 }
 

@@ -44,10 +44,13 @@ private:
   std::thread m_saver;
 };
 
-Result<Ending> launch(const Invocation& invocation, Variables variables,
+Result<Ending> launch(const Invocation& invocation, const Variables& changes,
                       const Supervision& supervision) {
-  const Variables& inherited = invocation.environment.variables;
-  variables.insert(inherited.begin(), inherited.end());
+  Variables variables = invocation.environment.variables;
+  for (const auto& [name, value] : changes) {
+    variables.erase(name);
+    if (!value.empty()) variables.emplace(name, value);
+  }
   add_hook(variables, invocation.install);
   const auto own_words =
       invocation.arguments.first(invocation.arguments.size() - invocation.command.size());

@@ -15,6 +15,8 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_longest_variant_shown = 24;
+// The off switches that jitstash, and not the user, has set. An inner run takes them back.
+constexpr const char* k_switched_variable = "_JITSTASH_OFF";
 // A framework that inherits the variable from another node makes the directory itself, under a name
 // that describes that node. The sticky bit shows that the name was chosen here.
 constexpr mode_t k_lent_mode = S_ISVTX | S_IRWXU;
@@ -128,9 +130,13 @@ Variables Stage::lend(const Declaration& declaration, const std::string& directo
 
 Variables Stage::variables(const Environment& environment) const {
   Variables variables{{Run::k_variable, m_node->context().run.id}};
+  const bool is_off = m_node->settings().cache == CacheMode::none;
+  auto switched = split(environment.get(k_switched_variable), ' ');
   for (const Declaration& declaration : m_declarations) {
-    if (m_node->settings().cache == CacheMode::none) {
-      variables.insert(declaration.off.begin(), declaration.off.end());
+    for (const auto& [name, value] : declaration.off) {
+      const bool is_ours = std::ranges::count(switched, name) > 0;
+      if (is_off && !is_ours && environment.get(name) != value) switched.push_back(name);
+      if (is_off || is_ours) variables.emplace(name, is_off ? value : "");
     }
     if (!can_lend(declaration, environment)) continue;
     variables.merge(lend(declaration, directory_of(declaration, std::nullopt, environment)));
@@ -138,6 +144,7 @@ Variables Stage::variables(const Environment& environment) const {
       if (environment.get(name).empty()) variables.emplace(name, value);
     }
   }
+  if (!switched.empty()) variables.emplace(k_switched_variable, is_off ? join(switched, " ") : "");
   if (auto modules = modules_of(m_node->settings().frameworks); !modules.empty()) {
     variables.emplace(k_modules_variable, std::move(modules));
   }

@@ -17,6 +17,7 @@ public:
 
   /// What points the frameworks at this node, or turns their caches off, and makes children part
   /// of this run. It makes the directories, and touches no tier. What fill() has chosen stays.
+  /// An empty value stands for a variable that is to be unset.
   [[nodiscard]] Variables variables(const Environment& environment) const;
 
   /// Fills a framework's directory, and returns the variable that names it. A `variant` is what

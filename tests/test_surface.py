@@ -1,0 +1,101 @@
+"""What released programs and stored data rely on. These lists may grow, and never shrink."""
+
+import json
+import re
+import shutil
+
+import pytest
+from rigs import JITSTASH, PREFIX, PROJECT, PYTHON
+
+SETTINGS = """--path --write --create --local-dir --cache --share --trust --stage --max-size
+    --local-max-size --timeout --on-miss --report --memory-limit --max-handles --config"""
+COMMANDS = {
+    "run": f"--verbose {SETTINGS}",
+    "env": f"--shell {SETTINGS}",
+    "broadcast": f"--verbose --via {SETTINGS}",
+    "init": "--shared --group",
+    "promote": "--from-user --json --config",
+    "export": "--output --from-user --json --config",
+    "gc": "--older-than --dry-run --json --path --max-size --timeout --config",
+    "verify": "--repair --json --config",
+    "ls": f"--json {SETTINGS}",
+    "stats": f"--all-users --html --json {SETTINGS}",
+    "explain": f"--json {SETTINGS}",
+    "doctor": f"--json {SETTINGS}",
+}
+PYTHON_SURFACE = {
+    "enable": "**settings",
+    "Cache": "name",
+    "Cache.get": "self key",
+    "Cache.put": "self key value label",
+    "Cache.get_or_compute": "self key compile label",
+    "MemoryCache": "name limit getsizeof",
+    "set_memory_limit": "limit",
+    "memory_limit": "",
+    "memory_usage": "",
+    "cloudvolume.open": "path lru_bytes **options",
+    "mpi.preload": "comm",
+}
+C_FUNCTIONS = "open close get put get_or_compute free last_error"
+
+
+def complete(site, *words):
+    script = f"""source {PREFIX}/share/bash-completion/completions/jitstash
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _jitstash "$1"; echo "${{COMPREPLY[@]}}" """
+    return set(site.call("bash", "-c", script, "bash", JITSTASH, *words).stdout.split())
+
+
+def test_the_commands_and_their_options_are_completed_and_documented(site):
+    assert complete(site, "") == {*COMMANDS, "--help", "--version"}
+    assert complete(site, "run", "--cache", "=", "a") == {"all"}
+    man_page = (PREFIX / "share/man/man1/jitstash.1").read_text().replace("\\-", "-")
+    manual = "".join(page.read_text() for page in PROJECT.glob("docs/*.md"))
+    for command, options in COMMANDS.items():
+        assert complete(site, command, "--") == {"--help", *options.split()}
+        assert all(word in man_page for word in (command, *options.split()))
+    assert all(f"`{flag[2:].replace('-', '_')}`" in manual for flag in SETTINGS.split())
+
+
+def test_the_python_interface(site):
+    code = f"""
+import inspect, jitstash, json, operator
+def parameters(name):
+    found = inspect.signature(operator.attrgetter(name)(jitstash)).parameters.values()
+    return " ".join("**" * (one.kind == one.VAR_KEYWORD) + one.name for one in found)
+print(json.dumps([jitstash.__all__, {{name: parameters(name) for name in {[*PYTHON_SURFACE]}}}]))
+"""
+    exported, signatures = json.loads(site.call(PYTHON, "-c", code).stdout)
+    assert signatures == PYTHON_SURFACE
+    assert set(exported) == {name for name in PYTHON_SURFACE if "." not in name}
+
+
+def test_the_c_interface(site):
+    symbols = site.call("nm", "-D", "--defined-only", PREFIX / "lib/libjitstash.so").stdout
+    assert set(re.findall(r" jitstash_(\w+)", symbols)) == set(C_FUNCTIONS.split())
+
+
+def test_the_reports_fields(site):
+    totals = "hits compiles uncacheable published seconds_saved seconds_compiling"
+    fields = f"version exit_status {totals} namespaces compiled warnings"
+    assert list(site.run("true").report) == fields.split()
+
+
+@pytest.mark.parametrize("sample", ["format-1", "format-1.jitstash"])
+def test_stored_data_of_format_1_opens_whole(site, sample):
+    source, tier = PROJECT / "tests/data" / sample, site.root / sample
+    (shutil.copytree if source.is_dir() else shutil.copy)(source, tier)
+    site.call("chmod", "-R", "go-w", tier)
+    verified = site.json("verify", tier)
+    assert (verified["entries"], verified["damaged"], verified["skipped"]) == (2, [], [])
+    code = "import jitstash; print(jitstash.Cache('demo').get(b'key'))"
+    reading = {"JITSTASH_PATH": tier, "JITSTASH_SHARE": "read"}
+    assert site.python("-c", code, env=reading).stdout == "b'value'\n"
+
+
+def test_a_usage_record_of_format_1_opens_whole(site):
+    ledger = site.tier / "v1/1001/.usage"
+    ledger.mkdir(parents=True)
+    shutil.copy(PROJECT / "tests/data/format-1.usage", ledger / f"{'0' * 32}.usage")
+    stats = site.json("stats", "--all-users")
+    assert (stats["jobs"], stats["hits"], stats["compiles"], stats["skipped"]) == (2, 1, 2, [])
+    assert {miss["label"] for miss in stats["costliest_misses"]} == {"a", "b"}
