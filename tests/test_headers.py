@@ -84,6 +84,13 @@ def test_each_way_to_name_a_directory_counts(options):
     assert paths(find("#include <x.h>", *options)) == {"a b/x.h"}
 
 
+@pytest.mark.parametrize("form", ["-DX=1 -I {} -w", "-I{} -w", "-w --include-path={}"])
+@pytest.mark.parametrize("directory", ["n=64", "n=64,m=2"])
+def test_a_directory_within_a_line_of_options_may_be_named_for_its_parameters(form, directory):
+    write(f"{directory}/x.h")
+    assert paths(find("#include <x.h>", form.format(directory))) == {f"{directory}/x.h"}
+
+
 @pytest.mark.parametrize("options", [["--pre-include=x.h"], ["-include", "x.h"], ["-include x.h"]])
 def test_an_option_may_force_a_header_in(options):
     write("x.h")

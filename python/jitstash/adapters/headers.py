@@ -113,9 +113,10 @@ def _parse(options: Sequence[str]) -> tuple[list[str], list[str], bool]:
     directories: list[str] = []
     forced: list[str] = []
     complete = True
-    # Compilers differ on whether a space, a comma or "=" ends a word, so both readings count.
-    pieces = re.findall(r"""(?:"[^"]*"|[^\s,="])+""", " ".join(options))
-    for reading in (options, pieces):
+    # Compilers differ on whether a space, a comma or "=" ends a word, so each reading counts.
+    line = " ".join(options)
+    splits = (re.findall(rf'(?:"[^"]*"|[^\s"{ends}])+', line) for ends in ("", ",="))
+    for reading in (options, *splits):
         words = iter(word.strip() for word in reading)
         for word in words:
             if _OPAQUE_OPTION.match(word):
