@@ -137,3 +137,11 @@ def test_a_header_with_an_absolute_name_is_read_afresh(tmp_path):
         write("x.h", text)
         stamps.add(find(f'#include "{tmp_path}/x.h"', "-Ikit").stamp())
     assert len(stamps) == 2
+
+
+def test_the_working_directory_may_be_gone(tmp_path, monkeypatch):
+    write("own/x.h")
+    os.mkdir("purged")
+    monkeypatch.chdir("purged")
+    os.rmdir(tmp_path / "purged")
+    assert find('#include "./x.h"', f"-I{tmp_path}/own").own == [f"{tmp_path}/own/x.h"]

@@ -91,7 +91,12 @@ def find_headers(
             if "./" in name and path.startswith(installed):
                 path = os.path.normpath(path)
             elif "./" in name:
-                path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+                try:
+                    parent = os.path.realpath(os.path.dirname(path))
+                except OSError:  # The working directory has been removed.
+                    complete = False
+                    continue
+                path = os.path.join(parent, os.path.basename(path))
             fixed = path.startswith(installed)
             is_covered = covered is not None and path.startswith(covered)
             # Covered headers matter only because the user's may stand in for what they include.
