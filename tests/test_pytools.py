@@ -63,6 +63,11 @@ def test_values_and_a_clear_reach_other_nodes(site):
     assert run(site, opened + "print(d['a'], d.get('b'))") == "3 None"
 
 
+def test_a_later_process_does_not_replace_a_value_that_it_has_not_fetched(site):
+    script = "d = WriteOncePersistentDict('mine'); d.store_if_not_present('a', {}); print(d['a'])"
+    assert [run(site, script.format(value)) for value in (1, 2)] == ["1", "1"]
+
+
 def test_a_colliding_key_and_a_value_that_cannot_be_loaded_are_misses(site):
     opened = "d = WriteOncePersistentDict('mine', key_builder=lambda key: key[0]); "
     run(site, "class Gone: pass\n" + opened + "d['a1'] = 1; d['b1'] = Gone()")

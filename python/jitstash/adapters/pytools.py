@@ -123,9 +123,7 @@ class _Entries:
         digest = self._hash(key)
         missed, since = self._missed
         # Another rank may have stored it since this one missed it, which is no overwriting.
-        if digest in self._known or not (
-            _skip_if_present or missed == digest or self._lacks(digest)
-        ):
+        if digest in self._known or not (missed == digest or self._lacks(digest)):
             if _skip_if_present:
                 return
             raise self._module.ReadOnlyEntryError(key)
