@@ -68,6 +68,19 @@ def test_a_later_process_does_not_replace_a_value_that_it_has_not_fetched(site):
     assert [run(site, script.format(value)) for value in (1, 2)] == ["1", "1"]
 
 
+def test_fetched_values_stay_in_memory_no_longer_than_the_program_asks(site):
+    opened = "d = WriteOncePersistentDict('mine', in_mem_cache_size=1)\n"
+    run(site, opened + "for n in range(20): d[n] = bytes([n]) * 10**5")
+    script = """
+        import tracemalloc
+        d[0]
+        tracemalloc.start()
+        assert all(d[n][0] == n for n in range(20))
+        print(tracemalloc.get_traced_memory()[0] // 10**5, len(d), sum(v[0] for v in d.values()))
+    """
+    assert run(site, opened + textwrap.dedent(script)) == "1 20 190"
+
+
 def test_a_colliding_key_and_a_value_that_cannot_be_loaded_are_misses(site):
     opened = "d = WriteOncePersistentDict('mine', key_builder=lambda key: key[0]); "
     run(site, "class Gone: pass\n" + opened + "d['a1'] = 1; d['b1'] = Gone()")

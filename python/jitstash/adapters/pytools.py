@@ -104,7 +104,8 @@ class _Entries:
         self._notes = {"version": sys.version_info[:], "source": origin}  # Values hold bytecode.
         self._generation: int | None = None
         # The program may read back what it stored, though storage has failed or is turned off.
-        self._known: dict[str, bytes] = {}
+        self._stored: dict[str, bytes] = {}
+        self._known: dict[str, int] = {}  # The sizes of those, and of the fetched ones.
         self._missed = ("", 0.0)
         self._load = functools.lru_cache(in_memory)(self._unpickle)
 
@@ -113,6 +114,7 @@ class _Entries:
         try:
             stored_key, value = self._load(digest)
         except KeyError:
+            self._known.pop(digest, None)
             self._missed = (digest, time.perf_counter())
             raise self._module.NoSuchEntryError(key) from None
         if stored_key != key:
@@ -127,7 +129,8 @@ class _Entries:
             if _skip_if_present:
                 return
             raise self._module.ReadOnlyEntryError(key)
-        self._known[digest] = entry = pickle.dumps((key, value))
+        self._stored[digest] = entry = pickle.dumps((key, value))
+        self._known[digest] = len(entry)
         seconds = time.perf_counter() - since if missed == digest else 0
         named = isinstance(key, tuple) and key and isinstance(key[0], str)
         label = f"{key[0][:60]} ({self._identifier})" if named else self._identifier  # type: ignore[index]
@@ -142,6 +145,7 @@ class _Entries:
         generation = self._present_generation()
         _store().put(self._key(generation, "cleared"), b"", f"{self._identifier} was cleared", 0)
         self._generation = generation + 1
+        self._stored.clear()
         self._known.clear()
         self.clear_in_mem_cache()
 
@@ -149,10 +153,10 @@ class _Entries:
         self._load.cache_clear()
 
     def nbytes(self) -> int:
-        return sum(map(len, self._known.values()))
+        return sum(self._known.values())
 
     def items(self) -> Iterator[tuple[Any, Any]]:
-        return map(pickle.loads, list(self._known.values()))
+        return map(pickle.loads, filter(None, map(self._entry, list(self._known))))
 
     def keys(self) -> Iterator[Any]:
         return (key for key, _ in self.items())
@@ -179,17 +183,18 @@ class _Entries:
             return True
         return False
 
+    def _entry(self, digest: str) -> bytes | None:
+        key = self._key(self._present_generation(), digest)
+        return self._stored.get(digest) or _store().get(key)
+
     def _unpickle(self, digest: str) -> Any:
-        entry = self._known.get(digest) or _store().get(
-            self._key(self._present_generation(), digest)
-        )
-        if entry is None:
+        if (entry := self._entry(digest)) is None:
             raise KeyError(digest)
         try:
             pair = pickle.loads(entry)
         except Exception as error:  # Its writer had other versions of some package.
             raise KeyError(digest) from error
-        self._known[digest] = entry
+        self._known[digest] = len(entry)
         return pair
 
 
