@@ -75,6 +75,12 @@ def test_a_binary_whose_header_a_macro_names_stays_within_the_run(site):
     assert "fill" not in site.labels()
 
 
+def test_a_binary_is_named_for_kernels_in_either_spelling(site):
+    preamble = "#define FACTOR 1\n__kernel void other(global int *out) {}"
+    fill(site, BINARY_CACHE=1, PREAMBLE=preamble)
+    assert "other, fill" in site.labels()
+
+
 def test_a_build_error_reaches_the_program(site):
     result = site.python(PROGRAM, env={"BINARY_CACHE": 1, "PREAMBLE": "#error no good"}, status=1)
     assert "BUILD_PROGRAM_FAILURE" in result.stderr

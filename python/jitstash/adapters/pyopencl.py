@@ -25,7 +25,7 @@ _OPTION_VARIABLES = (
     *("AMD_OCL_LINK_OPTIONS", "AMD_OCL_LINK_OPTIONS_APPEND"),
 )
 _KERNEL_NAME = re.compile(
-    rb"\bkernel\b[^{;]*?\bvoid\s+(?:__attribute__\S*[^{;]*?\)\)\s*)*(\w+)\s*\("
+    rb"\b(?:__)?kernel\b[^{;]*?\bvoid\s+(?:__attribute__\S*[^{;]*?\)\)\s*)*(\w+)\s*\("
 )
 
 
