@@ -14,7 +14,7 @@ from typing import Any
 
 from . import _memory_cache
 from .adapters import cloudvolume as _adapter
-from .adapters.cloudvolume.chunks import ChunkCache
+from .adapters.cloudvolume.chunks import ChunkCache, Volume
 
 __all__ = ["open"]
 
@@ -23,7 +23,19 @@ __all__ = ["open"]
 class _Pooled:
     volume: Any
     mip: int
+    source: Volume | None = None  # Where the handle read its info.
+    info_seen: str | None = None
     used: bool = False
+
+    def is_current(self) -> bool:
+        """Not if its mip was set, or another info committed: it would give other voxels."""
+        if self.source is not None and (info := self.source.info) is not self.info_seen:
+            from cloudvolume.lib import jsonify
+
+            if info != jsonify(self.volume.info, sort_keys=True):
+                return False
+            self.info_seen = info
+        return bool(self.volume.mip == self.mip)
 
 
 _pool: collections.OrderedDict[Hashable, _Pooled] = collections.OrderedDict()
@@ -42,16 +54,18 @@ def open(path: str | os.PathLike[str], lru_bytes: float | None = None, **options
     limit = sys.maxsize if lru_bytes is None else _checked(lru_bytes)
     key = _key(path, options)
     pooled = _pool.get(key)
-    if pooled is not None and pooled.volume.mip == pooled.mip:
+    if pooled is not None and pooled.is_current():
         pooled.used = True
     else:
-        # If there is one, someone has set its mip, and it would give this caller other voxels.
         if pooled is not None and (lru := _lru_of(pooled.volume)) is not None:
             limit = min(limit, lru.size)
         volume = _volume_class()(path, lru_bytes=0 if lru_bytes is None else limit, **options)
+        new = _Pooled(volume, volume.mip)
         if isinstance(lru := _lru_of(volume), ChunkCache):  # Only the budget makes no limit safe.
             lru.resize(limit)
-        pooled = _admit(key, _Pooled(volume, volume.mip))
+            if options.get("info") is None:
+                new.source, new.info_seen = lru.volume, lru.volume.info
+        pooled = _admit(key, new)
     if lru_bytes is not None and (lru := _lru_of(pooled.volume)) is not None:
         with _lock:
             if limit < lru.size:
@@ -64,7 +78,7 @@ def _admit(key: Hashable, new: _Pooled) -> _Pooled:
     most = _memory_cache.max_handles()
     with _lock:
         known = _pool.get(key)
-        if known is not None and known.volume.mip == known.mip:
+        if known is not None and known.is_current():
             return known  # Another thread was faster.
         _pool.pop(key, None)
         while len(_pool) >= most:

@@ -221,6 +221,21 @@ def test_the_pool_gives_one_handle_with_the_smallest_limit(tmp_path):
         pooled(url, lru_bytes="1G")
 
 
+def test_a_pooled_handle_is_replaced_once_its_volume_has_another_info(tmp_path):
+    url, pooled = make_volume(tmp_path, 0), jitstash.cloudvolume.open
+    volume, given = pooled(url, lru_bytes=GIB), pooled(url, info=CloudVolume(url).info)
+    CloudVolume(url).commit_info()
+    assert pooled(url) is volume
+    volume.add_scale([2, 2, 1])
+    volume.commit_info()
+    assert pooled(url) is volume
+    make_volume(tmp_path, 1, (192, 128, 32))
+    assert holds(pooled(url), voxels(1, (192, 128, 32)))
+    assert pooled(url).image.lru.size == GIB
+    assert pooled(url) is pooled(url)
+    assert pooled(url, info=given.info) is given
+
+
 def test_a_relative_path_is_pooled_for_its_directory(tmp_path, monkeypatch):
     for seed in range(2):
         make_volume(tmp_path / str(seed) / "v", seed)

@@ -28,6 +28,7 @@ class Volume:
         self.views: weakref.WeakSet[ChunkCache] = weakref.WeakSet()
         self.writes = 0  # Counts the start and the end of each.
         self.fills = 0  # Chunks that reads have stored.
+        self.info: str | None = None  # The latest that this process has committed, as JSON.
 
     @staticmethod
     def at(path: str) -> Volume:

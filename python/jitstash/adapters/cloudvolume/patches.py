@@ -14,7 +14,7 @@ from cloudfiles.paths import normalize
 from cloudvolume.datasource.precomputed.image import PrecomputedImageSource, rx, tx
 from cloudvolume.datasource.precomputed.image.common import chunknames
 from cloudvolume.datasource.precomputed.metadata import PrecomputedMetadata
-from cloudvolume.lib import Bbox, Vec
+from cloudvolume.lib import Bbox, Vec, jsonify
 from cloudvolume.lru import LRU
 
 from ... import _attach
@@ -123,8 +123,12 @@ def _transfer(call: Callable[[], Any], given: _Arguments) -> Any:
 
 
 def _write_info(call: Callable[[], Any], given: _Arguments) -> Any:
-    with _volume_of(given["self"]).writing(iter):
-        return call()
+    meta = given["self"]
+    volume = _volume_of(meta)
+    with volume.writing(iter):
+        result = call()
+        volume.info = jsonify(meta.info, sort_keys=True)
+    return result
 
 
 def _wrapper(owner: Any, name: str, needs: str, around: _Around) -> Callable[..., Any]:
