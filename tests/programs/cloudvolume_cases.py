@@ -236,6 +236,12 @@ def test_a_pooled_handle_is_replaced_once_its_volume_has_another_info(tmp_path):
     assert pooled(url, info=given.info) is given
 
 
+def test_a_pooled_handle_has_a_limit_where_its_pickle_is_read_without_jitstash(tmp_path):
+    lru = jitstash.cloudvolume.open(make_volume(tmp_path, 0)).image.lru
+    plain = pickle.loads(pickle.dumps(lru))
+    assert (type(plain), plain.size) == (LRU, 64 * MIB)
+
+
 def test_a_relative_path_is_pooled_for_its_directory(tmp_path, monkeypatch):
     for seed in range(2):
         make_volume(tmp_path / str(seed) / "v", seed)

@@ -18,7 +18,7 @@ from cloudvolume.lib import Bbox, Vec, jsonify
 from cloudvolume.lru import LRU
 
 from ... import _attach
-from ..._memory_cache import MemoryCache
+from ..._memory_cache import MemoryCache, memory_limit
 from .chunks import ChunkCache, Key, Reading, Volume, WriteThrough
 
 _Arguments = dict[str, Any]
@@ -53,7 +53,10 @@ def _reduce(view: ChunkCache) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """Where the hook will patch the reader, leave out of the pickle that jitstash made it."""
     hook = os.path.join(os.path.dirname(os.path.abspath(_attach.__file__)), "_hook")
     is_hooked = hook in os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return (LRU, (view.size, True)) if is_hooked else (_empty_lru, (view.size,))
+    if not is_hooked:
+        return _empty_lru, (view.size,)
+    # The reader may be on another machine and have no budget, so there must be a limit.
+    return LRU, (memory_limit() if view.cache.limit is None else view.size, True)
 
 
 def _empty_lru(size: int) -> Any:
