@@ -17,6 +17,11 @@ _ARRAY = 128
 _POINTER = 8
 _SHORT = 64
 _BUFFERS = (bytes, bytearray, memoryview, str)
+_SPARSE_PARTS = {
+    "sparse_coo": ("_indices", "_values"),
+    **dict.fromkeys(("sparse_csr", "sparse_bsr"), ("crow_indices", "col_indices", "values")),
+    **dict.fromkeys(("sparse_csc", "sparse_bsc"), ("ccol_indices", "row_indices", "values")),
+}
 
 
 def held_bytes(value: object) -> int:
@@ -59,9 +64,19 @@ def _take_apart(part: Any) -> tuple[int, Iterable[object]]:
         return _take_array_apart(part)
     if isinstance(part, memoryview):
         return _take_view_apart(part, part.obj)
-    if isinstance(part, _imported("torch", "Tensor")) and not part.is_sparse:
-        return _ARRAY + part.untyped_storage().nbytes(), ()
+    if isinstance(part, _imported("torch", "Tensor")):
+        return _take_tensor_apart(part)
     return _take_instance_apart(part)
+
+
+def _take_tensor_apart(tensor: Any) -> tuple[int, Iterable[object]]:
+    layout = str(tensor.layout).removeprefix("torch.")
+    if layout in _SPARSE_PARTS:
+        return _ARRAY, [getattr(tensor, name)() for name in _SPARSE_PARTS[layout]]
+    try:
+        return _ARRAY + tensor.untyped_storage().nbytes(), ()
+    except NotImplementedError:  # Such as oneDNN's, whose storage is opaque.
+        return _ARRAY + tensor.numel() * tensor.element_size(), ()
 
 
 def _take_instance_apart(part: Any) -> tuple[int, Iterable[object]]:
