@@ -126,6 +126,17 @@ class Holder:
         self.image, self.program = image, sys.modules
 
 
+class Slotted:
+    __slots__ = ("__image", "program", "unset")
+
+    def __init__(self, image):
+        self.__image, self.program = image, sys.modules
+
+
+class Described:
+    nbytes = np.prod([1000, 1000])
+
+
 def test_each_buffer_that_a_value_holds_counts_once():
     array, data = np.zeros(MB, np.uint8), bytes(MB)
     loop = [data]
@@ -143,7 +154,7 @@ def test_each_buffer_that_a_value_holds_counts_once():
         np.ma.masked_array(np.zeros(MB // 2, np.uint8), mask=True),
         *(("raw", data), ("numpy", array[:1]), (array[:1], array[1:2]), (data, data), (1, (data,))),
         *([[data]], {"a": {data: 1}}, {data}, collections.deque([array]), Sample([array])),
-        Holder(array[:1]),
+        *(Holder(array[:1]), Slotted(array[:1]), Described()),
     ]
     cache = MemoryCache()
     for index, value in enumerate(values * 2):

@@ -89,7 +89,17 @@ def _take_instance_apart(part: Any) -> tuple[int, Iterable[object]]:
         return own, [getattr(part, name, None) for name in fields]
     # Other attributes may lead to the whole program.
     data = (*_BUFFERS, _imported("numpy", "ndarray"), _imported("torch", "Tensor"))
-    return own, [item for item in getattr(part, "__dict__", {}).values() if isinstance(item, data)]
+    return own, [item for item in _attributes(part) if isinstance(item, data)]
+
+
+def _attributes(part: object) -> list[object]:
+    found = list(getattr(part, "__dict__", {}).values())
+    for kind in type(part).__mro__:
+        for member in list(vars(kind).values()) if "__slots__" in vars(kind) else ():
+            if isinstance(member, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):  # The slot is empty.
+                    found.append(member.__get__(part))
+    return found
 
 
 def _take_array_apart(array: Any) -> tuple[int, Iterable[object]]:
@@ -111,8 +121,8 @@ def _take_view_apart(view: Any, owner: Any) -> tuple[int, list[object]]:
 
 def _buffer_bytes(part: Any) -> int:
     nbytes = getattr(part, "nbytes", None)
-    if isinstance(nbytes, int):
-        return nbytes
+    if isinstance(nbytes, (int, _imported("numpy", "integer"))):
+        return int(nbytes)
     with contextlib.suppress(TypeError, ValueError, BufferError), memoryview(part) as view:
         return view.nbytes
     return 0
