@@ -5,9 +5,12 @@ rounds are over. Only a rough half evicts and purges, so a calm one may lose not
 """
 
 import collections
+import contextlib
+import ctypes
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -22,6 +25,7 @@ CLIENT = Path(__file__).with_name("soak_client.py")
 COMMON_KEYS = 200
 KILLED_SHARE = 0.3
 HUNG_SECONDS = 120
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class Rank:
@@ -56,6 +60,9 @@ class Rank:
                 time.sleep(share * self.took[late])
                 os.killpg(process.pid, signal.SIGKILL)
             out, err = process.communicate()
+            with contextlib.suppress(ChildProcessError):
+                while True:
+                    os.wait()  # The killed launcher's children, which would stay as zombies.
             signal.alarm(0)
         killed = kill and process.returncode == -signal.SIGKILL
         if not kill:
@@ -79,7 +86,8 @@ class Rank:
         if out.endswith("\n"):
             hits, wrong = map(int, out.split())
             self.counts.update({"lookups": len(keys + own), "hits": hits, "wrong values": wrong})
-        self.counts["jobs that warned"] += bool(err)
+        for line in err.splitlines():
+            self.counts[re.sub(r"/[^\s:]+", "PATH", line.partition(";")[0])] += 1
         if status not in (None, 0) or "damaged" in err:
             self.failures.append(f"{self.role} {name}: status {status}: {err}")
         if status == 0 and alone and not err and self.half == "calm":
@@ -107,5 +115,6 @@ class Rank:
 
 
 if __name__ == "__main__":
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     jitstash, half, seed, seconds, rounds = sys.argv[1:]
     print(json.dumps(Rank(jitstash, half, seed).run(float(seconds), int(rounds))))
