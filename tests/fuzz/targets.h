@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jitstash::fuzz {
+
+/// One parser, with the code that goes on to use what it has read.
+struct Target {
+  std::string_view name;
+  /// Whether the input was accepted. It aborts if a result breaks the parser's promises.
+  bool (*run)(std::string_view input);
+  /// Inputs that `run` accepts, made by the writers where there are any.
+  std::vector<std::string> (*seeds)();
+};
+
+std::span<const Target> targets();
+
+} // namespace jitstash::fuzz
