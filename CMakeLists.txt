@@ -28,7 +28,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -ffunction-sections -fdata-sections
                     $<$<BOOL:${JITSTASH_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict) # It fires on every "text" + std::string.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>) # It fires on every "text" + std::string.
 endif()
 add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 

@@ -11,22 +11,22 @@ from rigs import JITSTASH, PROJECT, PYTHON, Cluster, operations
 
 
 def measure_tier(cluster: Cluster) -> bool:
-    print("On the tier, the most of any node:")
-    print(f"{'kernels':>8} {'nodes x ranks':>14} {'cold':>5} {'packs':>6} {'warm':>5} {'stock':>6}")
+    print("On the tier, for each node:")
+    print(" kernels  ranks  cold  warm, first node  warm, others  stock, warm")
     met, warm_counts = True, set()
-    for kernels, nodes, ranks in [(20, 4, 2), (20, 1, 1), (20, 1, 4), (200, 1, 1), (200, 1, 4)]:
+    for kernels in (20, 200):
         shutil.rmtree(cluster.tier, ignore_errors=True)
-        shape = {"nodes": nodes, "ranks": ranks, "KERNELS": kernels}
-        cold, warm = (cluster.numba_job(**shape) for _ in range(2))
+        [cold] = operations(cluster.numba_job(KERNELS=kernels))
         own_cache = {"KERNELS": kernels, "NUMBA_CACHE_DIR": "$SCRATCH/numba"}
         cluster.job(PYTHON, cluster.app, **own_cache)
-        stock = cluster.job(PYTHON, cluster.app, **shape | own_cache)
-        first, second, theirs = (max(operations(job)) for job in (cold, warm, stock))
-        packs = len([*cluster.tier.rglob("*.pack")])
-        print(f"{kernels:8} {f'{nodes} x {ranks}':>14} {first:5} {packs:6} {second:5} {theirs:6}")
-        hit = warm["ok"] and not any(rank["json"]["compiles"] for rank in warm["ranks"])
-        met &= hit and first <= 50 and second <= 20
-        warm_counts.add(second)
+        for ranks in (1, 4):
+            warm = cluster.numba_job(nodes=2, ranks=ranks, KERNELS=kernels)
+            [stock] = operations(cluster.job(PYTHON, cluster.app, ranks=ranks, **own_cache))
+            first, other = operations(warm)
+            print(f"{kernels:8} {ranks:6} {cold:5} {first:17} {other:13} {stock:12}")
+            hit = warm["ok"] and not any(rank["json"]["compiles"] for rank in warm["ranks"])
+            met &= hit and cold <= 50 and first <= 20
+            warm_counts.add((first, other))
     return met and len(warm_counts) == 1
 
 

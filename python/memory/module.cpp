@@ -28,6 +28,8 @@ template <class Shrink> void give_up_memory(const Shrink& shrink) {
 }
 
 void settle_with_gil() {
+  // The thread outlives the interpreter if it was busy when asked to stop.
+  if (Py_IsInitialized() == 0) return;
   const PyGILState_STATE state = PyGILState_Ensure();
   give_up_memory([](Garbage& garbage) { g_budget->settle(garbage); });
   PyGILState_Release(state);

@@ -83,7 +83,7 @@ private:
 
   [[nodiscard]] Result<std::vector<std::string>> list_in(const toml::node& node) const {
     const auto one = [&](const toml::node& item) -> Result<std::string> {
-      const std::string text(trim(item.value_or(std::string())));
+      std::string text(trim(item.value_or(std::string())));
       if (text.empty()) return refuse("the value must be text in quotes, or a list of such");
       return text;
     };

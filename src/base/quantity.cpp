@@ -43,8 +43,9 @@ std::optional<double> seconds_per(const std::string& unit) {
 std::optional<Quantity> Quantity::parse(std::string_view text) {
   text = trim(text);
   Quantity quantity;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, quantity.number);
+  const char* begin = std::to_address(text.begin());
+  const char* end = begin + text.size();
+  const auto parsed = std::from_chars(begin, end, quantity.number);
   if (parsed.ec != std::errc() || !std::isfinite(quantity.number) || quantity.number < 0) {
     return std::nullopt;
   }

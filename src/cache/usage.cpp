@@ -185,18 +185,16 @@ void UsageCollector::add(const Event& event) {
       problems.push_back(event.detail);
     }
   } else if (event.kind != Event::Kind::publish) {
-    if (event.detail.empty()) m_used[event.space].insert(event.id);
+    if (event.detail.empty()) m_used.push_back(event.id.low);
+    if (event.kind == Event::Kind::hit) m_hits[event.space].insert(event.id);
     if (m_job.spaces.size() == k_most_spaces && !m_job.spaces.contains(event.space)) return;
     m_job.spaces[event.space].add(event);
     if (event.kind == Event::Kind::compile) m_job.compiles.push_back(event);
+    if (m_job.compiles.size() == 2 * k_compiles_of_last_job) keep_costliest();
   }
 }
 
-Usage UsageCollector::finish(Time start, Time end) {
-  m_job.start = start;
-  m_job.end = end;
-  Usage usage;
-  if (m_job.spaces.empty()) return usage;
+void UsageCollector::keep_costliest() {
   // Ranks that cannot wait for each other compile the same; it is explained once.
   auto& compiles = m_job.compiles;
   const auto identity = [](const Event& event) { return std::tie(event.id, event.label); };
@@ -204,10 +202,17 @@ Usage UsageCollector::finish(Time start, Time end) {
   const auto repeats = std::ranges::unique(compiles, {}, identity);
   compiles.erase(repeats.begin(), repeats.end());
   std::ranges::stable_sort(compiles, std::greater(), &Event::time);
+  compiles.resize(std::min(compiles.size(), k_compiles_of_last_job));
+}
 
-  for (const auto& [space, ids] : m_used) {
-    for (const Digest& id : ids) usage.last_use[id.low] = m_job.end;
-  }
+Usage UsageCollector::finish(Time start, Time end) {
+  m_job.start = start;
+  m_job.end = end;
+  Usage usage;
+  if (m_job.spaces.empty()) return usage;
+  keep_costliest();
+  std::ranges::sort(m_used);
+  for (const std::uint64_t id : m_used) usage.last_use.emplace_hint(usage.last_use.end(), id, end);
   usage.jobs.emplace(digest(random_name()), std::move(m_job));
   return usage;
 }

@@ -55,12 +55,15 @@ public:
   /// It has no job if nothing was looked up.
   [[nodiscard]] Usage finish(Time start, Time end);
 
-  /// The entries that were hit or compiled, by namespace.
-  [[nodiscard]] const std::map<std::string, std::set<Digest>>& used() const { return m_used; }
+  /// The entries that were hit, by namespace.
+  [[nodiscard]] const std::map<std::string, std::set<Digest>>& hits() const { return m_hits; }
 
 private:
+  void keep_costliest();
+
   JobUsage m_job;
-  std::map<std::string, std::set<Digest>> m_used;
+  std::map<std::string, std::set<Digest>> m_hits;
+  std::vector<std::uint64_t> m_used;
 };
 
 } // namespace jitstash

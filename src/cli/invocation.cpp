@@ -32,6 +32,7 @@ Result<Context> Invocation::context(bool operands_are_tiers) const {
 
 std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context) {
   std::vector<std::shared_ptr<const Tier>> tiers;
+  tiers.reserve(context.settings.tiers.size());
   for (const auto& path : context.settings.tiers) {
     tiers.push_back(std::make_shared<const Tier>(FileSystem::real(), path, context.trust));
   }

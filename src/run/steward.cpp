@@ -138,7 +138,7 @@ void Steward::finish_step(const Outcome& outcome) {
   const Time start = m_node->journal().collect(m_node->context().run.start,
                                                [&](const Event& event) { collector.add(event); });
   take_late_events(&collector);
-  for (const auto& [space, ids] : collector.used()) note_use(m_node->directory(), space, ids);
+  for (const auto& [space, ids] : collector.hits()) note_use(m_node->directory(), space, ids);
 
   const Deadline deadline = deadline_in(m_node->settings().timeout);
   const auto published = publish(*m_node, outcome.signalled ? Merging::skipped : Merging::allowed);

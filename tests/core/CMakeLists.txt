@@ -12,3 +12,12 @@ enable_language(C)
 add_library(consumers OBJECT ../consumer/writer.cpp ../consumer/reader.c)
 set_target_properties(consumers PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(consumers PRIVATE jitstash::jitstash)
+
+# These are built elsewhere. Here they get a command for clang-tidy.
+add_library(linted OBJECT EXCLUDE_FROM_ALL ../fuzz/main.cpp ../fuzz/targets.cpp
+                          ../programs/opencl_fill.c)
+find_path(JITSTASH_OPENCL_INCLUDE CL/cl.h)
+if(JITSTASH_OPENCL_INCLUDE)
+  target_include_directories(linted SYSTEM PRIVATE "${JITSTASH_OPENCL_INCLUDE}")
+endif()
+target_link_libraries(linted PRIVATE jitstash_core)
