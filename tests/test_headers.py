@@ -6,12 +6,15 @@ import shutil
 import subprocess
 
 import pytest
+from jitstash.adapters import headers as search
 from jitstash.adapters.headers import find_headers
 
 
 @pytest.fixture(autouse=True)
 def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    search._read_once.cache_clear()  # Paths here are relative.
+    search._is_only_bundled.cache_clear()
 
 
 def write(path, text=""):
@@ -137,6 +140,31 @@ def test_a_header_with_an_absolute_name_is_read_afresh(tmp_path):
         write("x.h", text)
         stamps.add(find(f'#include "{tmp_path}/x.h"', "-Ikit").stamp())
     assert len(stamps) == 2
+
+
+@pytest.mark.parametrize("settled", [False, True])
+def test_a_header_among_a_toolkit_s_may_appear_and_change(monkeypatch, settled):
+    if settled:
+        monkeypatch.setattr(search, "_SETTLING_SECONDS", -60)
+    write("kit/outer.h", "#include <x.h>")
+    stamps = {find("#include <outer.h>", "-Ikit").stamp()}
+    for text in ("1", "22") if settled else ("1", "2"):
+        write("kit/x.h", text)
+        stamps.add(find("#include <outer.h>", "-Ikit").stamp())
+    assert len(stamps) == 3
+
+
+def test_a_toolkit_is_read_once_and_not_asked_for_the_framework_s_headers(monkeypatch):
+    monkeypatch.setattr(search, "_SETTLING_SECONDS", -60)
+    write("kit-covered/bundled.h")
+    write("kit/library.h")
+    source, options = "#include <bundled.h>\n#include <library.h>", ("-Ikit-covered", "-Ikit")
+    first = find(source, *options, covered="kit-covered")
+    asked, stat = [], os.stat
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", lambda path: asked.append(path) or stat(path))
+        assert find(source, *options, covered="kit-covered") == first
+    assert [path for path in asked if path.startswith("kit") and "/" in path] == ["kit/library.h"]
 
 
 def test_the_working_directory_may_be_gone(tmp_path, monkeypatch):

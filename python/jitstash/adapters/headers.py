@@ -6,9 +6,11 @@ too much in a key costs a compile, and too little gives a wrong result.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,6 +34,8 @@ _OPTION = re.compile(rf"(?:({_DIRECTORY_FLAGS})|{_FILE_FLAGS})[=\s]*(.*)", re.DO
 _OPAQUE_OPTION = re.compile(
     r"@|--?(options-file|optf|use-pch|include-pch|library)|-l(?!ineinfo|to)|[^-].*\.(a|o|bc|cu)$"
 )
+# Within one tick of a file system's clock, a second edit leaves the times as they were.
+_SETTLING_SECONDS = 3
 
 
 class Headers(NamedTuple):
@@ -60,9 +64,6 @@ class _File(NamedTuple):
     computed: bool  # It includes the value of a macro.
 
 
-_installed_files: dict[str, _File | None] = {}
-
-
 def find_headers(
     source: bytes,
     options: Sequence[str],
@@ -71,13 +72,15 @@ def find_headers(
 ) -> Headers:
     """Return the headers of a source that is compiled with these options.
 
-    An include directory that `is_installed` belongs to a toolkit or framework: it is read once per
-    process, and its macros are taken to name its own headers. The framework's key already stands
-    for the directories at and below `covered`.
+    An include directory that `is_installed` belongs to a toolkit or framework, and its macros are
+    taken to name its own headers. A user may keep headers there too, so a file is read again when
+    its status changes. The framework's key already stands for the directories at and below
+    `covered`, which are read once per process.
     """
     directories, forced, complete = _parse(options)
     installed = tuple(os.path.join(one, "") for one in directories if is_installed(one))
     searches_own = not all(os.path.join(one, "").startswith(installed) for one in directories)
+    bundled = tuple(one for one in directories if covered is not None and one.startswith(covered))
     first = _scan(source)
     complete &= not first.computed
     digests: dict[str, str] = {}
@@ -103,7 +106,13 @@ def find_headers(
             if path in seen or (is_covered and not searches_own):
                 continue
             seen.add(path)
-            if (file := _read_installed(path) if fixed else _read(path)) is None:
+            if not fixed:
+                file = _read(path)
+            elif is_covered:
+                file = _read_once(path, ())
+            else:
+                file = None if _is_only_bundled(path, name, bundled) else _read_installed(path)
+            if file is None:
                 continue
             if not is_covered:
                 digests[path] = file.digest
@@ -151,9 +160,25 @@ def _read(path: str) -> _File | None:
 
 
 def _read_installed(path: str) -> _File | None:
-    if path not in _installed_files:
-        _installed_files[path] = _read(path)
-    return _installed_files[path]
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if time.time() - status.st_ctime < _SETTLING_SECONDS:
+        return _read(path)
+    return _read_once(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.cache
+def _read_once(path: str, _version: tuple[int, ...]) -> _File | None:
+    return _read(path)
+
+
+@functools.cache
+def _is_only_bundled(path: str, name: str, bundled: tuple[str, ...]) -> bool:
+    """Spare the framework's own kernels a search of each toolkit for the framework's headers."""
+    is_bundled = any(os.path.isfile(os.path.join(directory, name)) for directory in bundled)
+    return is_bundled and not os.path.exists(path)
 
 
 def _digest(data: bytes) -> str:
