@@ -2,7 +2,7 @@
 
 That key has the source of the functions that a kernel names, and the constexpr globals that it
 names directly. It lacks `module.CONSTANT`, other globals such as a dtype, default arguments,
-functions within a value, and builtins from outside Triton.
+the members of a class or an instance, functions within a value, and builtins from outside Triton.
 """
 
 from __future__ import annotations
@@ -12,13 +12,24 @@ import dataclasses
 import enum
 import functools
 import inspect
+import sys
 import textwrap
+import types
+from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import triton
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_CONTAINERS = (tuple, list, dict, set, frozenset)
+# These modules supply base classes, and put methods into the classes that they make.
+_PYTHONS = ("builtins", "abc", "collections", "dataclasses", "enum", "typing")
+# Slots, the fields of a named tuple, what is written in C, and abc's cache.
+_GENERATED_TYPES = (
+    *("member_descriptor", "getset_descriptor", "method_descriptor", "_tuplegetter"),
+    "_abc_data",
+)
 
 
 class Opaque(Exception):
@@ -30,7 +41,8 @@ def left_out(source: Any) -> list[str]:
     walk = _Walk()
     walk.named("", source.fn)
     for place, value in source.constants.items():
-        if not isinstance(value, (type(None), int, float)):  # The key has them as text.
+        is_bare = type(value) in _PLAIN or type(value).__module__ == "numpy"
+        if not (is_bare and isinstance(value, (type(None), int, float))):  # The key has their text.
             walk.named(str(place), value)
     return walk.found
 
@@ -71,15 +83,12 @@ class _Walk:
             return str(value.cache_key)
         if isinstance(value, ModuleType) and _is_tritons(value):
             return value.__name__
+        if type(value) in _CONTAINERS:
+            return self._contents(value)
+        if isinstance(value, _CONTAINERS):
+            return self._contents(value) + self._instance(value)
         if isinstance(value, enum.Enum):
-            return f"{value!r} {self._describe(value.value)}"
-        if isinstance(value, (tuple, list)):
-            fields = getattr(value, "_fields", "")
-            return f"{type(value).__name__}{fields}{[self._describe(item) for item in value]}"
-        if isinstance(value, dict):
-            return self._describe(list(value.items()))
-        if isinstance(value, (set, frozenset)):
-            return str(sorted(self._describe(item) for item in value))
+            return self._describe([value._name_, value._value_]) + self._instance(value)
         if isinstance(value, (type, FunctionType, BuiltinFunctionType)):
             return self._definition(inspect.unwrap(value))
         if _is_tritons(type(value)):
@@ -90,36 +99,84 @@ class _Walk:
             if " at 0x" not in repr(value):
                 return repr(value)
         if dataclasses.is_dataclass(value):
-            fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
-            return self._describe([type(value), fields])
+            return self._instance(value)
         raise Opaque(f"it uses an object of type {type(value).__name__}")
+
+    def _contents(self, value: Any) -> str:
+        items = value.items() if isinstance(value, dict) else value
+        order = sorted if isinstance(value, (set, frozenset)) else list
+        return f"{type(value).__name__}{order(map(self._describe, items))}"
+
+    def _instance(self, value: Any) -> str:
+        slots = [
+            (name, getattr(value, name))
+            for base in type(value).__mro__
+            for name, member in vars(base).items()
+            if isinstance(member, types.MemberDescriptorType) and hasattr(value, name)
+        ]
+        return self._describe([type(value), slots, list(_members(value))])
 
     def _definition(self, value: Any) -> str:
         name = f"{value.__module__}.{value.__qualname__}"
-        if (
-            _is_tritons(value)
-            or value.__module__ in ("builtins", "math")
-            or not self._is_new(value)
-        ):
+        if _is_tritons(value) or _is_pythons(value):
             return name
+        if not self._is_new(value):  # Those that one function makes share a name.
+            return f"{name} {list(self._seen).index(id(value))}"
         if isinstance(value, FunctionType):
             source = textwrap.dedent(inspect.getsource(value))
             self._follow(source, value, source)
-            return source
-        if getattr(value, "__triton_aggregate__", False):
-            return self._describe([name, value.hash_attrs])
+            return source + self._describe(list(_members(value)))
         if isinstance(value, type):
-            members = vars(value).items()
-            # Without what Python generates, and what only reads a field.
-            return name + self._describe(
-                [getattr(value, "_fields", ())]
-                + [
-                    (key, getattr(member, "fget", getattr(member, "__func__", member)))
-                    for key, member in members
-                    if not key.startswith("_") and key not in getattr(value, "_fields", ())
-                ]
-            )
+            ancestors = (type(value), *value.__mro__[1:])
+            return name + self._describe([list(_members(value)), _declared(value), ancestors])
         raise Opaque(f"it calls {name}")
+
+
+def _members(owner: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the attributes that it holds itself, without those that Python generates."""
+    marks = "_" if isinstance(owner, (enum.Enum, enum.EnumMeta)) else "__"
+    for name, member in list(getattr(owner, "__dict__", {}).items()):
+        if isinstance(member, (property, types.DynamicClassAttribute)):
+            member = member.fget
+        elif isinstance(member, (staticmethod, classmethod)):
+            member = member.__func__
+        if isinstance(member, FunctionType):
+            function = inspect.unwrap(member)
+            generated = name.startswith("_") and (
+                _is_generated(function) or name.startswith("__annotate")
+            )
+        elif name.startswith(marks) and name.endswith(marks):
+            generated = not _is_jitted(member)
+        else:
+            generated = type(member).__name__ in _GENERATED_TYPES
+        if not generated:
+            yield name, member
+
+
+def _is_generated(function: Any) -> bool:
+    return isinstance(function, FunctionType) and (
+        function.__code__.co_filename == "<string>"
+        or function.__globals__.get("__name__") in _PYTHONS
+    )
+
+
+def _declared(kind: Any) -> Any:
+    """Return what a class declares and keeps under generated names."""
+    if getattr(kind, "__triton_aggregate__", False):
+        names = ("__aggregate_fields__", "__aggregate_defaults__")
+        return [kind.hash_attrs, *(getattr(kind, name, None) for name in names)]
+    if dataclasses.is_dataclass(kind):
+        fields = ((f.name, f.default, f.default_factory) for f in dataclasses.fields(kind))
+        return [[part for part in field if part is not dataclasses.MISSING] for field in fields]
+    return dict(kind.__members__) if issubclass(kind, enum.Enum) else None
+
+
+def _is_pythons(value: Any) -> bool:
+    if value.__module__ in ("builtins", "math"):
+        return True
+    # A class that is made by a call can carry the name of its metaclass's module.
+    module = sys.modules.get(value.__module__) if value.__module__ in _PYTHONS else None
+    return isinstance(value, type) and getattr(module, value.__qualname__, None) is value
 
 
 def _is_jitted(value: object) -> bool:
