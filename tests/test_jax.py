@@ -172,7 +172,10 @@ def test_an_unknown_version_is_left_alone_with_a_warning(site):
         START
         + """
 write = jax._src.compiler._cache_write
-jax._src.compiler._cache_write = lambda *arguments: write(*arguments)
+jax._src.compiler._cache_write = (
+    lambda cache_key, compile_time_secs, module_name, backend, executable, host_callbacks, more=0:
+    write(cache_key, compile_time_secs, module_name, backend, executable, host_callbacks)
+)
 import jitstash; jitstash.enable()
 """
     )

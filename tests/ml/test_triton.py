@@ -66,9 +66,86 @@ def by_constexpr_function(out):
 def by_argument(out, callee: tl.constexpr):
     callee(out)
 
+class Base:
+    SCALE = N
+
+class Child(Base):
+    pass
+
+class Private:
+    _K = N
+
+@triton.jit
+def by_base(out, CFG: tl.constexpr):
+    tl.store(out, CFG.SCALE)
+
+@triton.jit
+def by_private(out, CFG: tl.constexpr):
+    tl.store(out, CFG._K)
+
+for compiled in build(by_base, CFG=Child), build(by_private, CFG=Private):
+    print(repr(compiled.asm["ttir"]))
 kernels = [by_attribute, by_dtype, by_builtin, by_default, by_constexpr_function]
 for compiled in *map(build, kernels), build(by_argument, callee=by_attribute):
     print(repr(compiled.asm["ttir"]))
+"""
+# Each holds N where neither its text nor its own public members show it.
+HOLDERS = """
+import abc, collections, dataclasses, enum, typing
+from jitstash.adapters.triton.dependencies import Opaque, left_out
+
+def holders(n):
+    class Base(abc.ABC):
+        SCALE = n
+    class Child(Base): pass
+    class Private:
+        _K = n
+    class Outer:
+        class Inner(Base): pass
+    class Meta(type):
+        SCALE = n
+    class Made(metaclass=Meta): pass
+    class Indexed:
+        def __class_getitem__(cls, index):
+            return n
+    @dataclasses.dataclass(frozen=True)
+    class Inherits(Base):
+        size: int = 1
+    @dataclasses.dataclass(slots=True)
+    class Slotted:
+        size: int = n
+    class Pair(typing.NamedTuple):
+        size: int
+        @property
+        def scale(self):
+            return n
+    class Row(collections.namedtuple("Row", "size"), Private): pass
+    class Mode(enum.IntEnum):
+        FAST = 1
+        def scale(self):
+            return n
+    class Flags(enum.Flag):
+        ONE, OTHER = 1, 2**n
+    def function(): pass
+    function.SCALE = n
+    extended = dataclasses.make_dataclass("Extended", [])()
+    extended._k = n
+    classes = Child, Private, Outer, Made, Indexed, Slotted, Flags, abc.ABCMeta("A", (), {"K": n})
+    return *classes, Inherits(), Slotted(), Pair(1), Row(1), Mode.FAST, function, extended
+
+@triton.jit
+def kernel(out, CFG: tl.constexpr):
+    pass
+
+def key(holder):
+    return left_out(ASTSource(kernel, {"out": "*fp32", "CFG": "constexpr"}, {"CFG": holder}))
+
+for first, same, other in zip(holders(1), holders(1), holders(2)):
+    assert key(first) == key(same) != key(other), first
+try:
+    key(os)
+except Opaque as error:
+    print(error)
 """
 TUNED = """
 import json, types
@@ -156,9 +233,26 @@ def test_what_tritons_key_leaves_out_is_a_miss(site):
     assert {*explained(site).values()} == {"source changed"}
     stock = site.stock(script, env={"N": 22, "TRITON_CACHE_DIR": site.root / "stock"})
     assert after == stock.stdout.splitlines()
-    assert [old != new for old, new in zip(before, after, strict=True)] == [True] * 6
+    assert [old != new for old, new in zip(before, after, strict=True)] == [True] * 8
     again = site.python(script, env={"N": 11})
     assert (again.stdout.splitlines(), again.report["compiles"]) == (before, 0)
+
+
+def test_all_that_a_class_or_an_instance_holds_is_in_the_key(site):
+    assert site.python(program(site, HOLDERS)).stdout == "it uses an object of type module\n"
+
+
+def test_a_version_with_one_more_parameter_is_left_alone_with_a_warning(site):
+    newer = """
+        tuner = triton.runtime.Autotuner
+        tuner.check_disk_cache = lambda self, tuning_key, configs, bench_fn, more: None
+        stock = triton.compile, tuner.__init__, ASTSource.hash, None
+        import jitstash; jitstash.enable()
+        now = triton.compile, tuner.__init__, ASTSource.hash, triton.knobs.cache.manager_class
+        print(now == stock)
+    """
+    result = site.call(PYTHON, program(site, newer))
+    assert (result.stdout, result.stderr.count("cannot attach to triton")) == ("True\n", 1)
 
 
 def test_aggregates_and_enums_are_cached(site):

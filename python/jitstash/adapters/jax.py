@@ -125,12 +125,7 @@ def _forget_directory(options: Any, directory: str | None) -> None:
 def _patch() -> None:
     compiler: Any = sys.modules["jax._src.compiler"]
     cache = compiler.compilation_cache
-    request = ("backend", "computation", "devices", "compile_options")
-    compile_or_load = ml.expect(compiler, "compile_or_get_cached", *request)
-    compile = ml.expect(compiler, "_compile_and_write_cache", "backend")
-    written = ("cache_key", "compile_time_secs", "module_name", "backend", "executable")
-    ml.expect(compiler, "_cache_write", *written, "host_callbacks")
-    ml.expect(cache, "_get_cache", "backend")
+    compile_or_load, compile = compiler.compile_or_get_cached, compiler._compile_and_write_cache
 
     @functools.wraps(compile_or_load)
     def compile_or_get_cached(
@@ -155,15 +150,22 @@ def _patch() -> None:
         return compile(backend, *more, **named)
 
     def write(
-        key: str, seconds: float, name: str, backend: Any, executable: Any, host_callbacks: Any
+        cache_key: str,
+        compile_time_secs: float,
+        module_name: str,
+        backend: Any,
+        executable: Any,
+        host_callbacks: Any,
     ) -> None:
         with ml.surviving("jax"):
             if (compilation := _current.get()) and host_callbacks:
-                compilation.decline(key, "it calls back into Python", seconds)
+                compilation.decline(cache_key, "it calls back into Python", compile_time_secs)
             elif compilation:
-                compilation.write(key, seconds, name, backend, executable)
+                compilation.write(cache_key, compile_time_secs, module_name, backend, executable)
 
-    compiler.compile_or_get_cached = compile_or_get_cached
-    compiler._compile_and_write_cache = compile_and_write
-    compiler._cache_write = write
-    cache._get_cache = lambda backend: _current.get()
+    ml.replace(
+        (compiler, "compile_or_get_cached", compile_or_get_cached),
+        (compiler, "_compile_and_write_cache", compile_and_write),
+        (compiler, "_cache_write", write),
+        (cache, "_get_cache", lambda backend: _current.get()),
+    )

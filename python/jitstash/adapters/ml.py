@@ -1,4 +1,4 @@
-"""What the adapters for Triton, JAX and PyTorch have in common."""
+"""What the adapters for Triton, JAX and PyTorch have in common, and PyOpenCL's in part."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ _GPU_DRIVERS = ("nvidia", "amdgpu", "i915", "xe")
 def cpu() -> str:
     """Describe the processor, as far as -march=native can tell two apart."""
     found = [platform.machine()]
-    with open(_CPUINFO) as lines:
+    with contextlib.suppress(OSError), open(_CPUINFO) as lines:
         for line in iter(lambda: lines.readline().strip(), ""):  # The first core stands for all.
             name, _, value = line.partition(":")
             if name.strip() in _CPU_FIELDS:
                 found.append(value.strip())
+    if len(found) == 1:
+        found.append(platform.node())  # An unknown processor is like no other node's.
     with contextlib.suppress(OSError):
         found.append(Path("/proc/sys/abi/sve_default_vector_length").read_text())
     return " ".join(found)
@@ -70,6 +72,26 @@ def expect(owner: Any, name: str, *parameters: str) -> Callable[..., Any]:
     if tuple(inspect.signature(function).parameters)[: len(parameters)] != parameters:
         raise TypeError(f"{name} has other parameters")
     return function
+
+
+def replace(*patches: tuple[Any, str, Any]) -> None:
+    """Set each (owner, name, replacement), or none unless each takes every call that stock does."""
+    for owner, name, replacement in patches:
+        function = replacement.__func__ if isinstance(replacement, staticmethod) else replacement
+        ours = inspect.signature(function, follow_wrapped=False)
+        if not _takes_all_calls(ours, inspect.signature(getattr(owner, name))):
+            raise TypeError(f"{name} has other parameters")
+    for owner, name, replacement in patches:
+        setattr(owner, name, replacement)
+
+
+def _takes_all_calls(ours: inspect.Signature, stock: inspect.Signature) -> bool:
+    """Names count, as a caller may use keywords. So do defaults, which a replacement passes on."""
+    rest = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    named = [(p.name, p.kind, p.default) for p in ours.parameters.values() if p.kind not in rest]
+    wanted = [(p.name, p.kind, p.default) for p in stock.parameters.values()]
+    takes_more = len(ours.parameters) - len(named) == len(rest)
+    return named == (wanted[: len(named)] if takes_more else wanted)
 
 
 @contextlib.contextmanager

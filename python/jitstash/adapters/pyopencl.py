@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._attach import after_import, encode
+from . import ml
 from .headers import Headers, find_headers
 from .store import store_for
 
@@ -52,7 +53,7 @@ def _patch() -> None:
         source = src.encode() if isinstance(src, str) else src
         return _Build(ctx, source, options_bytes, devices or ctx.devices, identify).run()
 
-    cache.create_built_program_from_source_cached = build
+    ml.replace((cache, "create_built_program_from_source_cached", build))
 
 
 class _Build:
@@ -70,8 +71,9 @@ class _Build:
         self._store = store_for(f"pyopencl-{self._cl.VERSION_TEXT}-k1")
         self._context, self._source, self._options = context, source, options
         self._devices = list(devices)
+        # A CPU's name is not enough: a hypervisor can hide instruction sets.
         self._kinds = [
-            f"{identify(one)} {_cpu_features() if one.type & self._cl.device_type.CPU else ''}"
+            f"{identify(one)} {ml.cpu() if one.type & self._cl.device_type.CPU else ''}"
             for one in devices
         ]
         self._added = [os.environ.get(name, "") for name in _OPTION_VARIABLES]
@@ -148,13 +150,3 @@ class _Build:
         if logs := "\n".join(log for _, log in built.values() if log.strip()):
             self._cl.compiler_output(f"The compiler said, when this was built from source:\n{logs}")
         return program
-
-
-@functools.cache
-def _cpu_features() -> str:
-    """Return what a CPU's name leaves open: a hypervisor can hide instruction sets."""
-    try:
-        with open("/proc/cpuinfo") as lines:
-            return next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    except OSError:
-        return ""

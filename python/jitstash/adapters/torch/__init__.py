@@ -37,6 +37,8 @@ def _apply(module: str, file: str, function: str) -> None:
 
 def _follow_into_workers() -> None:
     """Inductor's workers compile its Triton kernels, and get a PYTHONPATH without the hook."""
+    from .. import ml
+
     pool: Any = sys.modules["torch._inductor.compile_worker.subproc_pool"]
     stock_environment = pool.python_subprocess_env
     package = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -46,4 +48,4 @@ def _follow_into_workers() -> None:
         hook = os.path.join(package, "_hook")
         return variables | {"PYTHONPATH": hook + os.pathsep + variables["PYTHONPATH"]}
 
-    pool.python_subprocess_env = environment
+    ml.replace((pool, "python_subprocess_env", environment))

@@ -48,37 +48,39 @@ class _Headers:
 def share_kernels(codecache: Any) -> None:
     from torch.utils._filelock import FileLock
 
-    stock_compile = ml.expect(codecache, "_worker_compile_cpp", "lock_path", "cpp_builders")
+    stock_compile = codecache._worker_compile_cpp
     headers = _Headers(ml.expect(codecache, "_precompile_header", "header", "hashable_cmd_line"))
     if not {"_build_option", "_include_dirs_args", "_sources_args"} <= set(
         codecache.CppBuilder.__init__.__code__.co_names
     ):
         raise AttributeError("CppBuilder has other fields")
 
-    def compile(lock_path: str, builders: Sequence[Any]) -> None:
-        target = builders[-1].get_target_file_path()
+    def compile(lock_path: str, cpp_builders: Sequence[Any]) -> None:
+        target = cpp_builders[-1].get_target_file_path()
         # A lock like Inductor's own, which also lets one rank build while the others wait.
         with FileLock(f"{lock_path}.jitstash", timeout=codecache.LOCK_TIMEOUT):
             if os.path.exists(target):
-                return stock_compile(lock_path, builders)  # type: ignore[no-any-return]
+                return stock_compile(lock_path, cpp_builders)  # type: ignore[no-any-return]
             kernel = None
             with ml.surviving("torch"):
                 if (store := build.store()) and target.endswith(".so"):
-                    kernel = _Kernel(store, builders, codecache.cache_dir())
+                    kernel = _Kernel(store, cpp_builders, codecache.cache_dir())
                     if (binary := kernel.load()) is not None:
                         codecache.write_atomic(target, binary)
                         return None
-            for builder in builders:
+            for builder in cpp_builders:
                 headers.fulfil(builder)
             start = time.perf_counter()
-            stock_compile(lock_path, builders)
+            stock_compile(lock_path, cpp_builders)
             with ml.surviving("torch"):
                 if kernel:
                     kernel.save(Path(target).read_bytes(), time.perf_counter() - start)
             return None
 
-    codecache._worker_compile_cpp = compile
-    codecache._precompile_header = headers.promise
+    ml.replace(
+        (codecache, "_worker_compile_cpp", compile),
+        (codecache, "_precompile_header", headers.promise),
+    )
 
 
 class _Kernel:
@@ -118,21 +120,21 @@ class _Kernel:
 
 def share_probes(cpu_vec_isa: Any) -> None:
     """Remember which instruction sets the compiler can build for. Each trial takes seconds."""
-    stock_check = ml.expect(cpu_vec_isa.VecISA, "check_build", "self", "code")
+    stock_check = cpu_vec_isa.VecISA.check_build
 
     @functools.wraps(stock_check)
-    def check_build(isa: Any, code: str) -> Any:
+    def check_build(self: Any, code: str) -> Any:
         compiler = build.toolchain()  # Without a compiler it raises what the trial would.
         store, key = None, b""
         with ml.surviving("torch"):
             notes = {"cpu": ml.cpu(), "compiler": compiler, "version": build.version()}
-            key = ml.key_of("probe", code, isa.build_arch_flags(), isa.build_macro(), notes)
+            key = ml.key_of("probe", code, self.build_arch_flags(), self.build_macro(), notes)
             if (store := build.store()) and store.get(key) is not None:
                 return True
         start = time.perf_counter()
-        works = stock_check(isa, code)
+        works = stock_check(self, code)
         if works and store:  # A failure may be a passing one, such as a full disk.
-            store.put(key, b"", f"trial of {isa}", time.perf_counter() - start, notes=notes)
+            store.put(key, b"", f"trial of {self}", time.perf_counter() - start, notes=notes)
         return works
 
-    cpu_vec_isa.VecISA.check_build = check_build
+    ml.replace((cpu_vec_isa.VecISA, "check_build", check_build))

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
+import inspect
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
@@ -47,23 +48,26 @@ _saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=
 def share_inductor_graphs(codecache: Any) -> None:
     stock_key = ml.expect(codecache, "compiled_fx_graph_hash", "gm", "example_inputs", "fx_kwargs")
     stock_save = ml.expect(codecache.FxGraphCache, "_save_graph", "key", "compiled_graph")
-    _stand_in(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0)
-    codecache.FxGraphCache._save_graph = staticmethod(_marking_saves(stock_save))
-    codecache.compiled_fx_graph_hash = _describing(stock_key, autograd=False)
+    ml.replace(
+        *_stand_ins(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0),
+        (codecache.FxGraphCache, "_save_graph", staticmethod(_marking_saves(stock_save))),
+        (codecache, "compiled_fx_graph_hash", _describing(stock_key, autograd=False)),
+    )
 
 
 def share_autograd_graphs(autograd_cache: Any) -> None:
     cache = autograd_cache.AOTAutogradCache
-    stock_key = ml.expect(autograd_cache, "autograd_cache_key")
+    stock_key = autograd_cache.autograd_cache_key
     stock_save = ml.expect(cache, "save", "key", "entry")
-    _stand_in(cache, lambda entry: 0)  # Its times are those of the graphs that it names.
-    cache.save = staticmethod(_marking_saves(stock_save))
-    autograd_cache.autograd_cache_key = _describing(stock_key, autograd=True)
+    ml.replace(
+        *_stand_ins(cache, lambda entry: 0),  # Its times are those of the graphs that it names.
+        (cache, "save", staticmethod(_marking_saves(stock_save))),
+        (autograd_cache, "autograd_cache_key", _describing(stock_key, autograd=True)),
+    )
 
 
-def _stand_in(cache: Any, nanoseconds: Callable[[Any], int]) -> None:
-    stock_candidates = ml.expect(cache, "iterate_over_candidates", "local", "remote_cache", "key")
-    stock_write = ml.expect(cache, "_write_to_local_cache", "key", "content")
+def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any, str, Any]]:
+    stock_candidates, stock_write = cache.iterate_over_candidates, cache._write_to_local_cache
     ml.expect(cache, "_record_result", "key", "local_hit")  # Since then a candidate has 3 parts.
 
     def candidates(local: bool, remote_cache: Any, key: str) -> Iterator[Any]:
@@ -86,8 +90,10 @@ def _stand_in(cache: Any, nanoseconds: Callable[[Any], int]) -> None:
                 entry = _Entry(saved.guards_expr or "", _vectors_of(content), content)
                 _save(store, key, graph, entry, nanoseconds(saved) / 1e9)
 
-    cache.iterate_over_candidates = staticmethod(candidates)
-    cache._write_to_local_cache = staticmethod(write)
+    return [
+        (cache, "iterate_over_candidates", staticmethod(candidates)),
+        (cache, "_write_to_local_cache", staticmethod(write)),
+    ]
 
 
 def _is_users_directory() -> bool:
@@ -97,10 +103,10 @@ def _is_users_directory() -> bool:
 
 def _marking_saves(stock_save: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock_save)
-    def save(key: str, entry: Any, *more: Any, **named: Any) -> Any:
-        token = _saving.set(entry)
+    def save(*arguments: Any, **named: Any) -> Any:
+        token = _saving.set(inspect.signature(stock_save).bind(*arguments, **named).args[1])
         try:
-            return stock_save(key, entry, *more, **named)
+            return stock_save(*arguments, **named)
         finally:
             _saving.reset(token)
 
@@ -109,10 +115,13 @@ def _marking_saves(stock_save: Callable[..., Any]) -> Callable[..., Any]:
 
 def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..., Any]:
     @functools.wraps(stock_key)
-    def make_key(module: Any, inputs: Sequence[Any], options: Any, *more: Any, **named: Any) -> Any:
-        key, parts = stock_key(module, inputs, options, *more, **named)
+    def make_key(*arguments: Any, **named: Any) -> Any:
+        key, parts = stock_key(*arguments, **named)
         _lockstep.set(True)
         with ml.surviving("torch"):
+            module, inputs, options, *_ = (
+                inspect.signature(stock_key).bind(*arguments, **named).args
+            )
             module = getattr(module, "gm", module)
             stage = "autograd" if autograd else "forward"
             stage = "backward" if not autograd and options.get("is_backward") else stage

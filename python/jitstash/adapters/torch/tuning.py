@@ -21,8 +21,7 @@ def share_best_configs(autotune_cache: Any) -> None:
     """The fastest launch configuration of each Triton kernel. Its file is named by its source."""
     older = getattr(autotune_cache, "_LocalAutotuneCacheBackend", None)
     backend = older or autotune_cache.LocalCacheBackend
-    stock_get = ml.expect(backend, "_get", "self", "key")
-    stock_put = ml.expect(backend, "_put", "self", "key", "data")
+    stock_get, stock_put = backend._get, backend._put
 
     def key_of(path: str, refined: bool) -> bytes:
         return ml.key_of("best config", os.path.basename(path), refined, ml.gpus())
@@ -45,13 +44,12 @@ def share_best_configs(autotune_cache: Any) -> None:
                 refined = bool(result.get("found_by_coordesc"))
                 store.put(key_of(key, refined), data, label, seconds, notes={"gpu": ml.gpus()})
 
-    backend._get, backend._put = get, put
+    ml.replace((backend, "_get", get), (backend, "_put", put))
 
 
 def share_timings(codecache: Any) -> None:
     """The timings by which max-autotune chooses among an operator's implementations."""
-    parameters = ("self", "choices", "op", "inputs", "benchmark")
-    stock_lookup = ml.expect(codecache.PersistentCache, "lookup", *parameters)
+    stock_lookup = codecache.PersistentCache.lookup
 
     @functools.wraps(stock_lookup)
     def lookup(
@@ -83,7 +81,7 @@ def share_timings(codecache: Any) -> None:
                 store.put(key, entry, label, time.perf_counter() - start, notes=notes)
         return timings
 
-    codecache.PersistentCache.lookup = lookup
+    ml.replace((codecache.PersistentCache, "lookup", lookup))
 
 
 def _circumstances(cache: Any, choices: Sequence[Any]) -> dict[str, object]:

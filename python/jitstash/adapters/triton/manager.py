@@ -134,9 +134,7 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
 def install() -> None:
     if knobs.cache.manager_class is not None:
         return  # The user has chosen another.
-    stock_compile = ml.expect(compiler, "compile", "src", "target", "options")
-    stock_hash = ml.expect(compiler.ASTSource, "hash", "self")
-    _keep_all_tuning()
+    stock_compile, stock_hash = compiler.compile, compiler.ASTSource.hash
 
     @functools.wraps(stock_compile)
     def compile(src: Any, target: Any = None, options: Any = None, *more: Any, **named: Any) -> Any:
@@ -153,41 +151,45 @@ def install() -> None:
                 raise
 
     # In Triton's own hash, because that also names the directory, which Inductor relies on.
-    def hash(source: Any) -> Any:
-        stock = stock_hash(source)
+    def hash(self: Any) -> Any:
+        stock = stock_hash(self)
         try:
-            more = [] if _is_steered() else dependencies.left_out(source)
+            more = [] if _is_steered() else dependencies.left_out(self)
         except Exception as error:
             more = [uuid.uuid4().hex]
             if attempt := _current.get():
                 attempt.why_not_stored = str(error) or type(error).__name__
         return ml.key_of(stock, more).decode() if more else stock
 
-    compiler.ASTSource.hash = hash
-    compiler.compile = triton.compiler.compile = triton.compile = compile
+    ml.replace(
+        (compiler.ASTSource, "hash", hash),
+        *((module, "compile", compile) for module in (compiler, triton.compiler, triton)),
+        *_keeping_all_tuning(),
+    )
     knobs.cache.manager_class = Manager
 
 
-def _keep_all_tuning() -> None:
+def _keeping_all_tuning() -> list[tuple[Any, str, Any]]:
     """Under `all`, store the results of autotuners that did not ask, where Triton is able to."""
     stock_init = autotuner.Autotuner.__init__
-    parameters = ("self", "tuning_key", "configs", "bench_fn")
-    stock_check = ml.expect(autotuner.Autotuner, "check_disk_cache", *parameters)
+    stock_check = autotuner.Autotuner.check_disk_cache
 
     @functools.wraps(stock_init)
-    def init(tuner: Any, *arguments: Any, **named: Any) -> None:
-        stock_init(tuner, *arguments, **named)
-        if not (tuner.cache_results or knobs.runtime.interpret) and _store().mode == "all":
-            tuner.cache_results = tuner.jitstash_unasked = True
+    def init(self: Any, *arguments: Any, **named: Any) -> None:
+        stock_init(self, *arguments, **named)
+        if not (self.cache_results or knobs.runtime.interpret) and _store().mode == "all":
+            self.cache_results = self.jitstash_unasked = True
 
-    def check_disk_cache(tuner: Any, tuning_key: Any, configs: Any, bench_fn: Any) -> Any:
-        if hasattr(tuner, "jitstash_unasked") and not _survive_json(tuning_key, configs):
+    def check_disk_cache(self: Any, tuning_key: Any, configs: Any, bench_fn: Any) -> Any:
+        if hasattr(self, "jitstash_unasked") and not _survive_json(tuning_key, configs):
             bench_fn()
             return False
-        return stock_check(tuner, tuning_key, configs, bench_fn)
+        return stock_check(self, tuning_key, configs, bench_fn)
 
-    autotuner.Autotuner.__init__ = init
-    autotuner.Autotuner.check_disk_cache = check_disk_cache
+    return [
+        (autotuner.Autotuner, "__init__", init),
+        (autotuner.Autotuner, "check_disk_cache", check_disk_cache),
+    ]
 
 
 def _survive_json(tuning_key: Any, configs: Any) -> bool:
