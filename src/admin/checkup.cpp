@@ -63,8 +63,9 @@ Result<Probe> probe_tier(const Tier& tier, WritePolicy policy, bool may_write) {
   }
   const File nearest = TRY(std::move(root));
   probe.file_system = TRY(nearest.volume()).type;
-  if (!may_write || probe.state == "file" || (probe.state == "promoted" && !policy.even_promoted))
+  if (!may_write || probe.state == "file" || (probe.state == "promoted" && !policy.even_promoted)) {
     return probe;
+  }
   const auto own = tier.user_directory(std::to_string(tier.trust().self));
   const auto format = nearest.directory(k_format_directory);
   const bool exists = probe.state != "missing";
@@ -173,8 +174,9 @@ private:
     const std::string fix =
         "Set JITSTASH_LOCAL_DIR to a directory of yours on this node's own disk or RAM.";
     const auto node = Node::open(*m_file_system, *m_context);
-    if (!node)
+    if (!node) {
       return note(fmt::format("there is no node directory ({})", node.error().message()), fix);
+    }
     const File& root = (*node)->directory().root();
     const Volume volume = root.volume().value_or(Volume{});
     const Stage stage(**node);
@@ -188,8 +190,9 @@ private:
     if (const auto written = try_writing(root); !written) {
       note(fmt::format("cannot write to {} ({})", root.path(), written.error().cause), fix);
     }
-    if (!stage.runs_code())
+    if (!stage.runs_code()) {
       note("no local directory is both safe from other users and allowed to run code", fix);
+    }
   }
 
   void check_variables() {
@@ -218,8 +221,9 @@ private:
                     }
                     return found;
                   }).await(deadline_in(settings().timeout));
-    if (!caches)
+    if (!caches) {
       return note(caches.error().message(), "Check the file system, or raise JITSTASH_TIMEOUT.");
+    }
     m_result.in_home = std::move(*caches);
     for (const auto& cache : m_result.in_home) {
       note(fmt::format("{} has a cache in home, from runs without jitstash", cache.framework),

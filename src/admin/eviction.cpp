@@ -130,8 +130,9 @@ std::size_t clear_litter(const Tier& tier, const GcRequest& request) {
     for (const auto& name : *names) {
       if (!is_ours(name, k_draft_suffix) && name != k_claim) continue;
       const auto status = directory->status(name);
-      if (!status || !status->is_file() || now - status->modified < request.draft_lifetime)
+      if (!status || !status->is_file() || now - status->modified < request.draft_lifetime) {
         continue;
+      }
       count += request.dry_run || directory->remove(name) ? 1U : 0U;
     }
     const Time changed = directory->status().value_or(FileStatus{}).modified;
@@ -158,8 +159,9 @@ std::vector<PackRef> tally(const EvictionPlan& plan, GcOutcome& outcome) {
     }
   }
   std::map<std::string, int> small;
-  for (const PackRef& pack : plan.packs)
+  for (const PackRef& pack : plan.packs) {
     small[pack.directory()] += pack.size <= k_largest_to_compact;
+  }
   std::vector<PackRef> inputs;
   for (std::size_t i = 0; i < plan.packs.size(); ++i) {
     const PackRef& pack = plan.packs[i];
@@ -250,8 +252,9 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   for (const std::uint32_t index : order) {
     const PackRef& pack = plan.packs[index];
     const auto stays = [&](const Digest& id) { return plan.stays(id); };
-    if (!has_passed(deadline))
+    if (!has_passed(deadline)) {
       best_effort(rewrite(tier, pack.directory(), {&pack, 1}, stays, unseen, deadline));
+    }
   }
   return {};
 }

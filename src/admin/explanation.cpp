@@ -49,8 +49,9 @@ std::pair<std::string, std::string> difference(const Event& compile,
     return {"other version",
             fmt::format("it is cached in {}, not in {}", earlier.space, compile.space)};
   }
-  if (has("version"))
+  if (has("version")) {
     return {"other version", "it is cached for another Python, library or compiler"};
+  }
   std::vector<std::string> sources;
   for (const auto& topic : changed) {
     if (!topic.starts_with(k_source_topic)) continue;
@@ -131,10 +132,12 @@ public:
 
   [[nodiscard]] std::pair<std::string, std::string> explain(const Event& compile) const {
     if (!compile.detail.empty()) return {"uncacheable", compile.detail};
-    if (compile.stays_on_node)
+    if (compile.stays_on_node) {
       return {"not shared", "it may hold data, so it stays on the node that compiled it"};
-    if (m_ids.contains(compile.id))
+    }
+    if (m_ids.contains(compile.id)) {
       return {"unavailable", "it was compiled before, but no tier gave it to this job"};
+    }
     if (m_untrusted.contains(compile.id)) return {"untrusted owner", m_untrusted.at(compile.id)};
     const auto same = m_by_label.find({framework_of(compile.space), compile.label});
     if (compile.label.empty() || same == m_by_label.end()) return {"never seen", ""};

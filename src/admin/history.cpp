@@ -18,8 +18,9 @@ std::string framework_of(std::string_view space) {
   const auto is_digit_at = [&](std::size_t at) {
     return at < space.size() && space[at] >= '0' && space[at] <= '9';
   };
-  if (key_version == std::string_view::npos || !is_digit_at(key_version + 2))
+  if (key_version == std::string_view::npos || !is_digit_at(key_version + 2)) {
     return std::string(space);
+  }
   std::size_t end = space.find('-');
   while (end < key_version && !is_digit_at(end + 1)) end = space.find('-', end + 1);
   return std::string(space.substr(0, end));
@@ -35,8 +36,9 @@ History History::read(const std::vector<std::shared_ptr<const Tier>>& tiers,
     });
   }
   History history;
-  if (node != nullptr)
+  if (node != nullptr) {
     history.usage = read_usage_file(node->root(), node_path::k_usage).value_or(Usage{});
+  }
   const Deadline deadline = deadline_in(timeout);
   for (auto& errand : errands) {
     auto ledger = errand.await(deadline);

@@ -24,8 +24,9 @@ Result<Contents> read_pack(const Tier& tier, const PackRef& ref) {
   Contents contents;
   const bool whole = TRY(pack.for_each([&](const Slot& slot, const Record& record) {
     if (record.info().space == tables_space()) return;
-    if (tier.admit(ref, record))
+    if (tier.admit(ref, record)) {
       return contents.entries.push_back(Inventory::Entry::of(record, pack.file().path()));
+    }
     for (const Owner owner : record.owners()) {
       if (!tier.trust().admits_all({owner})) contents.untrusted.emplace(slot.id, owner);
     }

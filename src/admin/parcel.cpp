@@ -22,8 +22,9 @@ Result<Parcel> write_parcel(const std::vector<Source>& sources, Parcel parcel, s
     };
     EntryCopier copier(
         unseen, has_room, [&](const PackRef& pack, const Record& record) -> Result<bool> {
-          if (has_passed(deadline))
+          if (has_passed(deadline)) {
             return fail(ErrorKind::timeout, tier->path(), "no answer in time");
+          }
           const auto owners = tier->admit(pack, record);
           if (!owners) return false;
           TRY(owners->empty() ? bundle.add(record) : bundle.add(record.with_owners(*owners)));

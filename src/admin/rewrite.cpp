@@ -121,13 +121,15 @@ Result<void> rewrite(const Tier& tier, const std::string& directory, std::span<c
 
   std::vector<Error> problems = copier.problems();
   for (const PackRef& pack : read) {
-    if (const auto removed = place.remove(pack.name()); !removed)
+    if (const auto removed = place.remove(pack.name()); !removed) {
       problems.push_back(removed.error());
+    }
   }
   for (const Error& problem : problems) {
     // What is missing, a job has merged meanwhile.
-    if (problem.kind != ErrorKind::missing && problem.kind != ErrorKind::newer)
+    if (problem.kind != ErrorKind::missing && problem.kind != ErrorKind::newer) {
       return Failure(problem);
+    }
   }
   return {};
 }

@@ -39,8 +39,9 @@ Result<void> repair_pack(const Tier& tier, const PackRef& ref) {
                 fmt::format("only its owner, uid {}, can repair it", ref.owner));
   }
   if (is_own(tier, ref)) return rewrite(tier, ref.directory(), {&ref, 1}, all, unseen);
-  if (!ref.is_bundle())
+  if (!ref.is_bundle()) {
     return fail(ErrorKind::read_only, {}, "jitstash did not write a file of this name here");
+  }
 
   const FileStatus status = TRY(tier.file_system().top().status(tier.path()));
   if (!status.is_file() || TRY(open_pack(tier, ref)).index().slots().empty()) {
@@ -51,8 +52,9 @@ Result<void> repair_pack(const Tier& tier, const PackRef& ref) {
                         EntryCopier copier(unseen, all, [&](const PackRef&, const Record& record) {
                           return bundle.add(record).map([] { return true; });
                         });
-                        if (TRY(copier.copy(tier, {&ref, 1})).empty())
+                        if (TRY(copier.copy(tier, {&ref, 1})).empty()) {
                           return Failure(copier.problems().front());
+                        }
                         return true;
                       });
 }
@@ -82,8 +84,9 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
     result.bytes += ref.size;
     if (checked) continue;
     result.damage.push_back({checked.error().subject, checked.error().cause, entries});
-    if (repair && checked.error().kind == ErrorKind::damaged)
+    if (repair && checked.error().kind == ErrorKind::damaged) {
       note_repair(result.damage.back(), repair_pack(whole, ref));
+    }
   }
   for (const Error& problem : read_ledger(tier, k_unlimited).problems) {
     if (problem.kind != ErrorKind::damaged) {

@@ -119,8 +119,9 @@ private:
       if (item != join(parts, "/") || std::ranges::any_of(parts, leads_out)) {
         return wrong("must be a path within the directory, such as \"*/*.bin\"");
       }
-      if (item.find("**") != std::string::npos)
+      if (item.find("**") != std::string::npos) {
         return wrong("has **; give a pattern for each depth");
+      }
     } else if (key == "depends_on") {
       const bool known = item == "cpu" || item == "gpu_driver" || item == "libc" ||
                          (item.starts_with('$') && consists_of(item.substr(1), "")) ||

@@ -104,8 +104,9 @@ Owners Node::loaded_by_process() const {
 
 Owners Node::loaded_on_node() const {
   Owners owners = loaded_by_process();
-  for (const auto& name : m_directory->list(node_path::k_outsiders))
+  for (const auto& name : m_directory->list(node_path::k_outsiders)) {
     owners.insert(leading_number<Owner>(name));
+  }
   return owners;
 }
 

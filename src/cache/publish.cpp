@@ -131,8 +131,9 @@ private:
     const auto used_before = [this](Time time) {
       return [this, time](const Digest& id) { return m_compiled.last_use(id) < time; };
     };
-    if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag)))
+    if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag))) {
       return {};
+    }
     const Time horizon =
         TRY(Errand<Time>(tier->path(), [tier] { return read_horizon(*tier); }).await(m_deadline));
     std::erase_if(m_ids,

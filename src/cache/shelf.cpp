@@ -65,8 +65,9 @@ void Shelf::for_each(std::uint64_t room,
   // In the order of the packs, which a file server reads ahead in. The size is what a fetch takes.
   std::vector<std::pair<Digest, std::uint64_t>> entries;
   const auto add = [&](const Index& index, bool is_on_node) {
-    for (const Slot& slot : index.in_file_order())
+    for (const Slot& slot : index.in_file_order()) {
       entries.emplace_back(slot.id, is_on_node ? 0 : slot.size);
+    }
   };
   const auto delivery = m_node->delivery();
   if (delivery) add(delivery->index_of(m_space), true);
@@ -88,8 +89,9 @@ void Shelf::for_each(std::uint64_t room,
     if (2 * fetched > room || !seen.insert(id).second) continue;
     const auto found = find({std::nullopt, id, deadline_in(timeout), {}, !has_passed(last_fetch)});
     const std::uint64_t size = found ? fetched + found->value.bytes().size() : 0;
-    if (found && size <= room && m_node->note_loaded(found->owners))
+    if (found && size <= room && m_node->note_loaded(found->owners)) {
       visit(found->key, found->value.bytes());
+    }
     room -= size <= room ? size : fetched;
   }
 }
@@ -160,8 +162,9 @@ std::optional<Shelf::Found> Shelf::find(std::string_view key) {
 std::optional<Shelf::Found> Shelf::find(Search search) {
   if (const auto delivery = m_node->delivery()) {
     if (auto found = accept(delivery->read(search.id), search)) return found;
-    if (delivery->stands_for_tiers(m_node->directory().now()) && !delivery->holds(search.id))
+    if (delivery->stands_for_tiers(m_node->directory().now()) && !delivery->holds(search.id)) {
       return find_in({}, search);
+    }
   }
   auto view = current_view(search.deadline);
   for (int round = 0; round < k_most_rounds; ++round) {

@@ -65,8 +65,9 @@ void LocalHoldings::add_subtree(const File& root, bool is_own, bool idle) {
       const bool removable = idle || (is_own && !(is_pending && part.ends_with("/compiled")));
       // A tier's copy is of use only whole.
       const bool is_loose = part.ends_with("/compiled") || part.ends_with("/kept");
-      for (const auto& path : is_loose ? children(root, part) : std::vector{part})
+      for (const auto& path : is_loose ? children(root, part) : std::vector{part}) {
         add(root, path, removable);
+      }
     }
   }
   for (const auto& framework : children(root, node_path::k_lent)) {

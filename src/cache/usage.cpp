@@ -95,8 +95,9 @@ template <class Map, class TimeOf> auto newest(const Map& map, std::size_t most,
   for (const auto& item : map) items.push_back(&item);
   std::ranges::stable_sort(items, std::greater(),
                            [&](auto* item) { return time_of(item->second); });
-  if (items.size() > most)
+  if (items.size() > most) {
     items.erase(items.begin() + static_cast<std::ptrdiff_t>(most), items.end());
+  }
   return items;
 }
 

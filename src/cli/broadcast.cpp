@@ -83,8 +83,9 @@ Result<int> command_broadcast(const Invocation& invocation) {
                 "this is no Slurm allocation; call it in a batch script or under salloc, or use "
                 "\"mpiexec python -m jitstash.mpi\"");
   }
-  if (context.settings.cache == CacheMode::none || context.settings.share == ShareMode::none)
+  if (context.settings.cache == CacheMode::none || context.settings.share == ShareMode::none) {
     return 0;
+  }
   Variables variables = TRY(portable_settings(invocation.environment, invocation.flags));
   variables.insert(invocation.environment.variables.begin(),
                    invocation.environment.variables.end());

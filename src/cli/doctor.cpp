@@ -57,16 +57,18 @@ std::string text_of(const Checkup& checkup, const Variables& frameworks) {
   if (checkup.node) {
     node.add({checkup.node->path, checkup.node->file_system, human_size(checkup.node->bytes)});
     const std::string& annex = checkup.node->frameworks_path;
-    if (!annex.empty() && annex != checkup.node->path)
+    if (!annex.empty() && annex != checkup.node->path) {
       node.add({annex + " (for the frameworks)", "", ""});
+    }
   }
   Table found({"FOUND BY python3", "VERSION"});
   for (const auto& [name, version] : frameworks) found.add({name, version});
   Table chosen({"YOUR OWN DIRECTORY, NOT SHARED", "PATH"});
   for (const auto& [variable, path] : checkup.users_directories) chosen.add({variable, path});
   Table home({"CACHE IN HOME", "FRAMEWORK", ">SIZE"});
-  for (const auto& cache : checkup.in_home)
+  for (const auto& cache : checkup.in_home) {
     home.add({cache.path, cache.framework, human_size(cache.bytes)});
+  }
 
   std::string text;
   for (const Table* table : {&tiers, &node, &found, &chosen, &home}) {
@@ -74,8 +76,9 @@ std::string text_of(const Checkup& checkup, const Variables& frameworks) {
   }
   text += checkup.problems.empty() ? "No problem found.\n"
                                    : counted(checkup.problems.size(), "problem:\n", "problems:\n");
-  for (const auto& [what, fix] : checkup.problems)
+  for (const auto& [what, fix] : checkup.problems) {
     text += fmt::format("  {}\n    {}\n", printable(what), printable(fix));
+  }
   return text;
 }
 
@@ -103,8 +106,9 @@ Json json_of(const Checkup& checkup, const Variables& frameworks) {
     json["caches_in_home"].push_back(
         {{"framework", cache.framework}, {"path", cache.path}, {"bytes", cache.bytes}});
   }
-  for (const auto& [what, fix] : checkup.problems)
+  for (const auto& [what, fix] : checkup.problems) {
     json["problems"].push_back({{"problem", what}, {"fix", fix}});
+  }
   return json;
 }
 
@@ -115,8 +119,9 @@ Result<int> command_doctor(const Invocation& invocation) {
   Variables frameworks;
   if (const auto context = invocation.context()) {
     checkup = Checkup::of(FileSystem::real(), *context, invocation.environment);
-    if (invocation.install.hook_directory(FileSystem::real()))
+    if (invocation.install.hook_directory(FileSystem::real())) {
       frameworks = survey_python(invocation, context->settings, checkup);
+    }
   } else {
     checkup.problems.push_back(
         {context.error().message(), "Correct the setting; \"jitstash run\" refuses it."});

@@ -6,8 +6,9 @@
 namespace jitstash {
 
 Result<std::string> Invocation::absolute(const std::string& path) const {
-  if (trim(path).empty())
+  if (trim(path).empty()) {
     return fail(ErrorKind::invalid, "\"\"", "the path is empty; is a variable unset?");
+  }
   // No shell expands the ~ of --output=~/file, nor one in quotes.
   const std::string full =
       path.starts_with('~') ? TRY(environment.expand(replace_all(path, "$", "$$"))) : path;

@@ -174,8 +174,9 @@ Result<int> without_command(std::span<char*> arguments) {
   app.footer(k_examples);
   std::vector<std::string> names;
   for (const Command& command : k_commands) {
-    if (*command.summary != '\0')
+    if (*command.summary != '\0') {
       app.add_subcommand(names.emplace_back(command.name), command.summary);
+    }
   }
   if (arguments.size() > 1 && arguments[1][0] != '-') {
     return fail(ErrorKind::invalid, arguments[1],
@@ -200,8 +201,9 @@ Result<int> dispatch(std::span<char*> arguments) {
   // CLI11 gives some words a meaning of its own, such as "++" and "[a,b]"; CMD's are CMD's.
   const auto separator =
       name == "run" ? std::ranges::find(arguments, std::string_view("--")) : arguments.end();
-  if (const auto status = TRY(parse_arguments(app, {arguments.begin() + 1, separator}, name)))
+  if (const auto status = TRY(parse_arguments(app, {arguments.begin() + 1, separator}, name))) {
     return *status;
+  }
 
   if (name == "run") {
     // Without "--", CMD starts at the first word that is no option.

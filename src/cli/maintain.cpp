@@ -28,8 +28,9 @@ Result<Tier> named_tier(const Invocation& invocation, const Context& context) {
 Result<std::set<uid_t>> vouched_users(const Invocation& invocation) {
   std::set<uid_t> users;
   for (const auto& list : invocation.from_users) {
-    for (const auto& name : split(list, ','))
+    for (const auto& name : split(list, ',')) {
       users.insert(TRY(parse_user(std::string(trim(name)), "--from-user")));
+    }
   }
   return users;
 }
@@ -84,8 +85,9 @@ Result<int> command_init(const Invocation& invocation) {
                 "give either --shared or --group NAME; a private tier needs no init");
   }
   TierAccess access{TierAccess::Kind::shared};
-  if (!invocation.shared)
+  if (!invocation.shared) {
     access = {TierAccess::Kind::group, TRY(parse_group(invocation.group, "--group"))};
+  }
   const std::string path = TRY(invocation.absolute(invocation.operands.front()));
   const auto opened =
       ensure_tier(FileSystem::real(), path, access).and_then([&](const File& root) -> Result<void> {
@@ -141,13 +143,15 @@ Result<int> command_gc(const Invocation& invocation) {
   const Context context = TRY(invocation.context());
   GcRequest request{
       context.settings.max_size, {}, claim_patience(context.settings), invocation.dry_run};
-  if (!invocation.older_than.empty())
+  if (!invocation.older_than.empty()) {
     request.older_than = TRY(parse_age(invocation.older_than, "--older-than"));
+  }
   const Tier tier = TRY(named_tier(invocation, context));
   // The default limit is for what jobs write, not for what was put there on purpose.
   const auto top = FileSystem::real().top().directory(tier.path(), Links::follow);
-  if (top && is_promoted(*top) && trim(invocation.flags.at("max_size")).empty())
+  if (top && is_promoted(*top) && trim(invocation.flags.at("max_size")).empty()) {
     request.max_size = k_unlimited;
+  }
   auto others = tiers_of(context);
   std::erase_if(others, [&](const auto& other) { return other->path() == tier.path(); });
   request.elsewhere = History::read(others, nullptr, true, context.settings.timeout).usage;

@@ -50,8 +50,9 @@ std::string Table::text() const {
   if (m_rows.size() == 1) return {};
   std::vector<std::size_t> widths(m_to_the_right.size());
   for (const auto& row : m_rows) {
-    for (std::size_t i = 0; i < widths.size(); ++i)
+    for (std::size_t i = 0; i < widths.size(); ++i) {
       widths[i] = std::max(widths[i], width_of(row.at(i)));
+    }
   }
   std::string text;
   for (const auto& row : m_rows) {
@@ -66,15 +67,17 @@ std::string Table::text() const {
 
 std::string skipped_lines(const std::vector<Error>& problems) {
   std::string text;
-  for (const Error& problem : problems)
+  for (const Error& problem : problems) {
     text += fmt::format("  skipped {}\n", printable(problem.message()));
+  }
   return text;
 }
 
 Json json_of(const std::vector<Error>& problems) {
   Json list = Json::array();
-  for (const Error& problem : problems)
+  for (const Error& problem : problems) {
     list.push_back({{"path", problem.subject}, {"cause", problem.cause}});
+  }
   return list;
 }
 
@@ -107,8 +110,9 @@ void ProgressLine::show(std::uint64_t done, std::uint64_t total) {
 }
 
 void ProgressLine::clear() {
-  if (std::exchange(m_shown, false))
+  if (std::exchange(m_shown, false)) {
     std::ignore = std::fputs(std::string(k_erase_line).c_str(), stderr);
+  }
 }
 
 } // namespace jitstash

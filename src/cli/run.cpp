@@ -26,8 +26,9 @@ public:
 
   void on_terminate() {
     if (std::exchange(m_terminated, true)) return;
-    if (auto thread = start_thread([this] { m_steward->save_what_there_is(); }))
+    if (auto thread = start_thread([this] { m_steward->save_what_there_is(); })) {
       m_saver = std::move(*thread);
+    }
   }
 
   void join() {

@@ -38,8 +38,9 @@ Json json_of(const Statistics& statistics) {
   Json json{{"jobs", statistics.jobs.size()}, {"sample", k_sampling}};
   json.update(json_with_rate(statistics.totals));
   json["frameworks"] = Json::object();
-  for (const auto& [name, totals] : statistics.frameworks)
+  for (const auto& [name, totals] : statistics.frameworks) {
     json["frameworks"][name] = json_with_rate(totals);
+  }
   json["costliest_misses"] = Json::array();
   for (const auto& miss : statistics.costliest) {
     json["costliest_misses"].push_back(
@@ -126,8 +127,9 @@ Result<int> command_explain(const Invocation& invocation) {
   std::string text = fmt::format("The last job ended {}, with {} and {} on its first node.\n{}",
                                  local_time(job->end), counted(totals.hits, "hit", "hits"),
                                  counted(totals.compiles, "compile", "compiles"), table.text());
-  for (const auto& problem : job->problems)
+  for (const auto& problem : job->problems) {
     text += fmt::format("  warning: {}\n", printable(problem));
+  }
   const Json json{{"ended", epoch_seconds(job->end)}, {"hits", totals.hits},
                   {"compiles", totals.compiles},      {"compiled", compiled},
                   {"warnings", job->problems},        {"skipped", json_of(history.problems)}};

@@ -56,8 +56,9 @@ std::string bar(std::string_view kind, Duration time, Duration longest) {
 
 std::string frameworks_table(const Statistics& statistics) {
   Duration longest{};
-  for (const auto& [name, totals] : statistics.frameworks)
+  for (const auto& [name, totals] : statistics.frameworks) {
     longest = std::max({longest, totals.saved, totals.compiling});
+  }
   std::string text = fmt::format("<h2>Compile time by framework {}</h2>\n<table><tr><th "
                                  "class=text>Framework<th>Hits<th>Compiles"
                                  "<th>Hit rate<th>Saved<th>Spent<th>\n",
@@ -77,8 +78,9 @@ std::string jobs_chart(const Statistics& statistics) {
   std::string columns;
   for (std::size_t first = 0; first < jobs.size(); first += per_column) {
     Totals totals;
-    for (std::size_t i = first; i < std::min(first + per_column, jobs.size()); ++i)
+    for (std::size_t i = first; i < std::min(first + per_column, jobs.size()); ++i) {
       totals += jobs[i].totals;
+    }
     const double hit = 100 * hit_rate(totals).value_or(0);
     columns += fmt::format(
         "<g transform=\"translate({0})\"><title>{1}: {2} hits, {3} compiles</title>"
@@ -119,9 +121,10 @@ std::string verdict_on(const Statistics& statistics) {
   const Totals& totals = statistics.totals;
   if (totals.hits == 0) return "Caching has saved nothing yet: no lookup has hit.";
   // Directory caches do not say how long a compile took.
-  if (totals.saved == Duration::zero())
+  if (totals.saved == Duration::zero()) {
     return fmt::format("Caching has spared {}, of unknown length.",
                        counted(totals.hits, "compile", "compiles"));
+  }
   return fmt::format("Caching has saved {} of compiling, and {} was still spent.",
                      human_time(totals.saved), human_time(totals.compiling));
 }
@@ -133,8 +136,9 @@ std::string period_of(const Statistics& statistics) {
 }
 
 std::string stats_page(const Statistics& statistics) {
-  if (statistics.jobs.empty())
+  if (statistics.jobs.empty()) {
     return std::string(k_page_head) + "<h1>No job has left a record.</h1>\n</html>\n";
+  }
   const Totals& totals = statistics.totals;
   return fmt::format("{}<h1>{}</h1>\n<p><small>{} Figures are those of {}.</small></p>\n"
                      "<div class=tiles><p><b>{}</b>hit rate<p><b>{}</b>saved<p><b>{}</b>spent "

@@ -23,8 +23,9 @@ constexpr int k_milliseconds_between_looks = 20;
 std::vector<std::string> assignments_of(const Variables& variables) {
   std::vector<std::string> assignments;
   assignments.reserve(variables.size());
-  for (const auto& [name, value] : variables)
+  for (const auto& [name, value] : variables) {
     assignments.emplace_back(name).append("=").append(value);
+  }
   return assignments;
 }
 
@@ -52,8 +53,9 @@ std::optional<int> gather(pid_t child, int input, std::string& output, Deadline 
     if (poll(&watched, 1, ended ? 0 : k_milliseconds_between_looks) > 0) {
       const auto got = read(input, buffer.data(), buffer.size());
       if (got <= 0) watched.fd = -1;
-      if (got > 0 && output.size() < k_most_output)
+      if (got > 0 && output.size() < k_most_output) {
         output.append(buffer.data(), static_cast<std::size_t>(got));
+      }
     } else if (ended) {
       break;
     } else if (int status = 0; waitpid(child, &status, WNOHANG) == child) {

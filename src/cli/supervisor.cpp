@@ -73,8 +73,9 @@ void release_descriptors(const Variables& variables) {
     std::from_chars(name.data(), name.data() + name.size(), descriptor);
     const bool is_pmi = pmi != variables.end() && pmi->second == name;
     // Our own descriptors close on exec; inherited ones cannot have that flag.
-    if (descriptor != STDERR_FILENO && !is_pmi && fcntl(descriptor, F_GETFD) == 0)
+    if (descriptor != STDERR_FILENO && !is_pmi && fcntl(descriptor, F_GETFD) == 0) {
       close(descriptor);
+    }
   }
 }
 

@@ -55,8 +55,9 @@ Steward::Steward(Node& node, Attendance::Role role, bool verbose)
   m_tells = verbose || m_reports || judges;
   m_keeps_journal =
       m_tells || (!node.journal().is_recording() && settings.cache != CacheMode::none);
-  if (m_keeps_journal)
+  if (m_keeps_journal) {
     node.journal().start(run, m_tells ? Journal::Precision::exact : Journal::Precision::sampled);
+  }
 }
 
 bool Steward::has_chores() {
@@ -74,8 +75,9 @@ void Steward::do_chores() {
         LocalHoldings(*m_node, m_stage.place(), false).bytes() > m_node->settings().local_max_size;
     if (is_quiet || is_full) {
       const Deadline deadline = deadline_in(m_node->settings().timeout);
-      if (const auto published = publish(*m_node, Merging::allowed, Retry::later))
+      if (const auto published = publish(*m_node, Merging::allowed, Retry::later)) {
         limit_tier(*published, {}, deadline);
+      }
     }
     if (is_full) LocalHoldings(*m_node, m_stage.place(), false).trim();
   });
@@ -146,8 +148,9 @@ void Steward::finish_step(const Outcome& outcome) {
   const Usage usage = collector.finish(start, m_node->directory().now());
   if (!usage.jobs.empty()) {
     remember_on_node(*m_node, usage);
-    if (m_node->context().job.on_first_node)
+    if (m_node->context().job.on_first_node) {
       leave_usage_record(usage, !outcome.signalled, deadline);
+    }
   }
   if (outcome.signalled) return;
   if (published) limit_tier(*published, usage, deadline);
@@ -195,8 +198,9 @@ int Steward::tell(const Outcome& outcome) {
   std::vector<std::string> named;
   const auto misses = static_cast<std::size_t>(std::ranges::count_if(m_events, &Event::is_miss));
   for (const Event& event : m_events) {
-    if (event.is_miss() && named.size() < k_misses_named)
+    if (event.is_miss() && named.size() < k_misses_named) {
       named.push_back(event.label.empty() ? event.id.hex() : event.label);
+    }
   }
   if (on_miss != OnMiss::compile && misses > 0) {
     if (misses > named.size()) named.emplace_back("...");

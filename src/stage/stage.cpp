@@ -58,8 +58,9 @@ Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings()
 
 std::string Stage::modules_of(const std::vector<Declaration>& declarations) {
   std::vector<std::string> modules;
-  for (const Declaration& declaration : declarations)
+  for (const Declaration& declaration : declarations) {
     std::ranges::copy(declaration.modules, std::back_inserter(modules));
+  }
   return join(modules, " ");
 }
 
@@ -77,8 +78,9 @@ bool Stage::can_lend(const Declaration& declaration, const Environment& environm
 
 std::string Stage::parent_of_spaces(const Declaration& declaration) const {
   // Nothing shows that another run's file is whole, or ever will be.
-  if (declaration.in_place)
+  if (declaration.in_place) {
     return node_path::within(node_path::run(m_node->context().run), declaration.name);
+  }
   return node_path::within(node_path::k_lent, declaration.name);
 }
 
