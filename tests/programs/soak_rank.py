@@ -96,7 +96,8 @@ class Rank:
     def collect(self, name):
         limit = self.random.choice(["1M", "2M", "5G"]) if self.half == "rough" else "5G"
         status, out, err = self.job([self.jitstash, "gc", self.tier, "--max-size", limit], name)
-        if status not in (None, 0) and not (self.half == "rough" and "there is no tier" in err):
+        purged = re.search("there is no tier|no such file|stale file", out + err)
+        if status not in (None, 0) and not (self.half == "rough" and purged):
             self.failures.append(f"gc {name}: status {status}: {out}{err}")
 
     def purge(self):
