@@ -96,6 +96,14 @@ def test_export_replaces_only_an_earlier_export(site):
     assert sorted(os.listdir(site.app)) == ["out", "thesis.tex"]
 
 
+def test_export_removes_what_a_killed_one_has_left(site):
+    site.client("a:100000")
+    site.call("bash", "-c", f"ulimit -c 0 -f 8; {JITSTASH} export {site.tier} -o out", status=None)
+    assert len(os.listdir(site.app)) == 1
+    site.call(JITSTASH, "export", site.tier, "-o", "out")
+    assert os.listdir(site.app) == ["out"]
+
+
 @pytest.mark.parametrize("command", [["gc"], ["verify"], ["export", "-o", "out"]])
 def test_a_mistyped_tier_is_an_error(site, command):
     site.write("notes", "")

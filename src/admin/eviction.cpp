@@ -231,6 +231,7 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   const auto claim = TRY(own.claim(now, patience));
   if (!claim) return {};
   Ledger ledger = read_ledger(tier, k_other_users_read_in_a_job);
+  if (ledger.own_unread) return Failure(*ledger.own_unread); // It could evict what is in use.
   ledger.usage.merge(recent);
   EvictionPlan plan(tier, packs, ledger.usage, deadline_in((deadline - deadline_in({})) / 3));
   plan.evict({}, less(max_size - (max_size / k_parts_of_tier_limit), usage_bytes(tier)), false);

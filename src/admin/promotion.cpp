@@ -123,12 +123,21 @@ Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode
                           const std::function<Result<bool>(BundleWriter&)>& fill) {
   const File directory =
       TRY(ensure_path(file_system.top(), parent_of(path), k_tier_directory_mode));
-  Draft draft = TRY(Draft::create(directory, random_name() + std::string(k_draft_suffix), mode));
+  const std::string name = path.substr(path.rfind('/') + 1);
+  // No gc looks here, so the next attempt removes what a killed one has left.
+  const std::string prefix = '.' + digest(name).hex() + '.';
+  for (const auto& other : directory.list().value_or(std::vector<std::string>{})) {
+    const bool is_draft =
+        other.starts_with(prefix) && is_ours(other.substr(prefix.size()), k_draft_suffix);
+    if (is_draft) best_effort(directory.remove(other));
+  }
+  Draft draft =
+      TRY(Draft::create(directory, prefix + random_name() + std::string(k_draft_suffix), mode));
   TRY(draft.file().set_mode(mode));
   BundleWriter bundle(draft.file());
   TRY(bundle.finish(TRY(fill(bundle))));
   TRY(draft.file().sync());
-  return draft.commit(path.substr(path.rfind('/') + 1));
+  return draft.commit(name);
 }
 
 Result<Promoted> export_tier(const Tier& from, const std::string& path,
