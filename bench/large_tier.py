@@ -8,6 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from rigs import JITSTASH, PYTHON, Site, packs_in
 
+Cost = tuple[float, float, float]
 MIB = 2**20
 ROOMY = {"JITSTASH_TIMEOUT": 600, "JITSTASH_LOCAL_MAX_SIZE": "unlimited"}
 FILL = """
@@ -28,20 +29,20 @@ print(counter("io", "rchar:") - read, 1024 * (counter("status", "VmHWM:") - peak
 """
 
 
-def cost(site: Site, *words: object, node: str | None = None) -> tuple[float, float]:
-    """Return the CPU seconds and the peak MiB of a command of jitstash's."""
+def cost(site: Site, *words: object, node: str | None = None) -> Cost:
+    """Return the CPU seconds, those of them in user mode, and the peak MiB of a command."""
     with site.start(JITSTASH, *words, node=node, env=ROOMY) as process:
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, process.stderr.read()
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_utime, usage.ru_maxrss / 1024
 
 
-def publish(site: Site, start: int, stop: int) -> tuple[float, float]:
+def publish(site: Site, start: int, stop: int) -> Cost:
     site.call(PYTHON, "-c", FILL, start, stop, node=f"from-{start}", env=ROOMY)
     return cost(site, "run", "--", "true", node=f"from-{start}")
 
 
-def measure(entries: int) -> tuple[dict[str, tuple[float, float]], bool]:
+def measure(entries: int) -> tuple[dict[str, Cost], bool]:
     with tempfile.TemporaryDirectory() as root:
         site = Site(root)
         costs = {"publish": publish(site, 0, entries)}
@@ -64,13 +65,13 @@ def measure(entries: int) -> tuple[dict[str, tuple[float, float]], bool]:
 
 def main() -> int:
     (small, _), (large, met) = measure(10_000), measure(100_000)
-    print(f"\n{'':24} {'CPU seconds':>22} {'peak MiB':>22}")
-    for name, (seconds, memory) in large.items():
+    print(f"\n{'':24} {'CPU seconds':>22} {'in user mode':>22} {'peak MiB':>22}")
+    for name, (seconds, in_user_mode, memory) in large.items():
         before = small[name]
-        pairs = zip(before, (seconds, memory), strict=True)
-        print(f"{name:24}", *(f"{a:7.2f} {b:7.2f} {b / a:5.1f}x" for a, b in pairs))
+        pairs = zip(before, (seconds, in_user_mode, memory), strict=True)
+        print(f"{name:24}", *(f"{a:7.2f} {b:7.2f} {b / max(a, 0.001):5.1f}x" for a, b in pairs))
         # Ten times the entries; the margin is for a shared machine's noise.
-        met &= seconds <= 13 * before[0] and memory <= min(10 * before[1], 200)
+        met &= seconds <= 13 * before[0] and memory <= min(10 * before[2], 200)
     return 0 if met else 1
 
 

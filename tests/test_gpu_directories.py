@@ -76,9 +76,9 @@ def test_pycuda_is_warm_on_a_second_node(site):
 
 
 def test_databases_get_a_directory_on_the_node_and_are_never_published(site):
-    script = (
-        'for name; do place=$(printenv "$name"); echo "${place:?}" | tee "$place/cache.db"; done'
-    )
+    script = """for name; do place=$(printenv "$name")
+        [ "$name" != NUMBA_CACHE_DIR ] || mkdir -p "$place"  # As Numba does.
+        echo "${place:?}" | tee "$place/cache.db"; done"""
     directories = site.run("sh", "-ec", script, "sh", *ON_THE_NODE, node="a").stdout.split()
     assert len(set(directories)) == len(ON_THE_NODE)
     assert all(Path(one).is_relative_to(site.root / "node-a") for one in directories)

@@ -54,7 +54,8 @@ private:
                                              {"in_place", &m_result.in_place},
                                              {"executable", &m_result.executable},
                                              {"needs_variant", &m_result.needs_variant},
-                                             {"harvest_unfilled", &m_result.harvest_unfilled}};
+                                             {"harvest_unfilled", &m_result.harvest_unfilled},
+                                             {"makes_directory", &m_result.makes_directory}};
     if (lists.contains(key)) {
       *lists.at(key) = TRY(list_in(node));
       for (const auto& item : *lists.at(key)) TRY(check_item(key, item));

@@ -22,6 +22,7 @@ struct Declaration {
   bool executable = false;
   bool needs_variant = false;
   bool harvest_unfilled = false;
+  bool makes_directory = false;
   Variables set;
   Variables off;
 };

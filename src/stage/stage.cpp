@@ -113,6 +113,9 @@ Variables Stage::lend(const Declaration& declaration, const std::string& directo
       directory.empty()
           ? node_path::within(node_path::run(m_node->context().run), declaration.name + ".unshared")
           : directory;
+  if (directory.empty() && declaration.makes_directory) {
+    return {{declaration.variable, m_place->root().path_of(name)}};
+  }
   // Some frameworks fail if it is missing.
   auto made = m_place->make_directories(name);
   if (made && !directory.empty() && !is_lent_here(*m_place, name)) {
