@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25...4.0)
-project(jitstash VERSION 0.1.0 LANGUAGES CXX
+project(jitstash VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "A cluster-safe cache for JIT-compiled kernels")
 
 option(JITSTASH_PYTHON "Build the Python package" ON)

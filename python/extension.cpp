@@ -131,15 +131,29 @@ PyObject* is_agreed(PyObject* arguments) {
   return PyBool_FromLong(unwrap<Handle>(capsule, k_handle).is_agreed() ? 1 : 0);
 }
 
-PyObject* get_or_take_turn(PyObject* arguments) {
+template <Counting When> PyObject* get_or_take_turn(PyObject* arguments) {
   PyObject* capsule = nullptr;
   Bytes key;
   parse(arguments, "Oy#", &capsule, &key.data, &key.size);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
   Lookup lookup;
-  without_gil(
-      [&](const auto& interrupted) { lookup = handle.get_or_take_turn(key.view(), interrupted); });
-  return lookup.value ? to_bytes(lookup.value->bytes()) : wrap(std::move(lookup.turn), k_turn);
+  without_gil([&](const auto& interrupted) {
+    lookup = handle.get_or_take_turn(key.view(), interrupted, When);
+  });
+  if (!lookup.value) return wrap(std::move(lookup.turn), k_turn);
+  PyObject* value = to_bytes(lookup.value->bytes());
+  if (When == Counting::at_once) return value;
+  return Py_BuildValue("Nd", value, to_seconds(lookup.compile_time));
+}
+
+PyObject* count_hit(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Bytes key;
+  double seconds = 0;
+  parse(arguments, "Oy#d", &capsule, &key.data, &key.size, &seconds);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  without_gil([&](const auto&) { handle.count_hit(key.view(), from_seconds(seconds)); });
+  return none();
 }
 
 PyObject* end_turn(PyObject* arguments) {
@@ -149,7 +163,7 @@ PyObject* end_turn(PyObject* arguments) {
   return none();
 }
 
-/// put, offer, keep and decline all take a key, a value or reason, a label and a time.
+/// The functions that store, and decline, all take a key, a value or reason, a label and a time.
 template <class Store> PyObject* store(PyObject* arguments, const Store& method) {
   PyObject* capsule = nullptr;
   Bytes key;
@@ -167,6 +181,7 @@ template <class Store> PyObject* store(PyObject* arguments, const Store& method)
 
 PyObject* put(PyObject* arguments) { return store(arguments, &Handle::put); }
 PyObject* offer(PyObject* arguments) { return store(arguments, &Handle::offer); }
+PyObject* offer_to_owner(PyObject* arguments) { return store(arguments, &Handle::offer_to_owner); }
 PyObject* keep(PyObject* arguments) { return store(arguments, &Handle::keep); }
 PyObject* decline(PyObject* arguments) { return store(arguments, &Handle::decline); }
 
@@ -300,10 +315,13 @@ constinit std::array g_methods{
     method<get<&Handle::get>>("get"),
     method<get<&Handle::get_agreed>>("get_agreed"),
     method<is_agreed>("is_agreed"),
-    method<get_or_take_turn>("get_or_take_turn"),
+    method<get_or_take_turn<Counting::at_once>>("get_or_take_turn"),
+    method<get_or_take_turn<Counting::deferred>>("peek_or_take_turn"),
+    method<count_hit>("count_hit"),
     method<end_turn>("end_turn"),
     method<put>("put"),
     method<offer>("offer"),
+    method<offer_to_owner>("offer_to_owner"),
     method<keep>("keep"),
     method<decline>("decline"),
     method<settings_as_variables>("settings_as_variables"),

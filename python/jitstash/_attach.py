@@ -34,6 +34,7 @@ _MORE_MODULES = "_JITSTASH_MODULES"  # Those that the site's own declarations na
 _attached: set[str] = set()
 _variants: dict[str, str] = {}
 _waiting: dict[str, list[_Context]] = {}
+_for_submodules: dict[str, Callable[[ModuleType], object]] = {}
 stores: dict[str, Any] = {}  # See adapters.store. They hold for the present settings.
 
 
@@ -64,6 +65,12 @@ def around_import(module: str, context: _Context) -> None:
     if not is_imported(module):
         _install_finder()
         _waiting.setdefault(module, []).append(context)
+
+
+def after_submodules(package: str, visit: Callable[[ModuleType], object]) -> None:
+    """Call `visit`, which must not raise, with each module of the package that runs from now on."""
+    _install_finder()
+    _for_submodules[package] = visit
 
 
 def is_imported(module: str) -> bool:
@@ -130,6 +137,8 @@ class _AttachingLoader:
                 contexts.enter_context(context())
             self._loader.exec_module(module)
             _waiting.pop(name, None)  # Not before: a failed import can be tried again.
+        if visit := _for_submodules.get(name.partition(".")[0]):
+            visit(module)
 
 
 class _Finder:
@@ -140,7 +149,8 @@ class _Finder:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         # Other import hooks delegate in the same way, and so come back here.
-        if name in self._asking or not (name in _waiting or name in _frameworks()):
+        is_watched = name in _waiting or name.partition(".")[0] in _for_submodules
+        if name in self._asking or not (is_watched or name in _frameworks()):
             return None
         self._asking.add(name)
         try:

@@ -14,10 +14,19 @@ def is_agreed(handle: Handle, /) -> bool: ...
 def get_or_take_turn(handle: Handle, key: bytes, /) -> bytes | Turn:
     """Return the value, or else the turn to compile it, for which others on the node wait."""
 
+def peek_or_take_turn(handle: Handle, key: bytes, /) -> tuple[bytes, float] | Turn:
+    """The same, but the value comes with its compile time, and is no hit until count_hit()."""
+
+def count_hit(handle: Handle, key: bytes, seconds: float, /) -> None: ...
 def end_turn(turn: Turn, /) -> None: ...
 def put(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None: ...
 def offer(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None:
     """Like put, but a value over the limit is dropped and raises nothing."""
+
+def offer_to_owner(
+    handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /
+) -> None:
+    """Like offer, but the entry is published only where no other user can read it."""
 
 def keep(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None:
     """Like offer, but the entry never leaves the node."""

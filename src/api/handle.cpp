@@ -49,10 +49,14 @@ std::optional<Value> Handle::get_agreed(std::string_view key) const {
   return m_shelf != nullptr ? m_shelf->get_agreed(key) : std::nullopt;
 }
 
-Lookup Handle::get_or_take_turn(std::string_view key,
-                                const std::function<bool()>& interrupted) const {
+Lookup Handle::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted,
+                                Counting counting) const {
   check_key(key);
-  return m_shelf != nullptr ? m_shelf->get_or_take_turn(key, interrupted) : Lookup{};
+  return m_shelf != nullptr ? m_shelf->get_or_take_turn(key, interrupted, counting) : Lookup{};
+}
+
+void Handle::count_hit(std::string_view key, Duration compile_time) const {
+  if (m_shelf != nullptr) m_shelf->count_hit(key, compile_time);
 }
 
 void Handle::put(std::string_view key, std::string_view value, std::string_view label,
@@ -71,6 +75,14 @@ void Handle::offer(std::string_view key, std::string_view value, std::string_vie
   } else {
     put(key, value, label, compile_time);
   }
+}
+
+void Handle::offer_to_owner(std::string_view key, std::string_view value, std::string_view label,
+                            Duration compile_time) const {
+  check_key(key);
+  if (m_shelf == nullptr || value.size() > k_largest_value) return;
+  m_shelf->put(key, value, label, compile_time, Reach::owner);
+  m_session->watch_for_quiet();
 }
 
 void Handle::keep(std::string_view key, std::string_view value, std::string_view label,

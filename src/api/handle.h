@@ -14,12 +14,17 @@ public:
   [[nodiscard]] bool is_agreed() const;
   [[nodiscard]] std::optional<Value> get_agreed(std::string_view key) const;
   [[nodiscard]] Lookup get_or_take_turn(std::string_view key,
-                                        const std::function<bool()>& interrupted = {}) const;
+                                        const std::function<bool()>& interrupted = {},
+                                        Counting counting = Counting::at_once) const;
+  void count_hit(std::string_view key, Duration compile_time) const;
   void put(std::string_view key, std::string_view value, std::string_view label,
            Duration compile_time) const;
   /// Like put(), but a value that is too large is no error: the caller has it, and wants it.
   void offer(std::string_view key, std::string_view value, std::string_view label,
              Duration compile_time) const;
+  /// Like offer(), but the entry is published only where no other user can read it.
+  void offer_to_owner(std::string_view key, std::string_view value, std::string_view label,
+                      Duration compile_time) const;
   /// Like offer(), but the entry never leaves the node.
   void keep(std::string_view key, std::string_view value, std::string_view label,
             Duration compile_time) const;

@@ -77,6 +77,8 @@ inline std::string within(std::string_view directory, std::string_view name) {
 inline std::string space(std::string_view escaped) { return within(k_spaces, escaped); }
 /// Loose entries that this user compiled here. They are published if no tier holds them.
 inline std::string compiled(std::string_view escaped) { return space(escaped) + "/compiled"; }
+/// Loose entries that hold data. They are published only to a tier that no other user can read.
+inline std::string restricted(std::string_view escaped) { return space(escaped) + "/restricted"; }
 /// Loose entries that are never published.
 inline std::string kept(std::string_view escaped) { return space(escaped) + "/kept"; }
 inline std::string mirror(std::string_view escaped, std::size_t tier) {

@@ -17,15 +17,15 @@ public:
   Publication(Node& node, const std::string& escaped, Deadline deadline)
       : m_node(&node), m_space(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
         m_deadline(deadline), m_mirror(node, m_space),
-        m_compiled(node.shared_directory(), node_path::compiled(escaped)), m_all(m_compiled.ids()) {
-  }
+        m_compiled(node.shared_directory(), node_path::compiled(escaped)),
+        m_restricted(node.shared_directory(), node_path::restricted(escaped)), m_all(loose_ids()) {}
 
   void write(Retry retry) {
     learn(m_mirror.load());
     if (!m_ids.empty() && !write_somewhere() && retry == Retry::later) return;
     // The flag goes last, so that a publisher that is killed leaves the work to the next one.
     best_effort(m_node->directory().root().remove(m_flag));
-    if (!std::ranges::includes(m_all, m_compiled.ids())) {
+    if (!std::ranges::includes(m_all, loose_ids())) {
       best_effort(m_node->directory().write(m_flag, ""));
     }
   }
@@ -58,6 +58,13 @@ private:
     Writer writer;
     Time server_time;
   };
+
+  /// The result is sorted.
+  [[nodiscard]] std::vector<Digest> loose_ids() const {
+    std::vector<Digest> ids;
+    std::ranges::set_union(m_compiled.ids(), m_restricted.ids(), std::back_inserter(ids));
+    return ids;
+  }
 
   void learn(View view) {
     m_view = std::move(view);
@@ -109,6 +116,11 @@ private:
     learn(m_mirror.renew(m_view, index, m_deadline));
     if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
     if (m_node->is_down(*tier)) return {};
+    if (!writer->is_private()) {
+      std::erase_if(m_ids, [restricted = m_restricted.ids()](const Digest& id) {
+        return std::ranges::binary_search(restricted, id);
+      });
+    }
     TRY(skip_evicted(tier));
     if (m_ids.empty()) return {};
 
@@ -129,7 +141,9 @@ private:
   /// A warm node fills a purged tier again, but must not undo an eviction.
   Result<void> skip_evicted(const std::shared_ptr<const Tier>& tier) {
     const auto used_before = [this](Time time) {
-      return [this, time](const Digest& id) { return m_compiled.last_use(id) < time; };
+      return [this, time](const Digest& id) {
+        return std::max(m_compiled.last_use(id), m_restricted.last_use(id)) < time;
+      };
     };
     if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag))) {
       return {};
@@ -159,12 +173,16 @@ private:
 
   /// Adds the entries that are to be published. It may outlive this object.
   [[nodiscard]] std::function<Result<void>(PackWriter&)> filler() const {
-    return [compiled = m_compiled, ids = m_ids](PackWriter& pack) -> Result<void> {
+    return [compiled = m_compiled, restricted = m_restricted,
+            ids = m_ids](PackWriter& pack) -> Result<void> {
       for (const Digest& id : ids) {
         if (const auto record = compiled.read(id)) {
           TRY(pack.add(*record));
+        } else if (const auto with_data = restricted.read(id)) {
+          TRY(pack.add(*with_data));
         } else {
           compiled.remove(id); // Or it would be pending for ever.
+          restricted.remove(id);
         }
       }
       return {};
@@ -177,6 +195,7 @@ private:
   Deadline m_deadline;
   Mirror m_mirror;
   LooseEntries m_compiled;
+  LooseEntries m_restricted;
   std::vector<Digest> m_all; ///< All that was compiled here.
   std::vector<Digest> m_ids; ///< Of those, what is in no tier that we know of.
   View m_view;

@@ -30,33 +30,41 @@ std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
 Shelf::Shelf(Node& node, std::string space)
     : m_node(&node), m_space(std::move(space)), m_mirror(node, m_space),
       m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_space))),
+      m_restricted(node.shared_directory(), node_path::restricted(to_file_name(m_space))),
       m_kept(node.shared_directory(), node_path::kept(to_file_name(m_space))) {}
 
-std::optional<Value> Shelf::get(std::string_view key) { return use(find(key)); }
+std::optional<Value> Shelf::get(std::string_view key) { return use(find(key)).value; }
 
 std::optional<Value> Shelf::get_agreed(std::string_view key) {
   const auto delivery = m_node->agreed_delivery();
   const Search search{key, entry_id(m_space, key), {}, {}};
-  return delivery ? use(accept(delivery->read(search.id), search)) : std::nullopt;
+  return delivery ? use(accept(delivery->read(search.id), search)).value : std::nullopt;
 }
 
-std::optional<Value> Shelf::use(std::optional<Found> found) {
-  if (!found || !m_node->note_loaded(found->owners)) return std::nullopt;
-  m_node->journal().add_hit(found->id, m_space, found->compile_time);
-  return std::move(found->value);
+Lookup Shelf::use(std::optional<Found> found, Counting counting) {
+  if (!found || !m_node->note_loaded(found->owners)) return {};
+  if (counting == Counting::at_once) {
+    m_node->journal().add_hit(found->id, m_space, found->compile_time);
+  }
+  return {std::move(found->value), std::nullopt, found->compile_time};
 }
 
-Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted) {
-  if (auto value = get(key)) return {std::move(value), std::nullopt};
+void Shelf::count_hit(std::string_view key, Duration compile_time) {
+  m_node->journal().add_hit(entry_id(m_space, key), m_space, compile_time);
+}
+
+Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted,
+                               Counting counting) {
+  if (Lookup lookup = use(find(key), counting); lookup.value) return lookup;
 
   const Digest id = entry_id(m_space, key);
   const auto declined = [&] { return m_node->marks().is_set(declined_mark(id)); };
   const Duration patience = std::max(k_timeouts_to_wait_for_compile * m_node->settings().timeout,
                                      k_shortest_wait_for_compile);
   auto turn = m_node->locks().acquire(id, LockUse::compile, deadline_in(patience), interrupted);
-  auto value = get(key);
-  if (value || declined()) turn.reset();
-  return {std::move(value), std::move(turn)};
+  Lookup lookup = use(find(key), counting);
+  if (!lookup.value && !declined()) lookup.turn = std::move(turn);
+  return lookup;
 }
 
 void Shelf::for_each(std::uint64_t room,
@@ -78,7 +86,7 @@ void Shelf::for_each(std::uint64_t room,
       for (const auto& pack : tier->packs) add(pack->index, pack->known.copied);
     }
   }
-  for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
+  for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
     for (const Digest& id : loose->ids()) entries.emplace_back(id, 0);
   }
 
@@ -107,13 +115,14 @@ void Shelf::put(std::string_view key, std::string_view value, std::string_view l
   if (for_cpu) info.notes = notes;
   if (!find(key)) {
     const Owners owners = given ? *given : m_node->loaded_by_process();
-    const LooseEntries& place = reach == Reach::tiers ? m_compiled : m_kept;
+    const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;
+    const LooseEntries& place = reach == Reach::node ? m_kept : to_publish;
     if (const auto written = place.write(Record::encode(info, value, owners)); !written) {
       m_node->note_local_failure(written.error());
       decline(key, written.error().cause, info.label, compile_time);
       return;
     }
-    if (reach == Reach::tiers) flag_pending();
+    if (reach != Reach::node) flag_pending();
   }
   m_node->journal().add_compile(info, {}, reach == Reach::node);
 }
@@ -151,7 +160,11 @@ std::shared_ptr<const View> Shelf::current_view(Deadline deadline) {
   }
   auto view = remember(m_mirror.update({}, Mirror::Reason::first_use, deadline));
   // What an earlier job compiled here may have been purged from the tier since, or never got there.
-  if (m_node->directory().root().status(node_path::compiled(to_file_name(m_space)))) flag_pending();
+  const File& root = m_node->directory().root();
+  const std::string escaped = to_file_name(m_space);
+  if (root.status(node_path::compiled(escaped)) || root.status(node_path::restricted(escaped))) {
+    flag_pending();
+  }
   return view;
 }
 
@@ -215,6 +228,7 @@ std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
     if (auto found = accept(read(candidate, search), search, &candidate)) return found;
   }
   if (auto found = accept(m_compiled.read(search.id), search)) return found;
+  if (auto found = accept(m_restricted.read(search.id), search)) return found;
   return accept(m_kept.read(search.id), search);
 }
 
@@ -224,7 +238,7 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
     if (record) return std::move(*record);
   }
   const auto read_loose = [&]() -> std::optional<Record> {
-    for (const LooseEntries* loose : {&m_compiled, &m_kept}) {
+    for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
       auto record = loose->read(search.id);
       // A fetched record that had to name its pack's owner has another rank.
       const bool relabelled = loose == &m_kept && candidate.pack->known.ref.outsider != k_no_owner;

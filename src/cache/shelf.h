@@ -11,10 +11,17 @@ struct Lookup {
   /// On a miss, keeps the node's other processes waiting until it is destroyed. It is absent
   /// where waiting would be useless or unsafe.
   std::optional<Lock> turn;
+  Duration compile_time{}; ///< What the value took to compile.
+};
+
+enum class Counting : std::uint8_t {
+  at_once,  ///< A value that is found is a hit.
+  deferred, ///< The caller checks the value first, and calls count_hit() if it serves.
 };
 
 enum class Reach : std::uint8_t {
   tiers, ///< The entry is to be published.
+  owner, ///< The entry is published only to a tier that no other user can read.
   node,  ///< It stays here.
 };
 
@@ -30,7 +37,11 @@ public:
   std::optional<Value> get_agreed(std::string_view key);
 
   /// Like get(), but first waits for another process or thread that is compiling the key.
-  Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {});
+  Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {},
+                          Counting counting = Counting::at_once);
+
+  /// Records a hit of a value that was looked up with Counting::deferred.
+  void count_hit(std::string_view key, Duration compile_time);
 
   /// Calls `visit` with the key and value of each entry, as far as they and what is fetched for
   /// them fit `room`, and can be fetched within half a timeout. These are not hits.
@@ -73,7 +84,7 @@ private:
   std::optional<Found> find(Search search);
   std::optional<Found> accept(std::optional<Record> record, const Search& search,
                               const Candidate* source = nullptr) const;
-  std::optional<Value> use(std::optional<Found> found);
+  Lookup use(std::optional<Found> found, Counting counting = Counting::at_once);
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);
   [[nodiscard]] bool should_leave_to_others(const Candidate& candidate) const;
@@ -86,6 +97,7 @@ private:
   std::string m_space;
   Mirror m_mirror;
   LooseEntries m_compiled;
+  LooseEntries m_restricted;
   LooseEntries m_kept;
   std::shared_ptr<const View> m_view; ///< Null until the first lookup.
 };

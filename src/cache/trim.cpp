@@ -24,7 +24,8 @@ Digest node_in_use() { return digest("node in use"); }
 
 void note_use(const NodeDirectory& directory, std::string_view space, const std::set<Digest>& ids) {
   const std::string escaped = to_file_name(space);
-  for (const auto& name : {node_path::compiled(escaped), node_path::kept(escaped)}) {
+  for (const auto& name :
+       {node_path::compiled(escaped), node_path::restricted(escaped), node_path::kept(escaped)}) {
     const auto loose = directory.root().directory(name);
     if (!loose) continue;
     const Time now = directory.now();
@@ -62,9 +63,10 @@ void LocalHoldings::add_subtree(const File& root, bool is_own, bool idle) {
         root.status(node_path::pending(space.substr(space.rfind('/') + 1))).has_value();
     for (const auto& part : children(root, space)) {
       // What a running job has yet to publish stays, and so does all of a job with other settings.
-      const bool removable = idle || (is_own && !(is_pending && part.ends_with("/compiled")));
+      const bool is_compiled = part.ends_with("/compiled") || part.ends_with("/restricted");
+      const bool removable = idle || (is_own && !(is_pending && is_compiled));
       // A tier's copy is of use only whole.
-      const bool is_loose = part.ends_with("/compiled") || part.ends_with("/kept");
+      const bool is_loose = is_compiled || part.ends_with("/kept");
       for (const auto& path : is_loose ? children(root, part) : std::vector{part}) {
         add(root, path, removable);
       }

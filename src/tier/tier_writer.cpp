@@ -66,6 +66,9 @@ Result<TierWriter> TierWriter::open_as_cached(const Tier& tier, const std::strin
     return refuse("it is promoted, and JITSTASH_WRITE does not name it");
   }
   const File format = TRY(ensure_format_directory(root));
+  // The group's bits also show what an access control list grants.
+  const FileStatus access = TRY(root.status());
+  const bool is_private = access.owner == self && (access.mode & (S_IRWXG | S_IRWXO)) == 0;
 
   const std::string user = std::to_string(self);
   const File own = TRY(ensure_directory(format, user, k_tier_directory_mode));
@@ -75,7 +78,7 @@ Result<TierWriter> TierWriter::open_as_cached(const Tier& tier, const std::strin
   File directory = TRY(ensure_directory(own, name, k_tier_directory_mode));
   // So far, the server may not have been asked. A usage record is not worth the request.
   if (!name.starts_with('.')) TRY(directory.open(".", O_RDONLY | O_DIRECTORY));
-  return TierWriter(std::move(directory), fmt::format("{}/{}/", user, name), self);
+  return TierWriter(std::move(directory), fmt::format("{}/{}/", user, name), self, is_private);
 }
 
 Result<Draft> TierWriter::create(const std::string& name) const {

@@ -62,6 +62,9 @@ public:
 
   [[nodiscard]] const File& directory() const { return m_directory; }
 
+  /// Whether the tier's top directory keeps all other users out.
+  [[nodiscard]] bool is_private() const { return m_is_private; }
+
   /// A file that all can read. Fails with `exists` if the name is taken.
   [[nodiscard]] Result<Draft> create(const std::string& name) const;
 
@@ -82,8 +85,9 @@ public:
                                      Duration patience) const;
 
 private:
-  TierWriter(File directory, std::string prefix, uid_t self)
-      : m_directory(std::move(directory)), m_prefix(std::move(prefix)), m_self(self) {}
+  TierWriter(File directory, std::string prefix, uid_t self, bool is_private)
+      : m_directory(std::move(directory)), m_prefix(std::move(prefix)), m_self(self),
+        m_is_private(is_private) {}
 
   static Result<TierWriter> open_as_cached(const Tier& tier, const std::string& name,
                                            WritePolicy policy);
@@ -94,6 +98,7 @@ private:
   File m_directory;
   std::string m_prefix; ///< "<user>/<namespace>/"
   uid_t m_self;
+  bool m_is_private;
 };
 
 } // namespace jitstash

@@ -229,6 +229,17 @@ TEST_F(LookupTest, AThreadThatHasATurnWaitsForNoOther) {
   EXPECT_FALSE(process.shelf.get_or_take_turn("theirs", waited).turn);
 }
 
+TEST_F(LookupTest, AValueThatTheCallerChecksIsAHitOnlyOnceItIsCounted) {
+  seed({{"serves", "value"}, {"fails", "value"}});
+  Process process = start();
+  EXPECT_TRUE(process.shelf.get_or_take_turn("fails", {}, Counting::deferred).value);
+  const Lookup serves = process.shelf.get_or_take_turn("serves", {}, Counting::deferred);
+  process.shelf.count_hit("serves", serves.compile_time);
+  const auto events = process.node->journal().close();
+  ASSERT_EQ(events.size(), 1U);
+  EXPECT_EQ(events.front().id, entry_id(Process::k_space, "serves"));
+}
+
 TEST_F(LookupTest, NobodyWaitsForAKeyThatCannotBeStored) {
   const Context run = context();
   Process(faults, run).shelf.decline("key", "a reason", "", {});

@@ -79,6 +79,21 @@ TEST_F(PublishTest, AnEntryForTheNodeStaysThere) {
   EXPECT_FALSE(start().get("private"));
 }
 
+TEST_F(PublishTest, AnEntryWithDataGoesOnlyToATierThatOthersCannotRead) {
+  seed(k_sample);
+  for (const fs::perms more : {fs::perms::group_exec, fs::perms::others_exec, fs::perms::none}) {
+    fs::permissions(tier, fs::perms::owner_all | more);
+    const std::string plain = "plain " + std::to_string(static_cast<int>(more));
+    Process process = start();
+    process.put({{"restricted", "data"}}, Reach::owner);
+    process.put({{plain, "code"}});
+    process.publish();
+    EXPECT_EQ(process.get("restricted"), "data");
+    EXPECT_EQ(start().get(plain), "code");
+    EXPECT_EQ(start().get("restricted").has_value(), more == fs::perms::none);
+  }
+}
+
 TEST_F(PublishTest, NewEntriesGoToTheFirstWritableTierWithoutAWord) {
   seed(k_sample);
   Context both = context();

@@ -42,6 +42,22 @@ class Store:
         finally:
             _core.end_turn(found)
 
+    @contextlib.contextmanager
+    def peek_or_take_turn(self, key: bytes) -> Iterator[tuple[bytes, float] | None]:
+        """The same, for a value that has yet to pass a check. It comes with its compile time."""
+        found = _core.peek_or_take_turn(self._handle, key)
+        if isinstance(found, tuple):
+            yield found
+            return
+        try:
+            yield None
+        finally:
+            _core.end_turn(found)
+
+    def count_hit(self, key: bytes, seconds: float) -> None:
+        """Record that a value from peek_or_take_turn() has served."""
+        _core.count_hit(self._handle, key, seconds)
+
     def put(
         self,
         key: bytes,
@@ -51,8 +67,11 @@ class Store:
         *,
         notes: Mapping[str, object] | None = None,
         private: bool = False,
+        holds_data: bool = False,
     ) -> None:
         """Store what took `seconds` to compile. A private entry never leaves the node.
+
+        One that `holds_data` is published only to a tier that no other user can read.
 
         `label` names the kernel, and stays the same when its source changes. `notes` are the
         key's ingredients by topic, from which `jitstash explain` tells two entries of one label
@@ -60,7 +79,8 @@ class Store:
         """
         lines = (f"{topic}\t{_short(content)}" for topic, content in (notes or {}).items())
         described = label + _NOTES + "\n".join(lines) if notes else label
-        store = _core.keep if private else _core.offer
+        publish = _core.offer_to_owner if holds_data else _core.offer
+        store = _core.keep if private else publish
         store(self._handle, key, value, encode(described), seconds)
 
     def decline(self, key: bytes, reason: str = "", label: str = "", seconds: float = 0) -> None:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import sys
 
-from ..._attach import after_import
+from ..._attach import after_import, is_imported
 
 
 def attach() -> None:
     # Numba reads its variables at import, and keeps its own cache if the patches fail.
     if config := sys.modules.get("numba.core.config"):
         vars(config)["CACHE_DIR"] = os.environ.get("NUMBA_CACHE_DIR", "")
-    after_import("numba", _patch)
+    is_late = is_imported("numba")
+    after_import("numba", lambda: _patch(is_late=is_late))
 
 
-def _patch() -> None:
+def _patch(*, is_late: bool) -> None:
     from . import patches
 
-    patches.apply()
+    patches.apply(is_late=is_late)

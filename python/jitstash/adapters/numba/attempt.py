@@ -4,32 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import pickle
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba.core import compiler
-from numba.core.registry import cpu_target
+from numba.core import targetconfig
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..store import store_for
-from . import history, payload
-from .effects import Effects
-from .fingerprint import Uncacheable
-from .key import NAMESPACE, Key, Request, check_unchanged, key_for
+from . import history, manifest, payload, repeated_warnings, trace
+from .errors import Conflict, Uncacheable, reason_for
+from .key import NAMESPACE, Key, Request, current_state, key_for
+from .parts import Objects
+
+_LONGEST_CHAIN = 16
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.attempts: list[Attempt] = []  # Callers first.
+        self.attempts: list[Attempt] = []  # Callers come first.
 
 
 thread = _Thread()
 
 
-def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, Uncacheable) else f"{type(error).__name__}: {error}"
+class _Entry(NamedTuple):
+    """What a gufunc's loop needs to know of its kernel's entry."""
+
+    digest: bytes
+    key: Key
+    objects: Objects
+    label: str
+    is_marked: bool
 
 
 class Attempt:
@@ -39,7 +47,6 @@ class Attempt:
         self.cache = cache
         self.asked = False
         self._store = store_for(NAMESPACE)
-        self.uses: set[history.Use] = set()
         self._label = ""
         self._key: Key | None = None
         self._digest = b""
@@ -58,7 +65,6 @@ class Attempt:
             self._store.decline(self._digest)
         self._until_exit.close()
         if thread.attempts:
-            thread.attempts[-1].uses |= self.uses
             whole = time.perf_counter() - self._started if self._started else self._nested_seconds
             thread.attempts[-1]._nested_seconds += whole
 
@@ -66,11 +72,13 @@ class Attempt:
         """Return what was cached, or None."""
         self.asked = True
         try:
-            found = self._load()
+            with trace.Untraced():
+                found = self._load()
         except Exception as error:
-            self._refusal, found = _reason(error), None
+            self._refusal, found = reason_for(error), None
         if found is None and self._label:
             self._compiling, self._started = True, time.perf_counter()
+            self._nested_seconds = 0.0
         return found
 
     def save(self, result: Any) -> None:
@@ -82,84 +90,130 @@ class Attempt:
         try:
             if self._refusal:
                 raise Uncacheable(self._refusal)
-            value, private = self._pack(result)
+            with trace.Untraced():
+                value, entry = self._pack(result)
+            holds_data = entry.objects.holds_data
             self._store.put(
-                self._digest, value, self._label, seconds, notes=self._notes(), private=private
+                *(self._digest, value, self._label, seconds),
+                notes=self._notes(entry),
+                private=holds_data and not entry.is_marked,
+                holds_data=holds_data,
             )
         except Exception as error:
-            self._store.decline(self._digest, _reason(error), self._label, seconds)
+            self._store.decline(self._digest, reason_for(error), self._label, seconds)
 
-    def _fetch(self, digest: bytes) -> bytes | None:
+    def _peek(self, digest: bytes) -> tuple[bytes, float] | None:
         self._digest = digest
-        return self._until_exit.enter_context(self._store.get_or_take_turn(digest))
+        return self._until_exit.enter_context(self._store.peek_or_take_turn(digest))
+
+    def _notes(self, entry: _Entry) -> dict[str, object]:
+        return entry.key.notes()
 
     def _load(self) -> Any:
         raise NotImplementedError
 
-    def _notes(self) -> dict[str, object]:
-        return self._key.notes() if self._key else {}
-
-    def _pack(self, result: Any) -> tuple[bytes, bool]:
-        """Return the value to store, and whether it must stay on the node."""
+    def _pack(self, result: Any) -> tuple[bytes, _Entry]:
         raise NotImplementedError
 
 
 class FunctionAttempt(Attempt):
-    """For a jitted function, a cfunc, or the kernel of a ufunc."""
+    """For a jitted function, a cfunc, or the kernel of a ufunc.
+
+    A key keeps its first value, so entries whose callbacks answered otherwise form a chain: the
+    first answer that differs from one entry's, with that entry's key, gives the key of the next.
+    """
 
     def __init__(
-        self, cache: object, marked: bool, wanted: bool, ask: Callable[[], Request | None]
-    ):
+        self,
+        cache: object,
+        work: trace.Trace,
+        ask: Callable[[], Request | None],
+        *,
+        marked: bool,
+        wanted: bool,
+    ) -> None:
         super().__init__(cache)
         self.request: Request | None = None
         self.loaded = False
-        self._marked, self._wanted, self._ask = marked, wanted, ask
-        self._effects = Effects()
-        self._watching = contextlib.ExitStack()
+        self.state = self._outer_state = trace.thread.state
+        self._trace, self._marked, self._wanted, self._ask = work, marked, wanted, ask
+        self._passed: tuple[manifest.Manifest, manifest.Difference] | None = None
+        self._warnings: list[repeated_warnings.Shown] = []
+        self._collecting = contextlib.ExitStack()
+
+    def __exit__(self, *_: object) -> None:
+        trace.thread.state = self._outer_state
+        super().__exit__()
 
     def _load(self) -> Any:
         request = self.request = self._ask()
-        if request is None:
+        if request is None and len(thread.attempts) > 1:
             return None
-        if self._wanted:
+        if request is not None and self._wanted:
             name = f"{request.function.__module__}.{request.function.__qualname__}"
             self._label = f"{name}({history.signature_text(request.arguments)})"
-        cpu_target.target_context.refresh()  # Loaded code needs Numba's lazy set-up too.
-        key = key_for(request)  # Also if it is not wanted: its callers' keys need the history.
+        state = current_state()
+        self.state = trace.thread.state = state.digest
+        if state.problem:
+            self._trace.events.append(trace.Refusal(state.problem))
+        if request is None:
+            return None
+        key = key_for(request, state)  # Also if it is not wanted: its callers need the history.
         if not self._wanted:
             return None
-        if not self._marked and request.pipeline is not compiler.Compiler:
-            raise Uncacheable("it has a compiler pipeline of its own")
-        self._key = key
-        data = self._fetch(key.digest)
-        if data is None:
-            self._until_exit.push(self._watching)
-            self._watching.enter_context(self._effects.watching(key.walk))
-            return None
-        stored, effects = payload.loads(data, key.walk)
+        self._key, digest = key, key.digest
+        for _ in range(_LONGEST_CHAIN):
+            if (found := self._peek(digest)) is None:
+                self._until_exit.push(self._collecting)
+                self._collecting.enter_context(repeated_warnings.collecting(self._warnings))
+                return None
+            stored, code = pickle.loads(found[0])
+            check = manifest.Check(stored, request, key, self._trace)
+            difference = check.first_difference()
+            self._passed = difference and (stored, difference)
+            if difference is None:
+                with contextlib.suppress(Conflict):
+                    result = self._accept(check, code, key)
+                    self._store.count_hit(digest, found[1])
+                    return result
+            digest = hashlib.sha256(
+                digest + ascii(difference and tuple(difference)).encode()
+            ).digest()
+        raise Uncacheable(f"{_LONGEST_CHAIN} entries in a row were made with other answers")
+
+    def _accept(self, check: manifest.Check, code: bytes, key: Key) -> Any:
+        stored, warnings = payload.loads(code, check.objects)
+        result = stored.load(check.objects)
         if not self._marked:  # The program expects a compile, and what comes with one.
-            effects.repeat_warnings()
-        result = stored.load(key.walk)
-        self.uses |= effects.repeat(key.walk)
+            repeated_warnings.repeat(warnings, check.objects)
+        # A ufunc's loops decide the types of its later results.
+        for ufunc, arguments, options in check.accept():
+            if all(signature.args != arguments for signature in ufunc._dispatcher.overloads):
+                with targetconfig.ConfigStack().enter(options.as_flags()):
+                    ufunc._compile_for_argtys(arguments)
         self.loaded = True
-        self._tag(result, key)
+        self._tag(result, key, check.objects)
         return result
 
-    def _pack(self, result: Any) -> tuple[bytes, bool]:
-        self._watching.close()
+    def _pack(self, result: Any) -> tuple[bytes, _Entry]:
+        self._collecting.close()
         if self._key is None or self.request is None:
             raise Uncacheable("it has no key")
-        walk = self._key.walk
-        check_unchanged(self.request, self._key)
-        self._effects.note_callees(self.uses, walk)
-        value = payload.dumps((payload.StoredFunction.of(result, walk), self._effects), walk)
-        return value, self._tag(result, self._key)
+        written, objects = manifest.write(self._trace, self.request, self._key)
+        if self._passed is not None:
+            other, (step, _) = self._passed
+            if written.expected_up_to(step) == other.expected_up_to(step):
+                raise Uncacheable("a callback answers a check and a compile differently")
+        warnings = repeated_warnings.to_store(self._warnings, objects)
+        code = payload.dumps((payload.StoredFunction.of(result, objects), warnings), objects)
+        value = pickle.dumps((written, code), pickle.HIGHEST_PROTOCOL)
+        return value, self._tag(result, self._key, objects)
 
-    def _tag(self, result: Any, key: Key) -> bool:
-        private = key.walk.holds_data and not self._marked
+    def _tag(self, result: Any, key: Key, objects: Objects) -> _Entry:
+        entry = _Entry(self._digest, key, objects, self._label, self._marked)
         if self.request is not None and isinstance(self.request.owner, UFuncDispatcher):
-            result.library._jitstash_entry = (key, self._label, private)
-        return private
+            result.library._jitstash_entry = entry
+        return entry
 
 
 class WrapperAttempt(Attempt):
@@ -173,20 +227,22 @@ class WrapperAttempt(Attempt):
         wrapper = self._wrapper
         if not hasattr(wrapper.library, "_jitstash_entry"):
             return None
-        key, label, self._private = wrapper.library._jitstash_entry
-        self._key, self._walk, self._label = key, key.walk, f"loop of {label}"
+        kernel: _Entry = wrapper.library._jitstash_entry
+        self._label = f"loop of {kernel.label}"
         # Symbols differ between compiles. With the symbol in the first key, every node of a cold
         # job would have an entry of its own to publish.
         for symbol in ("", wrapper.fndesc.mangled_name):
             layout = ascii((wrapper.sin, wrapper.sout, symbol)).encode()
-            data = self._fetch(hashlib.sha256(key.digest + layout).digest())
-            if data is None:
+            if (found := self._peek(hashlib.sha256(kernel.digest + layout).digest())) is None:
                 break
-            kernel_symbol, stored = payload.loads(data, self._walk)
+            kernel_symbol, code = pickle.loads(found[0])
             if kernel_symbol == wrapper.fndesc.mangled_name:
-                return stored.load(self._walk)
+                library = payload.loads(code, kernel.objects).load(kernel.objects)
+                self._store.count_hit(self._digest, found[1])
+                return library
         return None
 
-    def _pack(self, result: Any) -> tuple[bytes, bool]:
-        stored = payload.StoredLibrary.of(result, self._walk)
-        return payload.dumps((self._wrapper.fndesc.mangled_name, stored), self._walk), self._private
+    def _pack(self, result: Any) -> tuple[bytes, _Entry]:
+        kernel: _Entry = self._wrapper.library._jitstash_entry
+        code = payload.dumps(payload.StoredLibrary.of(result, kernel.objects), kernel.objects)
+        return pickle.dumps((self._wrapper.fndesc.mangled_name, code)), kernel

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import dis
 import hashlib
+import struct
+import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
+
+from .errors import Uncacheable
 
 _NAME_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
 _ATTRIBUTE_LOADS = frozenset({"LOAD_ATTR", "LOAD_METHOD"})
-_NESTED_FLAG = 0x10  # Where the function was defined, not what it does.
+_NESTED_FLAG = 0x10  # The flag says where the function was defined, not what it does.
 
 
 @dataclass(frozen=True)
@@ -21,48 +26,74 @@ class Read:
     name: str
     attributes: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return ".".join((self.name, *self.attributes))
+
 
 @dataclass(frozen=True)
 class CodeSummary:
-    """Covers nested functions too. It holds no file name and no line."""
+    """Covers nested functions too. The digest holds no file name and no line number."""
 
     digest: str
     reads: tuple[Read, ...]
-    imports: tuple[str, ...]
+    lines: tuple[int, ...]  # Sorted. Code with the same digest has as many, in the same roles.
+    constant_bytes: int
 
 
-# By identity, since hashing a code object takes as long as it is large. Keeping the code alive
-# keeps its id from being used again.
-_summaries: dict[int, tuple[CodeType, CodeSummary]] = {}
+# The key is an id, since hashing a code object takes as long as it is large.
+_summaries: dict[int, CodeSummary] = {}
 
 
 def summarize(code: CodeType) -> CodeSummary:
     if id(code) not in _summaries:
-        _summaries[id(code)] = (code, _summarize(code))
-    return _summaries[id(code)][1]
+        _summaries[id(code)] = _summarize(code)
+        weakref.finalize(code, _summaries.pop, id(code)).atexit = False
+    return _summaries[id(code)]
 
 
-def lines(code: CodeType) -> object:
-    """Return what debug information adds to the code."""
-    nested = [lines(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return code.co_filename, code.co_firstlineno, list(code.co_lines()), nested
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_nested(constant)
+
+
+def scalar_text(value: object) -> str | None:
+    """Return a text that tells this scalar from all others, or None if it is no scalar."""
+    if type(value) is int:
+        return hex(value)  # repr() refuses a very long int.
+    if type(value) is float or type(value) is complex:  # repr() hides a NaN's sign and payload.
+        return f"{type(value).__name__}:{struct.pack('2d', value.real, value.imag).hex()}"
+    if type(value) in (str, bytes, bool) or value is None or value is Ellipsis:
+        return ascii(value)
+    return None
 
 
 def _constant(value: object) -> str:
     if isinstance(value, CodeType):
         return summarize(value).digest
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return f"({','.join(map(_constant, value))})"
-    if isinstance(value, frozenset):
+    if type(value) is frozenset:
         return f"{{{','.join(sorted(map(_constant, value)))}}}"
-    return hex(value) if type(value) is int else ascii(value)  # repr() refuses a very long int.
+    if type(value) is slice:
+        return "slice" + _constant((value.start, value.stop, value.step))
+    if (text := scalar_text(value)) is None:  # Only code.replace() can put it there.
+        raise Uncacheable(f"its bytecode has a constant of type {type(value).__qualname__}")
+    return text
 
 
-def _summarize(code: CodeType) -> CodeSummary:
+def _size(value: object) -> int:
+    if isinstance(value, CodeType):
+        return summarize(value).constant_bytes
+    if isinstance(value, (tuple, frozenset)):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, (str, bytes)) else 8
+
+
+def _reads(code: CodeType) -> Iterator[Read]:
     found: list[tuple[bool, str, list[str]]] = []
-    imports: list[str] = []
     attributes: list[str] | None = None
-    level = operand = None
     for instruction in dis.get_instructions(code):
         operation = instruction.opname
         if operation == "EXTENDED_ARG":
@@ -74,17 +105,17 @@ def _summarize(code: CodeType) -> CodeSummary:
             found.append((operation in _CELL_LOADS, instruction.argval, attributes))
         else:
             attributes = None
-        if operation == "IMPORT_NAME":  # Its operands are the level and the names to import.
-            imports.append(("" if level == 0 else ".") + instruction.argval)
-        level, operand = operand, instruction.argval
-
-    reads = [Read(in_cell, name, tuple(chain)) for in_cell, name, chain in found]
+    yield from (Read(in_cell, name, tuple(chain)) for in_cell, name, chain in found)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            reads += summarize(constant).reads
-            imports += summarize(constant).imports
-    outside = [read for read in reads if not read.in_cell or read.name in code.co_freevars]
+            yield from summarize(constant).reads
 
+
+def _summarize(code: CodeType) -> CodeSummary:
+    outside = [read for read in _reads(code) if not read.in_cell or read.name in code.co_freevars]
+    spans = [span for one in with_nested(code) for span in one.co_lines()]
+    lines = sorted({line for _, _, line in spans if line is not None})
+    ranks: dict[int | None, int] = {line: rank for rank, line in enumerate(lines)}
     content = (
         code.co_name,
         code.co_code,
@@ -93,6 +124,7 @@ def _summarize(code: CodeType) -> CodeSummary:
         (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
         (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
         code.co_flags & ~_NESTED_FLAG,
+        [(start, ranks.get(line)) for start, _, line in spans],
     )
     digest = hashlib.sha256(ascii(content).encode()).hexdigest()
-    return CodeSummary(digest, tuple(dict.fromkeys(outside)), tuple(imports))
+    return CodeSummary(digest, tuple(dict.fromkeys(outside)), tuple(lines), _size(code.co_consts))

@@ -1,70 +1,71 @@
 """What earlier compiles in this process contribute to a new one.
 
 Numba compiles a function once for each signature, and links that code into every later caller.
-So a caller's code depends on the values that its callees froze back then, and on the options that
-they inherited from whichever caller came first.
+So a caller's code depends on the values that its callees froze back then, on the options that
+they inherited from whichever caller came first, and on the compiler's state at the time.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from types import FunctionType
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from numba.core import compiler
 from numba.core.cpu_options import FastMathOptions
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
+from numba.parfors import parfor
 
-from .fingerprint import Fingerprint, Node
-from .objects import without_addresses
+from .fingerprint import Fingerprint, Node, Role
+from .registrations import without_addresses
 
 
-class Inherited(NamedTuple):
-    """The options that a function passes on to callees that do not set them."""
+class Options(NamedTuple):
+    """What the first caller of a function decides, unless the function sets it."""
 
     fastmath: tuple[str, ...]
     error_model: str
     forceinline: bool
     nrt: bool
+    return_type: str | None
+    is_sequential: bool  # Numba sets this switch while it compiles the body of a parallel loop.
 
     @classmethod
-    def of(cls, flags: Any) -> Inherited:
-        fastmath = tuple(sorted(flags.fastmath.flags)) if flags.fastmath else ()
-        return cls(fastmath, flags.error_model, bool(flags.forceinline), bool(flags.nrt))
-
-    def overridden_by(self, options: dict[str, Any]) -> Inherited:
-        fastmath = self.fastmath
-        if "fastmath" in options:
-            fastmath = tuple(sorted(FastMathOptions(options["fastmath"]).flags))
-        return Inherited(
-            fastmath,
-            options.get("error_model", self.error_model),
-            bool(options.get("forceinline", self.forceinline)),
-            bool(options.get("_nrt", self.nrt)),
+    def of(cls, flags: Any, own: dict[str, Any], return_type: object) -> Options:
+        """Return them for a function with its `own` options, whose caller has `flags` or none."""
+        fastmath = FastMathOptions(own["fastmath"]) if "fastmath" in own else None
+        if fastmath is None and flags is not None:
+            fastmath = flags.fastmath
+        return cls(
+            tuple(sorted(fastmath.flags)) if fastmath else (),
+            own.get("error_model", "python" if flags is None else flags.error_model),
+            bool(own.get("forceinline", flags is not None and flags.forceinline)),
+            bool(own.get("_nrt", flags is None or flags.nrt)),
+            None if return_type is None else signature_text([return_type]),
+            bool(parfor.sequential_parfor_lowering),
         )
 
     def as_flags(self) -> Any:
         flags = compiler.Flags()
         flags.fastmath = set(self.fastmath)
-        flags.error_model, flags.forceinline, flags.nrt = self[1:]
+        flags.error_model, flags.forceinline, flags.nrt = self[1:4]
         return flags
-
-
-Use = tuple[Any, str]  # A dispatcher, and one of its signatures as text.
 
 
 @dataclass
 class Compiled:
     """One signature that was compiled, or that a loaded caller has within it."""
 
-    inherited: Inherited
-    return_type: str | None = None  # If one was asked for.
-    uses: set[Use] = field(default_factory=set)
+    state: bytes  # This is the compiler's state at the time.
+    options: Hashable
     in_caller_only: bool = False
-    signature: object = None  # As it was asked for. None if a caller's entry could not name it.
+    signature: object = None  # It is None if a caller's entry could not name it.
+    is_ambiguous: bool = False  # The process has code of this name that was compiled otherwise.
+
+
+helpers: dict[bytes, Compiled] = {}  # These are Numba's own functions, by name.
 
 
 def signature_text(arguments: Iterable[object]) -> str:
@@ -76,40 +77,34 @@ def past_of(dispatcher: Any) -> dict[str, Compiled]:
     return past
 
 
-def surprises(walk: Fingerprint, root: Node, inherited: Inherited) -> list[object]:
-    """Return the callees' signatures that this caller would have had compiled differently."""
-    expected: dict[Node, set[Inherited]] = {}
-    queue = [(root, inherited)]
-    for node, outer in queue:
-        options = getattr(node.subject, "_jit_options", None)
-        if isinstance(node.subject, (Dispatcher, UFuncDispatcher)):
-            options = node.subject.targetoptions
-        inner = outer.overridden_by(options) if isinstance(options, dict) else outer
-        if inner not in expected.setdefault(node, set()):
-            expected[node].add(inner)
-            queue += [(child, inner) for child in node.children]
-    return [
-        (walk.positions[id(node.subject)], text, compiled.inherited, compiled.return_type)
-        for node, possible in expected.items()
-        if isinstance(node.subject, Dispatcher)
-        for text, compiled in sorted(past_of(node.subject).items())
-        if possible != {compiled.inherited} or (compiled.return_type and node.subject._can_compile)
-    ]
+def note_callee(dispatcher: Any, text: str, compiled: Compiled) -> None:
+    past = past_of(dispatcher)
+    if (earlier := past.get(text)) and not earlier.in_caller_only:
+        differs = (earlier.state, earlier.options) != (compiled.state, compiled.options)
+        compiled.is_ambiguous = differs or earlier.is_ambiguous
+    past[text] = compiled
 
 
-class _Frozen:
-    """The values that a function had when it was first compiled."""
+def note_helper(name: bytes, compiled: Compiled) -> None:
+    if name not in helpers or helpers[name].in_caller_only:
+        helpers[name] = compiled
 
-    def __init__(self) -> None:
-        self.changed: str | None = None
+
+class Frozen:
+    """The values that a jitted function had when it was first seen."""
+
+    def __init__(self, name: str) -> None:
+        self.problem: str | None = None
+        self._name = name
         self._reads: dict[object, tuple[str, list[object]]] = {}
 
     def compare(self, function: Node) -> None:
-        for read, (words, found) in function.reads.items():
+        digest: tuple[str, list[object]] = (" ".join(function.words[:2]), [])
+        for read, (words, found) in {"the code": digest, **function.reads}.items():
             # Weak references compare as their objects do, and keep no dispatcher alive.
             now: tuple[str, list[object]] = (words, [_weakly(one) for one in found])
             if self._reads.setdefault(read, now) != now:
-                self.changed = ".".join((read.name, *read.attributes))
+                self.problem = f"{read} changed after {self._name} was compiled"
 
 
 def _weakly(subject: object) -> object:
@@ -119,42 +114,29 @@ def _weakly(subject: object) -> object:
         return id(subject)
 
 
-_frozen: weakref.WeakKeyDictionary[object, _Frozen] = weakref.WeakKeyDictionary()
+def _frozen_of(owner: Any, function: Node) -> Frozen:
+    frozen: Frozen = vars(owner).setdefault(
+        "_jitstash_frozen", Frozen(function.subject.__qualname__)
+    )
+    frozen.compare(function)
+    return frozen
 
 
-def _owned_functions(nodes: Iterable[Node]) -> Iterator[tuple[object, Node]]:
-    """Yield each function with what holds its compiled code: its dispatcher, or else itself."""
-    for node in nodes:
-        owns = isinstance(node.subject, (Dispatcher, UFuncDispatcher))
-        for child in node.children:
-            if isinstance(child.subject, FunctionType) and child.reads:
-                yield (node.subject if owns else child.subject), child
-
-
-def check_frozen(nodes: list[Node], owner: object, function: Node) -> str | None:
-    """Remember what the functions read, and return why one's compiled code is out of date.
-
-    `function` is about to be compiled for `owner`, with the values that it has now.
-    """
-    problem = None
+def freeze(owner: Any, function: Node) -> None:
+    """Remember the values with which the function is about to be compiled for its owner."""
     # Even after recompile(), or a hit of a caller, callers still hold the earlier code.
-    if not getattr(owner, "overloads", None) and not past_of(owner):
-        _frozen.pop(owner, None)
-    _frozen.setdefault(owner, _Frozen()).compare(function)
-    for holder, callee in _owned_functions(node for node in nodes if node.subject is not None):
-        frozen = _frozen.setdefault(holder, _Frozen())
-        frozen.compare(callee)
-        if frozen.changed:
-            name = getattr(callee.subject, "__qualname__", "")
-            problem = f"{frozen.changed} changed after {name} was compiled"
-    return problem
+    has_code = getattr(owner, "overloads", None) or past_of(owner)
+    if _frozen_of(owner, function).problem and not has_code:
+        del vars(owner)["_jitstash_frozen"]
+        _frozen_of(owner, function)
 
 
-def check_seen(nodes: list[Node]) -> str | None:
-    """Return why a callee's code is of unknown origin."""
-    for node in nodes:
-        if isinstance(node.subject, Dispatcher):
-            compiled = {signature_text(arguments) for arguments in node.subject.overloads}
-            if not compiled <= past_of(node.subject).keys():
-                return f"{node.subject.py_func.__qualname__} was compiled before enable()"
-    return None
+def frozen_callees(walk: Fingerprint) -> list[Frozen]:
+    """Compare each jitted function that was reached with what it was when it was first seen."""
+    return [
+        _frozen_of(node.subject, child)
+        for node in walk.nodes
+        if isinstance(node.subject, (Dispatcher, UFuncDispatcher))
+        for child in node.children
+        if child.role is Role.CODE
+    ]

@@ -1,49 +1,38 @@
-"""Puts the key of one compile together."""
+"""Puts the first key of one compile together. It covers all but the answers of callbacks."""
 
 from __future__ import annotations
 
 import functools
+import hashlib
 import importlib.util
-import re
 import sys
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core import config, types
+from numba.core import config
 from numba.core.registry import cpu_target
+from numba.parfors import parfor
 
-from . import bytecode, history, objects
-from .extensions import Extensions, home_of, is_known
-from .fingerprint import Fingerprint, Node, Uncacheable
+from . import bytecode, describers, history, interception, internals, registrations
+from .errors import Uncacheable
+from .fingerprint import Fingerprint, Role
+from .ownership import is_own_function
+from .parts import Objects, Part
 
 # Raise the last number only to correct an unsound key: it empties every tier.
-NAMESPACE = f"numba-{numba.__version__}-k1"
-
-# Every other setting is in the key, so one that a later Numba adds is safe by default.
-_NO_EFFECT_ON_CODE = re.compile(
-    r"CUDA_.*|.*_CUDA.*|CACHE_.*|DEBUG_CACHE|FUNCTION_CACHE_SIZE|.*NUM_THREADS|THREADING_LAYER.*"
-    r"|COLOR_SCHEME|SHOW_HELP|FULL_TRACEBACKS|DEVELOPER_MODE|CHROME_TRACE|GDB_BINARY|PYVERSION"
-)
-# With one of these on, the user wants to watch the compiler work.
-_WATCHES_COMPILER = re.compile(
-    r"DUMP_.*|DEBUG|DEBUG_(FRONTEND|TYPEINFER|INLINE_CLOSURE|ARRAY_OPT.*|PRINT_.*)|ANNOTATE|HTML"
-    r"|TRACE|PARALLEL_DIAGNOSTICS|LLVM_PASS_TIMINGS|JIT_COVERAGE"
-)
-
-_extensions = Extensions()
-# Numba keeps its compiled helpers when a setting changes, so earlier settings still count.
-_settings_so_far: dict[str, None] = {}
+NAMESPACE = f"numba-{numba.__version__}-k2"
+_LAYOUT = 1  # Raise this when an entry's pickles change, or a name that they refer to.
 
 
 @dataclass(frozen=True)
 class Request:
     """One compile, as Numba is about to do it."""
 
-    owner: Any  # The dispatcher or cfunc.
+    owner: Any  # The owner is a dispatcher or a cfunc.
     function: FunctionType
     arguments: tuple[object, ...]
     return_type: object
@@ -51,86 +40,104 @@ class Request:
     local_types: dict[str, object]
     pipeline: type
 
+    def describe(self, walk: Fingerprint) -> None:
+        walk.code(self.function)
+        walk.values(type(self.owner), self.arguments, self.return_type)
+        walk.values(bool(parfor.sequential_parfor_lowering))
+        describers.describe_options(walk, self.flags.values() | {"pipeline_class": self.pipeline})
+        walk.values(describers.without_ssa_names(self.local_types))
+
+
+class State(NamedTuple):
+    """What holds for every compile at one moment."""
+
+    digest: bytes
+    problem: str | None
+    topics: dict[str, object]
+    callbacks: list[object]  # These belong to the general registrations.
+
 
 @dataclass(frozen=True)
 class Key:
     digest: bytes
+    objects: Objects
+    state: State
     walk: Fingerprint
-    setting: dict[str, object]  # The ingredients that are not source.
+    content: bytes
 
     def notes(self) -> dict[str, object]:
         """Return the ingredients by topic, for `jitstash explain`."""
-        notes = dict(self.setting)
+        options = [word for word in self.walk.top.words if word[0] != "@"]
+        notes: dict[str, object] = {"cpu": _machine(), "version": _versions(), **self.state.topics}
+        notes["options"] = (options, notes["options"])
         for node in self.walk.nodes:
             function = node.subject
-            if not isinstance(function, FunctionType) or is_known(home_of(function)):
+            if node.role is not Role.CODE or is_own_function(function):
                 continue
             name = function.__qualname__
-            topic = f"source function {home_of(function)}.{name}"
+            topic = f"source function {function.__module__}.{name}"
             notes[topic] = bytecode.summarize(function.__code__).digest
             for read, (words, _) in node.reads.items():
-                if words != "@":  # A function, which has a topic of its own.
-                    what = "" if read.in_cell else "global "
-                    notes[f"source {what}{'.'.join((read.name, *read.attributes))} in {name}"] = (
-                        words
-                    )
+                if not words.endswith("@"):  # A function has a topic of its own.
+                    notes[f"source {'' if read.in_cell else 'global '}{read} in {name}"] = words
         return notes
 
 
-def _describe(request: Request) -> tuple[Fingerprint, Node, list[Node]]:
-    """Return the fingerprint, its root, and the nodes that must be fully understood."""
-    _extensions.update()
-    walk = Fingerprint(_extensions)
-    root = walk.add(
-        request.function,
-        type(request.owner),
-        request.pipeline,
-        (request.arguments, request.return_type),
-        sorted(request.flags.values().items()),
-        objects.without_ssa_names(request.local_types),
-    )
-    has_foreign_types = any(
-        isinstance(node.subject, type)
-        and types.Type in node.subject.__mro__
-        and not is_known(home_of(node.subject))
-        for node in walk.nodes
-    )
-    # A package that overloads `+` for its own type must not keep all else from being cached.
-    strict = [root]
-    for extension in _extensions.general:
-        node = walk.add(extension.kind, extension.subjects, extension.code)
-        if has_foreign_types or not extension.is_idle():
-            strict.append(node)
-        walk.runs_foreign_code = True
-    return walk, root, walk.reachable(strict)
+def current_state() -> State:
+    settings = internals.settings()
+    cpu_target.target_context.refresh()  # Loaded code needs Numba's lazy set-up too.
+    interception.catch_up()
+    changes, problem = internals.changes()
+    general = registrations.general()
+    topics: dict[str, object] = {
+        "options": settings,
+        "changes to Numba": changes,
+        "extensions": [(registration.text, registration.rank) for registration in general],
+    }
+    digest = hashlib.sha256(ascii(topics).encode()).digest()
+    callbacks = [registration.callback for registration in general]
+    return State(digest, problem or interception.foreign_rewrite(), topics, callbacks)
 
 
-def key_for(request: Request) -> Key:
+def key_for(request: Request, state: State) -> Key:
     """Return the key, or raise Uncacheable. Either way, the process's history is brought up."""
-    walk, root, nodes = _describe(request)
-    outdated = history.check_frozen(nodes, request.owner, root.children[0])
-    outdated = outdated or history.check_seen(nodes)
-    settings = _settings()
-    if problem := next((problem for node in nodes for problem in node.problems), outdated):
-        raise Uncacheable(problem)
+    walk = Fingerprint()
+    part = Part(request.describe, walk)
+    if walk.nodes and walk.nodes[0].role is Role.CODE:
+        history.freeze(request.owner, walk.nodes[0])
+    objects = Objects(state.callbacks)
+    described = objects.add(part)
+    if state.problem:
+        raise Uncacheable(state.problem)
     if request.flags.force_pyobject:
         raise Uncacheable("it runs in object mode")
-
-    surprises = history.surprises(walk, root, history.Inherited.of(request.flags))
-    machine = cpu_target.target_context.codegen().magic_tuple()
-    walk.add(ascii((_versions(), machine, settings, surprises, _debug_lines(request, walk))))
-    options = (root.words, settings, surprises)
-    return Key(walk.digest(), walk, {"cpu": machine, "version": _versions(), "options": options})
+    rest = ascii((_LAYOUT, _versions(), _machine(), debug_lines(request, objects))).encode()
+    digest = hashlib.sha256(described + state.digest + rest).digest()
+    return Key(digest, objects, state, walk, part.content)
 
 
 def check_unchanged(request: Request, key: Key) -> None:
-    """Raise Uncacheable if the user's code changed what it reads while the compiler ran it."""
-    if not key.walk.runs_foreign_code:
-        return
-    _, root, nodes = _describe(request)
-    problems = (problem for node in nodes for problem in node.problems)
-    if problem := next(problems, history.check_frozen(nodes, request.owner, root.children[0])):
-        raise Uncacheable(problem)
+    """Raise Uncacheable if something that ran since the key was made has changed its content."""
+    part = Part(request.describe)
+    Objects().add(part)
+    if part.content != key.content or current_state().digest != key.state.digest:
+        raise Uncacheable("what it reads changed while it was compiled")
+
+
+def debug_lines(request: Request, objects: Objects) -> list[object]:
+    """Return the files and lines that debug information would add to the code."""
+    options = (getattr(one, "__dict__", {}).get("targetoptions") for one in objects.subjects)
+    has_debug = any(isinstance(one, dict) and one.get("debug") for one in options)
+    if not (has_debug or request.flags.debuginfo or config.DEBUGINFO_DEFAULT):
+        return []
+    codes = (function.__code__ for function in objects.code.values())
+    return [
+        (code.co_filename, code.co_firstlineno, bytecode.summarize(code).lines) for code in codes
+    ]
+
+
+def _machine() -> object:
+    return cpu_target.target_context.codegen().magic_tuple()
 
 
 @functools.cache
@@ -139,33 +146,3 @@ def _versions() -> tuple[object, ...]:
     scipy = importlib.import_module("scipy") if importlib.util.find_spec("scipy") else None
     libraries = [module.__version__ for module in (llvmlite, np, scipy) if module]
     return sys.implementation.cache_tag, sys.abiflags, tuple(sys.version_info), libraries
-
-
-@functools.cache
-def _setting_names() -> tuple[list[str], list[str]]:
-    names = [name for name in sorted(vars(config)) if name.isupper() and name[0] != "_"]
-    watching = [name for name in names if _WATCHES_COMPILER.fullmatch(name)]
-    relevant = [name for name in names if not _NO_EFFECT_ON_CODE.fullmatch(name)]
-    return [name for name in relevant if name not in watching], watching
-
-
-def _settings() -> tuple[str, list[str]]:
-    relevant, watching = _setting_names()
-    now = ascii([(name, getattr(config, name)) for name in relevant])
-    _settings_so_far[now] = None
-    for name in watching:
-        if getattr(config, name) not in (0, None, "none"):
-            raise Uncacheable(f"NUMBA_{name} is set, and shows the compiler at work")
-    return now, list(_settings_so_far)
-
-
-def _debug_lines(request: Request, walk: Fingerprint) -> list[object]:
-    subjects = [node.subject for node in walk.nodes]
-    options = (vars(subject).get("targetoptions", {}) for subject in filter(_has_options, subjects))
-    if request.flags.debuginfo or config.DEBUGINFO_DEFAULT or any(o.get("debug") for o in options):
-        return [bytecode.lines(f.__code__) for f in subjects if isinstance(f, FunctionType)]
-    return []
-
-
-def _has_options(subject: object) -> bool:
-    return "targetoptions" in getattr(subject, "__dict__", ())

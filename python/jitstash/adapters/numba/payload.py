@@ -12,28 +12,29 @@ from typing import Any
 
 from numba.core import serialize, types
 from numba.core.compiler import CompileResult
-from numba.core.dispatcher import Dispatcher
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 
-from .fingerprint import Fingerprint, Uncacheable
-from .objects import without_addresses
+from .embedded import has_identity
+from .errors import Uncacheable
+from .parts import Objects
+from .registrations import without_addresses
 from .relocations import Relocations
 
 
 class _Pickler(serialize.NumbaPickler):  # type: ignore[misc]
-    """Refers to the fingerprint's objects by position. A copy of a dispatcher is a new type."""
+    """Refers to the entry's objects by position. A copy of a dispatcher is a new type."""
 
-    def __init__(self, file: io.BytesIO, walk: Fingerprint) -> None:
+    def __init__(self, file: io.BytesIO, objects: Objects) -> None:
         super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
-        self._walk = walk
+        self._objects = objects
 
     def persistent_id(self, value: object) -> object:
-        if id(value) in self._walk.positions:
-            return self._walk.positions[id(value)]
+        if id(value) in self._objects.positions:
+            return self._objects.positions[id(value)]
         if isinstance(value, Environment):
             return value.globals.get("__name__"), value.env_name, value.consts
-        if isinstance(value, (Dispatcher, types.ClassType, types.DeferredType)) or (
+        if has_identity(value) or (
             isinstance(value, types.Type)
             and isinstance(value.key, str)
             and value.key != without_addresses(value.key)
@@ -43,13 +44,13 @@ class _Pickler(serialize.NumbaPickler):  # type: ignore[misc]
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, walk: Fingerprint) -> None:
+    def __init__(self, data: bytes, objects: Objects) -> None:
         super().__init__(io.BytesIO(data))
-        self._walk = walk
+        self._objects = objects
 
     def persistent_load(self, reference: Any) -> object:
         if isinstance(reference, int):
-            return self._walk.nodes[reference].subject
+            return self._objects.subjects[reference]
         module, name, constants = reference
         environment = lookup_environment(name)
         if environment is None:
@@ -61,14 +62,14 @@ class _Unpickler(pickle.Unpickler):
         return environment
 
 
-def dumps(value: object, walk: Fingerprint) -> bytes:
+def dumps(value: object, objects: Objects) -> bytes:
     file = io.BytesIO()
-    _Pickler(file, walk).dump(value)
+    _Pickler(file, objects).dump(value)
     return file.getvalue()
 
 
-def loads(data: bytes, walk: Fingerprint) -> Any:
-    return _Unpickler(data, walk).load()
+def loads(data: bytes, objects: Objects) -> Any:
+    return _Unpickler(data, objects).load()
 
 
 @dataclass
@@ -81,22 +82,22 @@ class StoredLibrary:
     start_up: list[Callable[[], None]]
 
     @classmethod
-    def of(cls, library: Any, walk: Fingerprint) -> StoredLibrary:
+    def of(cls, library: Any, objects: Objects) -> StoredLibrary:
         content = library.serialize_using_object_code()
         module, engine = library._final_module, library.codegen._engine
         found = (lookup_environment(variable.name) for variable in module.global_variables)
         return cls(
             content,
-            Relocations.of(module, content[2][0], walk, engine),
+            Relocations.of(module, content[2][0], objects, engine),
             [environment for environment in found if environment is not None],
             list(getattr(library, "_reload_init", ())),
         )
 
-    def load(self, walk: Fingerprint) -> Any:
+    def load(self, objects: Objects) -> Any:
         codegen = cpu_target.target_context.codegen()
         for function in self.start_up:
             function()
-        self.relocations.prepare(walk, codegen._engine)
+        self.relocations.prepare(objects, codegen._engine)
         library = codegen.unserialize_library(self.content)
         self.relocations.complete(library)
         for environment in self.environments:
@@ -106,7 +107,7 @@ class StoredLibrary:
         # The code holds bare pointers to these.
         library._jitstash_keeps = [
             *self.environments,
-            *(walk.nodes[at].subject for at in self.relocations.positions()),
+            *(objects.subjects[at] for at in self.relocations.positions()),
         ]
         # The bitcode is the optimized module, so inspect_llvm() and inspect_asm() can show it.
         library._final_module, library._disable_inspection = library._shared_module, False
@@ -129,19 +130,19 @@ class StoredFunction:
     generator: Any  # How callers resume it, if it is one.
 
     @classmethod
-    def of(cls, result: Any, walk: Fingerprint) -> StoredFunction:
+    def of(cls, result: Any, objects: Objects) -> StoredFunction:
         if result.objectmode or any(result.lifted):
             raise Uncacheable("it runs in object mode")
         returned, generator = result.signature.return_type, None
         if isinstance(returned, types.Generator):
             generator = _bare(result.target_context.get_generator_desc(returned))
-        library = StoredLibrary.of(result.library, walk)
+        library = StoredLibrary.of(result.library, objects)
         library.start_up = list({*library.start_up, *result.reload_init})
         return cls(library, _bare(result.fndesc), result.environment, result.signature, generator)
 
-    def load(self, walk: Fingerprint) -> Any:
+    def load(self, objects: Objects) -> Any:
         context = cpu_target.target_context
-        library = self.library.load(walk)
+        library = self.library.load(objects)
         # Numba links a recursive call only to functions that it has compiled, not loaded.
         library.codegen._rtlinker._defined.add(self.descriptor.mangled_name)
         if self.generator is not None:

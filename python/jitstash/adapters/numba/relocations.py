@@ -12,21 +12,21 @@ import os
 import re
 import sys
 from _ctypes import CFuncPtr
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.cloudpickle import cloudpickle
 from numba.core import bytecode, cgutils, types
 from numba.core.ccallback import CFunc
 from numba.core.codegen import RuntimeLinker
 from numba.core.dispatcher import Dispatcher
-from numba.core.extending import _Intrinsic
 from numba.np.ufunc import parallel
 
-from .fingerprint import Fingerprint, Uncacheable
-from .objects import address_of
+from . import embedded
+from .describers import address_of
+from .errors import Conflict, Uncacheable
+from .parts import Objects
 
 # Numba's own prefix, so that it still knows such code as bound to a process.
 _ADDRESS_PREFIX = "numba.dynamic.globals."
@@ -40,13 +40,7 @@ _THREAD_POINTERS = (
 _THREAD_SYMBOLS = frozenset(
     {name[1:] for name in _THREAD_POINTERS} | {"numba_parallel_for", "get_sched_size"}
 )
-_TOKEN_TABLES: tuple[MutableMapping[str, Any], ...] = (
-    Dispatcher._memo,
-    _Intrinsic._memo,
-    cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID,
-)
 _COUNTED_NAME = re.compile(r"B([2-9])v(\d+)")  # The tag that Numba makes of a small number.
-_LARGE_NUMBER = re.compile(r"(inttoptr \()?i64 (\d{7,})")
 
 Source = tuple[str, int]  # What an address is of, and where to find that in another process.
 
@@ -61,12 +55,26 @@ def process_name() -> int:
     return _first_number
 
 
-def make_names_unique() -> None:
+class _Numbers:
     """Numba numbers its symbols from 1 in every process, so two processes' code would clash."""
-    global _counted_before_us, _first_number
-    _counted_before_us |= 1 < next(bytecode.FunctionIdentity._unique_ids) < 2**32
-    _first_number = int.from_bytes(os.urandom(8), "little") >> 2 | 1 << 62
-    bytecode.FunctionIdentity._unique_ids = itertools.count(_first_number)
+
+    def __init__(self) -> None:
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        global _first_number
+        _first_number = int.from_bytes(os.urandom(8), "little") >> 2 | 1 << 62
+        self._numbers = itertools.count(_first_number)
+
+    def __next__(self) -> int:
+        return next(self._numbers)
+
+
+def make_names_unique() -> None:
+    global _counted_before_us
+    _counted_before_us = next(bytecode.FunctionIdentity._unique_ids) > 1
+    numbers = bytecode.FunctionIdentity._unique_ids = _Numbers()
+    os.register_at_fork(after_in_child=numbers.start_afresh)
 
 
 def load_address(context: Any, builder: Any, intaddr: int, info: str) -> Any:
@@ -86,12 +94,12 @@ def _bind(symbol: str, address: int) -> None:
     llvm.add_symbol(symbol, ctypes.addressof(_cells[symbol]))
 
 
-def _address(source: Source, walk: Fingerprint) -> int:
+def _address(source: Source, objects: Objects) -> int:
     kind, position = source
     if kind == "threads":
         parallel._launch_threads()
         return address_of(getattr(parallel, _THREAD_POINTERS[position]))
-    subject: Any = walk.nodes[position].subject
+    subject: Any = objects.subjects[position]
     if kind == "box":
         from numba.experimental.jitclass import boxing
 
@@ -101,10 +109,9 @@ def _address(source: Source, walk: Fingerprint) -> int:
     return id(subject)
 
 
-def _sources(walk: Fingerprint) -> Iterator[Source]:
+def _sources(objects: Objects) -> Iterator[Source]:
     boxing = sys.modules.get("numba.experimental.jitclass.boxing")
-    for position, node in enumerate(walk.nodes):
-        subject = node.subject
+    for position, subject in enumerate(objects.subjects):
         if isinstance(subject, (Dispatcher, CFunc)):
             yield "object", position
         if isinstance(subject, (CFunc, CFuncPtr)):
@@ -119,57 +126,51 @@ def _sources(walk: Fingerprint) -> Iterator[Source]:
 class Relocations:
     addresses: dict[str, Source]
     symbols: list[str]  # Defined outside the code.
-    tokens: list[tuple[int, str, int]]  # Table, token, position.
+    tokens: dict[str, embedded.Source]
     recursions: list[str]
 
     @classmethod
-    def of(cls, module: Any, object_code: bytes, walk: Fingerprint, engine: Any) -> Relocations:
+    def of(cls, module: Any, object_code: bytes, objects: Objects, engine: Any) -> Relocations:
         """Find what the code needs of its process. Raise Uncacheable if another cannot give it."""
         everything = [*module.functions, *module.global_variables]
         defined = {value.name for value in everything if not value.is_declaration}
         outside = [value.name for value in everything if value.is_declaration]
         _check_names(defined)
-        if walk.runs_foreign_code:
-            _check_numbers(str(module))
 
         prefix = RuntimeLinker.PREFIX
         recursions = [name for name in outside if name.startswith(prefix)]
         if any(name.removeprefix(prefix) not in defined for name in recursions):
             raise Uncacheable("it calls back into a function that is compiled apart from it")
         names = [value.name for value in everything if value.name.startswith(_ADDRESS_PREFIX)]
-        known = {_address(source, walk): source for source in _sources(walk)} if names else {}
+        known = {_address(source, objects): source for source in _sources(objects)} if names else {}
         if any(name not in _cells or _cells[name].value not in known for name in names):
             raise Uncacheable("it holds the address of an object that another process cannot find")
         addresses = {name: known[_cells[name].value or 0] for name in names}
         symbols = [n for n in outside if _is_defined(n, engine) and n not in names + recursions]
-        return cls(addresses, symbols, _tokens(object_code, walk), recursions)
+        return cls(addresses, symbols, embedded.sources_in(object_code, objects), recursions)
 
-    def prepare(self, walk: Fingerprint, engine: Any) -> None:
+    def prepare(self, objects: Objects, engine: Any) -> None:
         """Give the code what it needs before it is loaded: LLVM aborts on a missing symbol."""
         if not _THREAD_SYMBOLS.isdisjoint(self.symbols):
             parallel._launch_threads()
         for name in self.symbols:
             if not _is_defined(name, engine):
                 raise Uncacheable(f"the symbol {name} is defined only while it compiles")
-        addresses = {name: _address(source, walk) for name, source in self.addresses.items()}
-        tokens = [(_TOKEN_TABLES[t], token, walk.nodes[at].subject) for t, token, at in self.tokens]
-        if any(
-            name in _cells and _cells[name].value != to for name, to in addresses.items()
-        ) or any(table.get(token, subject) is not subject for table, token, subject in tokens):
-            raise Uncacheable("the same code is already loaded for another object")
+        addresses = {name: _address(source, objects) for name, source in self.addresses.items()}
+        bindings = embedded.bindings_for(self.tokens, objects)
+        if any(name in _cells and _cells[name].value != to for name, to in addresses.items()):
+            raise Conflict
         for name in addresses.keys() - _cells.keys():
             _bind(name, addresses[name])
-        for table, token, subject in tokens:
-            table[token] = subject
+        embedded.bind(bindings)
         for name in self.recursions:
             if not engine.is_symbol_defined(name):
                 _bind(name, 0)
                 engine._defined_symbols.add(name)  # Or a caller's linker would map it afresh.
 
     def positions(self) -> list[int]:
-        """Return the fingerprint's objects that the code refers to."""
-        addressed = [at for kind, at in self.addresses.values() if kind != "threads"]
-        return addressed + [at for _, _, at in self.tokens]
+        """Return the objects whose addresses the code holds."""
+        return [at for kind, at in self.addresses.values() if kind != "threads"]
 
     def complete(self, library: Any) -> None:
         for name in self.recursions:
@@ -182,34 +183,6 @@ def _is_defined(symbol: str, engine: Any) -> bool:
     return bool(engine.is_symbol_defined(symbol) or llvm.address_of_symbol(symbol))
 
 
-def _tokens(object_code: bytes, walk: Fingerprint) -> list[tuple[int, str, int]]:
-    if b"ClassType" in object_code and any(
-        isinstance(node.subject, types.ClassType) for node in walk.nodes
-    ):
-        raise Uncacheable("it hands Python a container of jitclass instances")
-    tokens = []
-    for index, table in enumerate(_TOKEN_TABLES):
-        for token, subject in list(table.items()):
-            if token.encode() not in object_code:
-                continue
-            if id(subject) not in walk.positions:
-                raise Uncacheable("it holds an object that was made while it compiled")
-            tokens.append((index, token, walk.positions[id(subject)]))
-    return tokens
-
-
 def _check_names(defined: set[str]) -> None:
     if _counted_before_us and any(map(_COUNTED_NAME.search, defined)):
         raise Uncacheable("it holds code that was compiled before enable()")
-
-
-def _check_numbers(assembly: str) -> None:
-    """Refuse code in which an intrinsic has put an address as a plain number."""
-    found = _LARGE_NUMBER.findall(assembly)
-    numbers = {int(number) for is_pointer, number in found if is_pointer or int(number) >> 32}
-    if not numbers:
-        return
-    with open("/proc/self/maps", "rb") as maps:
-        regions = [[int(end, 16) for end in line.split()[0].split(b"-")] for line in maps]
-    if any(start <= number < end for number in numbers for start, end in regions):
-        raise Uncacheable("it holds an address as a number")

@@ -1,0 +1,231 @@
+"""Stands in Numba's compile methods and caches: it chooses what is cached, and traces the work."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import caching, compiler, sigutils, targetconfig
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
+from numba.core.target_extension import current_target
+
+from ..store import store_for
+from . import history, memos, payload, relocations, units
+from .attempt import FunctionAttempt, WrapperAttempt, thread
+from .describers import options_of
+from .key import NAMESPACE, Request
+from .ownership import is_own_function
+from .trace import NewLoop, Refusal, Trace, Untraced, note
+
+
+def load_overload(cache: object, sig: object, target_context: object) -> Any:
+    attempt = thread.attempts[-1] if thread.attempts else None
+    return attempt.load() if attempt and attempt.cache is cache and not attempt.asked else None
+
+
+def save_overload(cache: object, sig: object, cres: object) -> None:
+    if thread.attempts and thread.attempts[-1].cache is cache:
+        thread.attempts[-1].save(cres)
+
+
+class Marked(caching._Cache):  # type: ignore[misc]
+    """Stands where cache=True would put a FunctionCache, which probes for a writable directory."""
+
+    load_overload = load_overload
+    save_overload = save_overload
+
+    def __init__(self, py_func: object = None) -> None:
+        self.enabled = True
+
+    @property
+    def cache_path(self) -> str | None:
+        return os.environ.get("NUMBA_CACHE_DIR")
+
+    def enable(self) -> None:
+        self.enabled = True
+
+    def disable(self) -> None:
+        self.enabled = False
+
+    def flush(self) -> None:
+        """Do nothing: recompile() computes the keys afresh."""
+
+
+def mark(owner: Any, attribute: str, function: Any) -> None:
+    setattr(owner, attribute, Marked())
+    # Numba drops cache=True when it pickles a function for a worker; attributes travel.
+    function._jitstash_marked_in = relocations.process_name()
+
+
+def _attempt(
+    owner: Any, attribute: str, function: Any, work: Trace, ask: Callable[[], Request | None]
+) -> FunctionAttempt:
+    if type(getattr(owner, attribute)) is caching.FunctionCache:  # It was marked before enable().
+        mark(owner, attribute, function)
+    cache = getattr(owner, attribute)
+    here = relocations.process_name()
+    marked = isinstance(cache, Marked) or vars(function).get("_jitstash_marked_in", here) != here
+    if not isinstance(cache, (Marked, caching.NullCache)) or current_target() != "cpu":
+        work.events.append(Refusal(f"{function.__qualname__} has a cache or a target of its own"))
+    is_helper = _is_helper(owner, function)
+    wanted = marked or (store_for(NAMESPACE).mode == "all" and not is_helper)
+    wanted &= getattr(cache, "enabled", True)
+    if not wanted and is_helper and (is_own_function(function) or "_jitstash_scope" in vars(owner)):
+        ask = type(None)  # It needs no key, since its caller's key or an answer describes it.
+    return FunctionAttempt(cache, work, ask, marked=marked, wanted=wanted)
+
+
+def _is_helper(owner: Any, function: Any) -> bool:
+    """Return whether only compiled code can call it. Its callers' entries hold its code."""
+    if isinstance(owner, Dispatcher) and owner.targetoptions.get("no_cpython_wrapper"):
+        return True
+    nested = bool(thread.attempts)
+    return nested and "<locals>" in function.__qualname__ and is_own_function(function)
+
+
+def _is_off() -> bool:
+    return store_for(NAMESPACE).mode == "none"
+
+
+def _trace_for(owner: Any, function: Any, arguments: tuple[object, ...]) -> Trace:
+    with Untraced():
+        work = Trace(memos.scope_for(owner, function, arguments))
+    work.events += vars(owner).get("_jitstash_events", ())
+    return work
+
+
+def _request(owner: Any, sig: object) -> Request | None:
+    if current_target() != "cpu":
+        return None
+    core = owner._compiler
+    if isinstance(owner, Dispatcher):
+        options_of(owner)  # While they are still whole.
+    # Parsing empties a dictionary given as parallel=.
+    options = {k: copy.copy(v) if isinstance(v, dict) else v for k, v in core.targetoptions.items()}
+    flags = core._customize_flags(
+        core.targetdescr.options.parse_as_flags(compiler.Flags(), options)
+    )
+    arguments, result = sigutils.normalize_signature(sig)
+    return Request(
+        owner, core.py_func, tuple(arguments), result, flags, core.locals, core.pipeline_class
+    )
+
+
+def _inspectable(request: Request, loaded: Any) -> Any:
+    owner = request.owner
+    inherited = units.options_now(owner.targetoptions, None)
+    compile_now = functools.partial(owner._compiler.compile, request.arguments, request.return_type)
+
+    @functools.cache
+    def compile_again() -> Any:
+        with global_compiler_lock, targetconfig.ConfigStack().enter(inherited.as_flags()):
+            return compile_now()
+
+    result = payload.Inspectable(*loaded)
+    result.compile_again = compile_again
+    return result
+
+
+def compile_function(original: Any, self: Any, sig: Any) -> Any:
+    if self.targetdescr is not cpu_target or _is_off():
+        with Untraced():
+            entry_point = original(self, sig)
+        note(Refusal("it calls a function for another target"))
+        return entry_point
+    given, returns = sigutils.normalize_signature(sig)
+    with global_compiler_lock:
+        if tuple(given) not in self.overloads:
+            entry_point = _compile_new(original, self, sig, tuple(given))
+        else:
+            entry_point = original(self, sig)
+        units.use_result(self.overloads[tuple(given)], self.py_func.__qualname__, returns)
+        return entry_point
+
+
+def _compile_new(original: Any, self: Any, sig: Any, arguments: tuple[object, ...]) -> Any:
+    with Untraced():
+        earlier = history.past_of(self).get(history.signature_text(arguments))
+    work = _trace_for(self, self.py_func, arguments)
+    attempt = _attempt(self, "_cache", self.py_func, work, lambda: _request(self, sig))
+    with contextlib.ExitStack() as contexts:
+        if earlier and earlier.in_caller_only and isinstance(earlier.options, history.Options):
+            # Without the cache, a caller would have had it compiled already, in that caller's way.
+            contexts.enter_context(targetconfig.ConfigStack().enter(earlier.options.as_flags()))
+            if earlier.options.return_type and earlier.signature:
+                sig = earlier.signature
+        try:
+            with attempt, work:
+                entry_point = original(self, sig)
+        except BaseException:
+            _note_failure(self, arguments, work)
+            raise
+        with Untraced():
+            options = units.options_now(self.targetoptions, sigutils.normalize_signature(sig)[1])
+            made = history.Compiled(attempt.state, options, signature=sig)
+            units.add_function(self, self.overloads[arguments], work, arguments, made)
+            if attempt.loaded and attempt.request:
+                self.overloads[arguments] = _inspectable(attempt.request, self.overloads[arguments])
+    return entry_point
+
+
+def _note_failure(dispatcher: Any, arguments: tuple[object, ...], work: Trace) -> None:
+    """The caller may go on with other types, and Numba remembers an error of typing."""
+    with Untraced():
+        failures = vars(dispatcher).setdefault("_jitstash_failures", {})
+        first = failures.setdefault(arguments, work)
+    note(first, work)
+
+
+def signatures(self: Any) -> list[object]:
+    """List a callee's signatures as if its callers had been compiled, and not loaded."""
+    if not thread.attempts and self._can_compile:
+        for compiled in list(history.past_of(self).values()):
+            if compiled.in_caller_only and compiled.signature is not None:
+                self.compile(compiled.signature)
+    return list(self.overloads)
+
+
+def compile_cfunc(original: Any, self: Any) -> Any:
+    if _is_off():
+        return original(self)
+    work = _trace_for(self, self._pyfunc, ())
+    ask = functools.partial(_request, self, self._sig)
+    with global_compiler_lock, _attempt(self, "_cache", self._pyfunc, work, ask), work:
+        return original(self)
+
+
+def compile_kernel(original: Any, self: Any, sig: Any, flags: Any, locals: Any) -> Any:
+    if _is_off():
+        return original(self, sig, flags, locals)
+    given, returns = sigutils.normalize_signature(sig)
+    arguments = tuple(given)
+    request = Request(self, self.py_func, arguments, returns, flags, locals, compiler.Compiler)
+    work = _trace_for(self, self.py_func, arguments)
+    with global_compiler_lock:
+        attempt = _attempt(self, "cache", self.py_func, work, lambda: request)
+        try:
+            with attempt, work:
+                result = original(self, sig, flags, locals)
+        except BaseException:
+            note(work)
+            raise
+        with Untraced():
+            options = units.options_now(self.targetoptions, returns)
+            units.add_function(
+                self, result, work, arguments, history.Compiled(attempt.state, options)
+            )
+        note(NewLoop(weakref.ref(self), arguments, options))
+        units.use_result(result, self.py_func.__qualname__, returns)
+        return result
+
+
+def compile_loop(original: Any, self: Any, wrapper_name: str) -> Any:
+    with WrapperAttempt(self):
+        return original(self, wrapper_name)
