@@ -10,7 +10,6 @@ REASONS = ("over 1 MB", "ObjModeContextType", "address as a number", "compiled a
 
 
 @pytest.mark.parametrize("mode", ["marked", "all"])
-@pytest.mark.xfail(strict=True, reason="a compile that runs a foreign callback is not stored")
 def test_a_moved_program_on_a_fresh_node_compiles_only_what_is_refused(site, mode):
     def run(directory, threads, seed):
         program = shutil.copy(

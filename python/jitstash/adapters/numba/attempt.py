@@ -14,7 +14,7 @@ from numba.core import targetconfig
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..store import store_for
-from . import history, manifest, payload, repeated_warnings, trace
+from . import history, manifest, payload, questions, repeated_warnings, trace
 from .errors import Conflict, Uncacheable, reason_for
 from .key import NAMESPACE, Key, Request, current_state, key_for
 from .parts import Objects
@@ -67,6 +67,8 @@ class Attempt:
         if thread.attempts:
             whole = time.perf_counter() - self._started if self._started else self._nested_seconds
             thread.attempts[-1]._nested_seconds += whole
+        else:
+            questions.forget_waiting()
 
     def load(self) -> Any:
         """Return what was cached, or None."""
@@ -214,6 +216,17 @@ class FunctionAttempt(Attempt):
         if self.request is not None and isinstance(self.request.owner, UFuncDispatcher):
             result.library._jitstash_entry = entry
         return entry
+
+    def _notes(self, entry: _Entry) -> dict[str, object]:
+        steps = (event for event in self._trace.flattened() if isinstance(event, questions.Step))
+        answers: dict[str, bytes] = {}
+        for step in steps:
+            if step.answer.content:
+                topic = f"source answer of {step.question.name}"
+                answers[topic] = hashlib.sha256(
+                    answers.get(topic, b"") + step.answer.content
+                ).digest()
+        return super()._notes(entry) | answers
 
 
 class WrapperAttempt(Attempt):

@@ -1,4 +1,4 @@
-"""The foreign callbacks that take types and values. A compile that runs one is not stored."""
+"""The foreign callbacks that take types and values, and how each is asked and described."""
 
 from __future__ import annotations
 
@@ -7,14 +7,149 @@ import inspect
 import operator
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from numba.core import types
+from numba.core import datamodel, errors, types
+from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
-from . import describers
+from . import describers, emission
 from .ownership import is_foreign_class, is_own_function
-from .trace import Refusal, note
+from .questions import Answer, Question, ask, current_flags, identity
+from .trace import Refusal, note, thread
+
+if TYPE_CHECKING:
+    from .fingerprint import Fingerprint
+    from .parts import Part
+
+
+class Overload(Question, kind="overload"):
+    """The callback is the template of an `@overload`, or of a `@register_jitable`."""
+
+    @property
+    def name(self) -> str:
+        return f"the overload of {getattr(self.callback.key, '__name__', self.callback.key)}"
+
+    def run(self) -> object:
+        function, (arguments, keywords) = self.callback._overload_func, self.arguments
+        try:
+            inspect.signature(function).bind(*arguments, **keywords)
+        except TypeError as error:
+            raise errors.TypingError(str(error)) from error
+        return function(*arguments, **keywords)
+
+    def describe(self, walk: Fingerprint, value: Any) -> None:
+        signature, function = value if isinstance(value, tuple) else (None, value)
+        walk.values(signature, self.callback._strict)
+        walk.code(function)
+        walk.literals_of(function)
+        walk.parameters(inspect.signature(self.callback._overload_func))
+        options = self.callback._jit_options | {"inline": self.callback._inline}
+        local_types = describers.without_ssa_names(options.get("locals") or {})
+        describers.describe_options(walk, options | {"locals": local_types})
+
+    def is_remembered(self, answer: Answer) -> bool:
+        return answer.error is None and not isinstance(answer.value, tuple)
+
+    def is_read_again(self) -> bool:
+        return not self.callback._inline.is_never_inline
+
+
+class Intrinsic(Question, kind="intrinsic"):
+    """The callback is the template of an `@intrinsic`. Its answer has a callback of its own."""
+
+    depends_on_flags = False
+
+    def run(self) -> object:
+        arguments, keywords = self.arguments
+        found = self.callback._definition_func(cpu_target.typing_context, *arguments, **keywords)
+        return found if found is None else (found[0], *map(emission.Emitter.of, found[1:]))
+
+    def describe(self, walk: Fingerprint, value: Any) -> None:
+        signature, emitter = value
+        walk.values(signature)
+        walk.parameters(inspect.signature(self.callback._definition_func))
+        walk.callback(emitter)
+
+    def is_remembered(self, answer: Answer) -> bool:
+        return answer.value is not None
+
+
+class Call(Question, kind="call"):
+    """The callback is any other template that types a call."""
+
+    def run(self) -> object:
+        arguments, keywords = self.arguments
+        template = self.callback(cpu_target.typing_context)
+        return self.callback.apply.original(template, arguments, keywords)
+
+    def describe(self, walk: Fingerprint, value: Any) -> None:
+        walk.values(value, self.callback.key)
+
+
+class Attribute(Question, kind="attribute"):
+    """The callback is an instance of a template that types attributes."""
+
+    def run(self) -> object:
+        return type(self.callback).resolve.original(self.callback, *self.arguments)
+
+
+class TypeOf(Question, kind="typeof"):
+    """The callback gives the type of a constant."""
+
+    is_shared = True
+    depends_on_flags = False
+
+    def run(self) -> object:
+        return self.callback.__wrapped__(*self.arguments)
+
+
+class Model(Question, kind="model"):
+    """The callback makes the data model of a type, and Numba remembers the model."""
+
+    is_shared = True
+    depends_on_flags = False
+
+    def run(self) -> object:
+        return datamodel.default_manager.lookup(*self.arguments)
+
+    def describe(self, walk: Fingerprint, value: Any) -> None:
+        base = next(cls for cls in type(value).__mro__ if not is_foreign_class(cls))
+        own = (cls for cls in type(value).__mro__ if is_foreign_class(cls))
+        names = {name for cls in own for name in vars(cls) if not name.startswith("_")}
+        if overridden := sorted(names & set(dir(base))):
+            walk.problem(f"the data model {type(value).__name__} overrides {overridden[0]}")
+        walk.values(base)
+        for name, member in sorted(vars(value).items()):
+            if name not in ("_dmm", "_models", "_value_type", "_data_type", "_jitstash_trace"):
+                walk.values(name, member.fe_type if hasattr(member, "_dmm") else member)
+
+
+class Method(Question, kind="method"):
+    """The callback is a foreign class of types, and the question names a method or property."""
+
+    is_shared = True
+    depends_on_flags = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.callback.__name__}.{self.arguments[0]}"
+
+    def run(self) -> object:
+        name, receiver, arguments, keywords = self.arguments
+        return vars(self.callback)[name].call(receiver, arguments, keywords)
+
+    def describe(self, walk: Fingerprint, value: Any) -> None:
+        # Equal types have equal hashes, and the number itself differs between processes.
+        if self.arguments[0] != "__hash__":
+            walk.values(value)
+
+    def parts_of(self, value: Any) -> tuple[Part, ...]:
+        # Numba reads a type's key whenever it hashes the type.
+        latest = self.latest_shared
+        if latest and not latest.answer.error and identity(latest.answer.value) == identity(value):
+            return latest.answer.parts
+        return super().parts_of(value)
 
 
 class _Watched:
@@ -29,7 +164,6 @@ class _Watched:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        note(Refusal(f"{self.owner.__name__}.{self.name} runs while it compiles"))
         return self.call(receiver, arguments, keywords)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -39,7 +173,42 @@ class _Watched:
         return self.original(receiver, *arguments, **keywords)
 
 
-class _TypeClassMethod(_Watched):
+class _Unaskable(_Watched):
+    """This member changes the object that it is called on, so a check cannot call it."""
+
+    def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if (trace := thread.trace) is not None and not trace.in_callback:
+            note(Refusal(f"Numba calls {self.owner.__name__}.{self.name} while it compiles"))
+        return self.call(receiver, arguments, keywords)
+
+
+class _TemplateMethod(_Watched):
+    def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        trace = thread.trace
+        run = functools.partial(self.call, receiver, arguments, keywords)
+        is_outermost = getattr(type(receiver), self.name) is self  # An override may call this.
+        if trace is None or receiver.context is not cpu_target.typing_context or not is_outermost:
+            return run()
+        if self.name == "resolve":
+            question = Attribute.of(receiver, arguments, current_flags())
+        else:
+            watch(type(receiver), is_callback=True)
+            given, named = (*arguments, *keywords.values())
+            question = Call.of(type(receiver), (tuple(given), dict(named)), current_flags())
+        return ask(trace, question, run).result()
+
+
+class _TypeMethod(_Watched):
+    def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        trace = thread.trace
+        if trace is None or trace.in_callback:
+            return self.call(receiver, arguments, keywords)
+        question = Method.of(self.owner, (self.name, receiver, arguments, keywords), None)
+        run = functools.partial(self.call, receiver, arguments, keywords)
+        return ask(trace, question, run).result()
+
+
+class _TypeClassMethod(_TypeMethod):
     def __get__(self, instance: object, cls: type | None = None) -> Any:
         return MethodType(self, cls or type(instance))
 
@@ -47,7 +216,7 @@ class _TypeClassMethod(_Watched):
         return self.original.__get__(None, receiver)(*arguments, **keywords)
 
 
-class _TypeProperty(_Watched):
+class _TypeProperty(_TypeMethod):
     def __get__(self, instance: object, cls: type | None = None) -> Any:
         return self.original.__get__(None, cls) if instance is None else self(instance)
 
@@ -91,11 +260,11 @@ def _watch_template(cls: type, name: str) -> None:
     if isinstance(vars(cls).get(name), _Watched) or hasattr(cls, "_attr"):
         return  # An overload_method or overload_attribute only passes the question on.
     found = getattr(cls, name)
-    setattr(cls, name, _Watched(cls, name, getattr(found, "original", found)))
+    setattr(cls, name, _TemplateMethod(cls, name, getattr(found, "original", found)))
     for other in ("__init__", "get_impl_key"):
         member = getattr(cls, other, None)
         if isinstance(member, FunctionType) and not is_own_function(member):
-            setattr(cls, other, _Watched(cls, other, member))
+            setattr(cls, other, _Unaskable(cls, other, member))
 
 
 def _watch_type_class(cls: type) -> None:
@@ -107,8 +276,10 @@ def _watch_type_class(cls: type) -> None:
             continue
         if name in _NOT_FOR_THE_COMPILER or inspect.isgetsetdescriptor(member):
             continue
-        if isinstance(member, FunctionType):
-            wrapper = _Watched
+        if name in ("__init__", "__setattr__", "__delattr__"):
+            wrapper = _Unaskable
+        elif isinstance(member, FunctionType):
+            wrapper = _TypeMethod
         elif isinstance(member, (classmethod, staticmethod)):
             wrapper = _TypeClassMethod
         else:
@@ -124,8 +295,10 @@ def type_of(function: Callable[..., object]) -> Callable[..., object]:
     """Return what stands for a foreign `typeof_impl`."""
 
     def watched(value: object, context: object) -> object:
-        note(Refusal("a foreign typeof runs while it compiles"))
-        return function(value, context)
+        if (trace := thread.trace) is None or trace.in_callback:
+            return function(value, context)
+        question = TypeOf.of(watched, (value, context), None)
+        return ask(trace, question, question.run).result()
 
     watched.__wrapped__ = function  # type: ignore[attr-defined]
     return watched

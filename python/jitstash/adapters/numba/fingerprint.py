@@ -83,10 +83,10 @@ class Fingerprint:
         return hashlib.sha256(text.encode(errors="backslashreplace")).digest()
 
     def problem(self, reason: str) -> None:
-        read, function = self._reading or (None, None)
-        self.problems.append(
-            reason + (f" ({read.name} in {function.__qualname__})" if read else "")
-        )
+        if self._reading is not None:
+            read, function = self._reading
+            reason += f" ({read.name} in {function.__qualname__})"
+        self.problems.append(reason)
         self.word("?")
 
     def word(self, word: str, data_bytes: int = 0) -> None:

@@ -100,7 +100,7 @@ class Frozen:
 
     def compare(self, function: Node) -> None:
         digest: tuple[str, list[object]] = (" ".join(function.words[:2]), [])
-        for read, (words, found) in {"the code": digest, **function.reads}.items():
+        for read, (words, found) in (("the code", digest), *function.reads.items()):
             # Weak references compare as their objects do, and keep no dispatcher alive.
             now: tuple[str, list[object]] = (words, [_weakly(one) for one in found])
             if self._reads.setdefault(read, now) != now:

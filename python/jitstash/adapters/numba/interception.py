@@ -81,7 +81,7 @@ class _WatchedTable(dict[type, Any]):
         if self._kind == "model":
             _models[cls] = callback
         else:
-            callback = emission.Emitter(callback)
+            callback = emission.Emitter.of(callback, boxes=True)
         super().__setitem__(cls, callback)
         registrations.add(Registration(self._kind, (cls,), callback))
 
@@ -189,7 +189,7 @@ def _add_attributes(template: Any, rank: int) -> None:
 
 
 def _add_lowering(table: str, item: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
-    emitter = emission.Emitter(item[0])
+    emitter = emission.Emitter.of(item[0])
     registrations.add(Registration(table, item[1:], emitter, rank=rank))
     return emitter, *item[1:]
 

@@ -1,10 +1,11 @@
-"""Which compiled code an entry has within it, and the check that this process has the same."""
+"""What an entry's compile asked and was told, and the check that asks it all again."""
 
 from __future__ import annotations
 
 import hashlib
 import importlib
 import weakref
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,8 +16,19 @@ from .history import Compiled, Options
 from .key import Key, Request, check_unchanged, debug_lines
 from .memos import module_values
 from .parts import Objects, Part
+from .questions import Answer, Question, Step
 from .references import References
-from .trace import Callee, Helper, Implementation, ModuleRead, NewLoop, Refusal, Trace
+from .trace import Callee, Helper, Implementation, ModuleRead, NewLoop, Refusal, Scope, Trace
+
+_NO_SCOPE, _ROOT_SCOPE = -1, -2
+
+
+class _Ask(NamedTuple):
+    question: int  # This and the scope are numbers among the references.
+    scope: int
+    number: int
+    is_volatile: bool
+    expected: bytes
 
 
 class _Call(NamedTuple):
@@ -37,7 +49,7 @@ class Difference(NamedTuple):
 @dataclass
 class Manifest:
     references: list[bytes] = field(default_factory=list)
-    steps: list[_Call] = field(default_factory=list)
+    steps: list[_Ask | _Call] = field(default_factory=list)
     helpers: list[tuple[bytes, Hashable]] = field(default_factory=list)
     module_reads: list[tuple[str, str]] = field(default_factory=list)
     rest: bytes = b""  # This digest covers the helpers, the module reads and debug information.
@@ -53,7 +65,9 @@ def write(trace: Trace, request: Request, key: Key) -> tuple[Manifest, Objects]:
     references = References(objects, manifest.references)
     last: list[Hashable] = []  # These events may name an object that a later answer reaches.
     for event in trace.flattened():
-        if isinstance(event, Callee):
+        if isinstance(event, Step):
+            manifest.steps.append(_ask_for(event, trace.scope, references, objects))
+        elif isinstance(event, Callee):
             manifest.steps.append(_call_for(event, key, references, objects))
         elif isinstance(event, Helper):
             manifest.helpers.append(tuple(event))  # type: ignore[arg-type]
@@ -76,6 +90,21 @@ def write(trace: Trace, request: Request, key: Key) -> tuple[Manifest, Objects]:
     return manifest, objects
 
 
+def _ask_for(step: Step, root: Scope | None, references: References, objects: Objects) -> _Ask:
+    question, scope = step.question, step.scope
+    if id(question.callback) not in objects.positions:
+        raise Uncacheable(f"only another callback leads to {question.name}")
+    number = references.add(question)
+    place = _NO_SCOPE if scope is None else _ROOT_SCOPE if scope is root else None
+    if place is None:
+        place = references.try_add(scope)
+    if place is None:
+        place, scope = _NO_SCOPE, None
+    _check_stable(question, scope)
+    is_volatile = scope is not None and scope.is_volatile
+    return _Ask(number, place, step.number, is_volatile, _digest(step.answer, objects))
+
+
 def _call_for(event: Callee, key: Key, references: References, objects: Objects) -> _Call:
     callee = event.owner()
     if callee is None or id(callee) not in objects.positions:
@@ -85,6 +114,15 @@ def _call_for(event: Callee, key: Key, references: References, objects: Objects)
     expected = _how_compiled(callee, compiled, key)
     options: Any = event.options
     return _Call(objects.positions[id(callee)], event.signature, options, signature, expected)
+
+
+def _check_stable(question: Question, scope: Scope | None) -> None:
+    if len(question.contents) > 1 if scope is None else scope.is_unstable:
+        raise Uncacheable(f"{question.name} has given different answers in this process")
+
+
+def _digest(answer: Answer, objects: Objects) -> bytes:
+    return _short(b"".join(map(objects.add, answer.parts))) if answer.parts else b""
 
 
 def _short(content: bytes) -> bytes:
@@ -100,7 +138,8 @@ def _how_compiled(callee: Any, compiled: Compiled, key: Key) -> bytes:
 
 def _rest(manifest: Manifest, request: Request, key: Key, objects: Objects) -> bytes:
     # Only a helper that is not what this compile would make of it needs a mention.
-    unusual, new = [], {}
+    unusual = []
+    new: dict[bytes, Compiled] = {}
     for name, options in manifest.helpers:
         if (made := history.helpers.get(name)) is None:
             made = new.setdefault(name, Compiled(key.state.digest, options))
@@ -127,22 +166,52 @@ def _module_value(read: ModuleRead) -> bytes:
 
 
 class Check:
-    """Compares an entry's callees in order, and stops at the first that differs."""
+    """Asks an entry's questions in order, and stops at the first other answer."""
 
     def __init__(self, manifest: Manifest, request: Request, key: Key, trace: Trace) -> None:
         self.objects = key.objects.copy()
         self._manifest, self._request, self._key, self._trace = manifest, request, key, trace
         self._references = References(self.objects, manifest.references)
         self._events: list[Hashable] = []
+        self._new_steps: list[Step] = []
+        self._asked: Counter[Question] = Counter()
         self._new_callees: dict[tuple[Any, str], Compiled] = {}
 
     def first_difference(self) -> Difference | None:
         for at, step in enumerate(self._manifest.steps):
-            found = self._call(step)
+            found = self._ask(step) if isinstance(step, _Ask) else self._call(step)
             if found != step.expected:
                 return Difference(at, found)
+        if self._asked:
+            check_unchanged(self._request, self._key)
         rest = _rest(self._manifest, self._request, self._key, self.objects)
         return None if rest == self._manifest.rest else Difference(len(self._manifest.steps), rest)
+
+    def _ask(self, ask: _Ask) -> bytes:
+        question: Question = self._references.get(ask.question)
+        root = self._trace.scope
+        scope = root if ask.scope == _ROOT_SCOPE else None
+        if ask.scope >= 0:
+            scope = self._references.get(ask.scope)
+        step: Step | None = scope.steps.get((question, ask.number)) if scope else None
+        # A callee that the process has compiled or loaded keeps the answers that it had then.
+        is_settled = scope is not None and scope is not root and not ask.is_volatile
+        if step is not None and (is_settled or not step.is_used):
+            step.read_again()
+        elif is_settled and scope is not None and scope.is_complete:
+            return b"not asked"
+        else:
+            answer = question.obtain_for_check(self._asked[question])
+            self._asked[question] += 1
+            step = Step(question, scope, ask.number, answer)
+            step.is_used = not is_settled
+            self._new_steps.append(step)
+        if scope is not None and ask.is_volatile:
+            scope.is_volatile = True
+        if scope is None or scope is not root:
+            _check_stable(question, scope)
+        self._events.append(step)
+        return _digest(step.answer, self.objects)
 
     def _call(self, call: _Call) -> bytes:
         callee = self.objects.subjects[call.callee]
@@ -158,6 +227,14 @@ class Check:
 
     def accept(self) -> list[tuple[Any, tuple[object, ...], Options]]:
         """Leave the process as the compile would have. Return the loops that it gave to ufuncs."""
+        for question, count in self._asked.items():
+            del question.waiting[:count]
+        for step in self._new_steps:
+            step.enter()
+        for event in self._events:
+            if isinstance(event, Step) and event.scope is not None:
+                event.is_used |= event.scope is self._trace.scope
+                event.scope.is_complete |= not isinstance(event.scope.owner(), Question)
         for (callee, text), compiled in self._new_callees.items():
             history.past_of(callee).setdefault(text, compiled)
         manifest, events = self._manifest, self._trace.events

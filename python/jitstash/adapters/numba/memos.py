@@ -6,6 +6,8 @@ Each function here wraps the method of Numba's that it is named for, and takes t
 from __future__ import annotations
 
 import functools
+import sys
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import datamodel, targetconfig, types
@@ -13,9 +15,9 @@ from numba.core.registry import cpu_target
 
 from ..store import store_for
 from . import bytecode, callbacks, history, interception, parts, registrations, units
-from .identities import current_flags, identity
 from .key import NAMESPACE
-from .ownership import cells_of, is_own_function, is_own_module
+from .ownership import cells_of, is_own_frame, is_own_function, is_own_module
+from .questions import ask, current_flags, identity, note_caller_read
 from .trace import (
     Helper,
     Implementation,
@@ -48,6 +50,11 @@ def _is_own(template: type) -> bool:
     return id(template) in registrations.own_templates or callbacks.is_asked_whole(template)
 
 
+def _answering(function: Any, value: object) -> Callable[..., object]:
+    """Return a function with the signature of the callback, which gives the answer it has given."""
+    return functools.wraps(function)(lambda *_, **__: value)
+
+
 def get_impl(original: Any, self: Any, args: Any, kws: Any) -> Any:
     cls, outer = type(self), _outer_trace()
     if outer is None or self.context is not cpu_target.typing_context:
@@ -55,7 +62,10 @@ def get_impl(original: Any, self: Any, args: Any, kws: Any) -> Any:
     traces, flags = _traces_of(cls), current_flags()
     key = (identity(args), identity(kws), id(flags))
     if key in traces:
-        note(traces[key][0])
+        trace = traces[key][0]
+        if trace.scope is not None:
+            trace.events[0].read_again()  # type: ignore[attr-defined]
+        note(trace)
         return original(self, args, kws)
 
     def is_remembered() -> bool:
@@ -64,15 +74,32 @@ def get_impl(original: Any, self: Any, args: Any, kws: Any) -> Any:
             return (self.context, tuple(args), tuple(kws.items()), top) in cls._impl_cache
 
     trace = Trace()
+    answer_parts: tuple[parts.Part, ...] = ()
     if not _is_own(cls):
-        trace.events.append(Refusal(f"{cls._overload_func.__name__} runs while it compiles"))
+        question = callbacks.Overload.of(cls, (tuple(args), dict(kws)), flags)
+        if is_remembered():
+            note(Refusal(f"{question.name} ran before enable()"))
+            return original(self, args, kws)
+        answer = ask(outer, question, question.run)
+        value, answer_parts = answer.result(), answer.parts
+        self._overload_func = _answering(cls._overload_func, value)
+        if question.is_remembered(answer):
+            trace.scope = question.scope
+            trace.events.append(outer.events[-1])
+        trace.implementation = value[-1] if isinstance(value, tuple) else value
     outer.events.append(trace)
     try:
         with trace:
-            return original(self, args, kws)
+            dispatcher, new_args = original(self, args, kws)
     finally:
+        vars(self).pop("_overload_func", None)
         if is_remembered():
             traces[key] = (trace, (args, kws))  # The types stay, and so their ids.
+        elif trace.scope is not None:
+            trace.scope.is_volatile = True
+    if dispatcher is not None:
+        dispatcher._jitstash_overload_of = (cls.key, answer_parts)
+    return dispatcher, new_args
 
 
 def intrinsic_generic(original: Any, self: Any, args: Any, kws: Any) -> Any:
@@ -85,10 +112,22 @@ def intrinsic_generic(original: Any, self: Any, args: Any, kws: Any) -> Any:
         return original(self, args, kws)
     trace = Trace()
     if not _is_own(cls):
-        trace.events.append(Refusal(f"the intrinsic {cls.key._name} runs while it compiles"))
+        question = callbacks.Intrinsic.of(cls, (tuple(args), dict(kws)), current_flags())
+        with Untraced():
+            is_known = (self.context, args, tuple(kws.items())) in cls._impl_cache
+        if is_known:
+            note(Refusal(f"the intrinsic {cls.key._name} ran before enable()"))
+            return original(self, args, kws)
+        self._definition_func = _answering(
+            cls._definition_func, ask(outer, question, question.run).result()
+        )
+        trace.events.append(outer.events[-1])
     outer.events.append(trace)
-    with trace:
-        signature = original(self, args, kws)
+    try:
+        with trace:
+            signature = original(self, args, kws)
+    finally:
+        vars(self).pop("_definition_func", None)
     if signature is not None:
         traces[key] = (trace, (args, kws))
     return signature
@@ -192,9 +231,13 @@ def _make_model(original: Any, manager: Any, fetype: Any) -> Any:
     if manager is not datamodel.default_manager or _outer_trace() is None:
         return original(manager, fetype)
     with Trace() as trace:
-        if interception.foreign_model(type(fetype)):
-            note(Refusal(f"the data model of {type(fetype).__name__} is foreign"))
-        model = original(manager, fetype)
+        if (handler := interception.foreign_model(type(fetype))) is None:
+            model = original(manager, fetype)
+        else:
+            question = callbacks.Model.of(handler, (fetype,), None)
+            answer = ask(trace, question, lambda: original(manager, fetype))
+            model = answer.result()
+            trace.events += answer.inner.events  # These are the models of its members.
     model._jitstash_trace = trace if trace.events else None
     if trace.events:
         note(trace)
@@ -216,6 +259,18 @@ def mark_failure(original: Any, self: Any, *arguments: Any) -> None:
     original(self, *arguments)
     events, start = vars(self).pop("_jitstash_start", ([], 0))
     self._jitstash_events = events[start:]
+
+
+def call_stack_item(original: Any, self: Any, index: int) -> Any:
+    trace = thread.trace
+    # Sequence's own methods stand between the caller and this one.
+    frame = sys._getframe(2)
+    if trace is not None and trace.in_callback:
+        while frame.f_globals.get("__name__") in ("_collections_abc", "collections.abc"):
+            frame = frame.f_back or frame
+        if not is_own_frame(frame):
+            note_caller_read()
+    return original(self, index)
 
 
 def resolve_module_constants(original: Any, self: Any, typ: Any, attr: str) -> Any:

@@ -57,6 +57,7 @@ _WRAPPERS: list[_Wrapper] = [
     ),
     (codegen.CPUCodeLibrary, "add_linking_library", "self library", memos.add_linking_library),
     (DataModelManager, "lookup", "self fetype", memos.model_lookup),
+    (context.CallStack, "__getitem__", "self index", memos.call_stack_item),
     (
         context.BaseContext,
         "resolve_module_constants",

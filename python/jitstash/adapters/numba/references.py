@@ -12,9 +12,10 @@ from numba.core.registry import cpu_target
 
 from .embedded import has_identity
 from .errors import Uncacheable
-from .identities import known_flags
 from .parts import Objects
+from .questions import Question, known_flags
 from .registrations import without_addresses
+from .trace import Scope
 
 
 class References:
@@ -64,8 +65,14 @@ class References:
         if has_identity(value) or kind is types.ClassInstanceType:
             raise Uncacheable(f"a callback is asked about {without_addresses(repr(value))}")
         has_own_pickle = types.Type in kind.__mro__ or kind is compiler.Flags
-        if not is_whole and has_own_pickle:
+        if not is_whole and (has_own_pickle or isinstance(value, Question)):
             return "pickle", self.add(value)
+        if isinstance(value, Question):
+            return "question", value.kind, value.callback, value.arguments, value.flags
+        if kind is Scope:
+            if (owner := value.owner()) is None:
+                raise Uncacheable("the function is gone")
+            return "scope", owner, value.arguments
         if kind is compiler.Flags:
             return "flags", value._values
         if kind is inspect.Parameter:  # An annotation can be anything, and Numba reads none.
@@ -80,6 +87,10 @@ class References:
                 return self._objects.subjects[name]
             case "pickle", number:
                 return self.get(number)
+            case "question", kind, callback, arguments, flags:
+                return Question.kinds[kind].of(callback, arguments, flags)
+            case "scope", owner, arguments:
+                return owner.scope if isinstance(owner, Question) else Scope.of(owner, arguments)
             case "flags", values:
                 flags = compiler.Flags()
                 flags._values.update(values)

@@ -35,7 +35,10 @@ def collecting(shown: list[Shown]) -> Iterator[None]:
 
 
 def to_store(shown: list[Shown], objects: Objects) -> list[Stored]:
-    return [(text, category, source_of_place(*place, objects)) for text, category, *place in shown]
+    return [
+        (text, category, source_of_place(file, line, objects))
+        for text, category, file, line in shown
+    ]
 
 
 def repeat(stored: list[Stored], objects: Objects) -> None:

@@ -29,7 +29,8 @@ class Unit:
 
 
 def of(library: Any) -> Unit | None:
-    return vars(library).get("_jitstash_unit")
+    unit: Unit | None = vars(library).get("_jitstash_unit")
+    return unit
 
 
 def use_result(result: Any, name: str, return_type: object) -> None:
