@@ -16,7 +16,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),$(1))
 SOURCES := $(shell find cmake include python share src -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 CPP_FILES := $(shell find bench include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-# Older frameworks, each in a directory of its own: build/releases/NAME-VERSION.
+# Other releases, each in a directory of its own: build/releases/NAME-VERSION.
 RELEASE_cupy-13.6.0 := cupy-cuda12x==13.6.0 fastrlock
 RELEASE_cupy-14.0.1 := cupy-cuda12x==14.0.1
 RELEASE_cupy-14.1.0 := cupy-cuda12x==14.1.0
@@ -24,9 +24,15 @@ RELEASE_drjit-1.3.1 := drjit==1.3.1
 RELEASE_mitsuba-3.8.0 := mitsuba==3.8.0 drjit==1.3.1
 RELEASE_pyopencl-2023.1.4 := pyopencl==2023.1.4 pytools==2023.1.1 'numpy<2'
 RELEASE_pycuda-2026.1 := pycuda==2026.1
+# These change Numba for every program, or only a few tests need them.
+RELEASE_awkward-2.15.1 := awkward==2.15.1 awkward-cpp==59 fsspec packaging
+RELEASE_sparse-0.19.3 := sparse==0.19.3
+RELEASE_stumpy-1.14.1 := stumpy==1.14.1
+RELEASE_sympy-1.14.0 := sympy==1.14.0 mpmath==1.3.0
+TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 
-.PHONY: help demo test test-core test-python test-ml test-releases test-suites lint format \
+.PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites lint format \
         bench bench-memory bench-ml bench-real soak fuzz wheel clean
 .NOTPARALLEL:
 
@@ -43,7 +49,7 @@ test-core: build/test-packages build/group-build ## The C++ tests, under ASan wi
 	  cmake --preset $$preset --log-level=WARNING; cmake --build --preset $$preset; \
 	  ctest --preset $$preset; done
 
-test-python: build/installed build/test-packages build/group-test build/releases/cupy-13.6.0 build/releases/drjit-1.3.1 ## The end-to-end tests
+test-python: build/installed build/test-packages build/group-test $(addprefix build/releases/,$(TESTED_RELEASES)) ## The end-to-end tests
 	pytest -n 2 --ignore tests/ml $(TESTS)
 
 test-ml: build/installed build/test-packages build/group-test build/group-ml ## Triton and PyTorch, and a GPU if there is one (gigabytes of packages)
@@ -51,6 +57,9 @@ test-ml: build/installed build/test-packages build/group-test build/group-ml ## 
 
 test-releases: $(addprefix build/releases/,$(RELEASES) $(if $(shell command -v nvcc),pycuda-2026.1)) ## Older frameworks, and PyCUDA where there is an nvcc
 	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"
+
+test-keys: build/installed build/group-test ## 2,000 generated Numba programs, against plain Numba
+	python tests/numba_differential.py $(KEYS)
 
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	python tests/foreign_suites.py $(SUITES)
@@ -91,7 +100,7 @@ bench-memory: build/installed build/group-test build/group-bench ## MemoryCache'
 bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and torch.compile, against their own caches
 	python bench/machine_learning.py
 
-bench-real: build/installed build/group-real ## Real libraries, against Numba's own cache
+bench-real: build/installed build/group-real $(addprefix build/releases/,awkward-2.15.1 sparse-0.19.3 stumpy-1.14.1) ## Real libraries, against Numba's own cache
 	python bench/real_jobs.py
 
 wheel: build/installed ## Build the wheel into build/wheels

@@ -39,6 +39,13 @@ print("compiled:", *compiled)
 """
 
 
+def make_environment(directory, python, *packages):
+    subprocess.run([python, "-m", "venv", "--without-pip", directory], check=True)
+    pip = [PYTHON, "-m", "pip", "--python", directory / "bin/python", "install", "-q"]
+    subprocess.run([*pip, *packages], check=True, cwd=directory)
+    return directory / "bin"
+
+
 def packs_in(directory):
     return sorted(Path(directory).rglob("*.pack"))
 

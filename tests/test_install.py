@@ -1,25 +1,17 @@
 """Installs, outside the checkout."""
 
 import shutil
-import subprocess
 import sys
 import zipfile
 
 import pytest
-from rigs import JITSTASH, PREFIX, PROJECT, PYTHON, files_in
+from rigs import JITSTASH, PREFIX, PROJECT, PYTHON, files_in, make_environment
 
 APP = """
 from numba import njit
 double = njit(cache=True)(lambda x: 2 * x)
 print(double(21), double.stats.cache_misses.total())
 """
-
-
-def make_environment(directory, python, *packages):
-    subprocess.run([python, "-m", "venv", "--without-pip", directory], check=True)
-    pip = [PYTHON, "-m", "pip", "--python", directory / "bin/python", "install", "-q"]
-    subprocess.run([*pip, *packages], check=True, cwd=directory)
-    return directory / "bin"
 
 
 def check_main_job(site, jitstash, python):

@@ -1,11 +1,13 @@
 """A cached result always equals the uncached one, and what does not matter causes no miss."""
 
-import json
-import random
-import re
 import textwrap
 
+import numba
 import pytest
+from kernel_rigs import release
+from numba_differential import batches, compare
+from numba_programs import WAYS
+from rigs import JITSTASH
 
 HEADER = """\
 import enum, operator
@@ -13,121 +15,205 @@ import numpy as np
 from numba import njit, stencil, types, vectorize
 from numba.extending import *
 """
-# Each defines step(x), whose result depends on N.
-DEPENDENCIES = {
-    "callee": "step = njit(lambda x: x + N)",
-    "global": "VALUE = N\nstep = njit(lambda x: x + VALUE)",
-    "closure cell": "step = (lambda k: njit(lambda x: x + k))(N)",
-    "default": "step = njit(lambda x, k=N: x + k)",
-    "array content": "TABLE = np.array([0, N])\nstep = njit(lambda x: x + TABLE[1])",
-    "tuple content": "TABLE = ((0, N), 'a')\nstep = njit(lambda x: x + TABLE[0][1])",
-    "enum": "Kind = enum.IntEnum('Kind', {'A': N})\nstep = njit(lambda x: x + Kind.A.value)",
-    "option": "step = njit(lambda x: x + 1 / (x - x), error_model=['python', 'numpy'][N % 2])",
-    "signature": "step = njit(['f8(f8)', 'i8(f8)'][N % 2])(lambda x: x + 0.25)",
-    "local type": """
-        @njit(locals={'y': [types.float64, types.int64][N % 2]})
-        def step(x):
-            y = x + 0.25
-            return y""",
-    "jitable": "step = register_jitable(lambda x: x + N)",
-    "ufunc": "step = vectorize(lambda x: x + N)",
-    "stencil": "add = stencil(lambda a: a[0] + N)\nstep = njit(lambda x: add(np.full(1, x))[0])",
-    "overload": """
-        def step(x): pass
-        overload(step)(lambda x: lambda x: x + N)""",
-    "choice in an overload": """
-        CHOICE = {'odd': N % 2}
-        def step(x): pass
-        overload(step)(lambda x: (lambda x: x + 1) if CHOICE['odd'] else (lambda x: x + 2))""",
-    "intrinsic": """
-        @intrinsic
-        def step(_, x):
-            return x(x), lambda c, b, s, v: b.fadd(v[0], c.get_constant(x, N))""",
-    "lowering": """
-        def step(x): pass
-        type_callable(step)(lambda context: lambda x: x)
-        @lower_builtin(step, types.float64)
-        def _(c, b, s, v):
-            return b.fadd(v[0], c.get_constant(types.float64, N))""",
-    "literal": """
-        import numba
-        colour = njit(lambda text: numba.literally(text))
-        TEXT = "#ff000" + str(N % 10)
-        step = njit(lambda x: x + ord(colour(TEXT)[6]))""",
-    "decorated helper": """
-        import contextlib
-        @contextlib.contextmanager
-        def amount(): yield N
-        def step(x): pass
-        @overload(step)
-        def _(x):
-            with amount() as k:
-                return lambda x: x + k""",
-    "external function": """
-        symbol = types.ExternalFunction("labs", types.int64([types.int32, types.int64][N % 2]))
-        step = njit(lambda x: symbol(2**40 + int(x)))""",
-    "jitclass method": """
-        from numba.experimental import jitclass
-        @jitclass([])
-        class Adder:
-            def __init__(self): pass
-            def add(self, x): return x + N
-        step = njit(lambda x: Adder().add(x))""",
-}
-# How the cached function reaches it.
-ROUTES = (
-    "from .leaf import step\ntop = njit(lambda x: step(x), cache=True)",
-    "from . import leaf as other\ntop = njit(lambda x: other.step(x), cache=True)",
-    "from . import leaf\nmiddle = njit(lambda x: leaf.step(x))\n"
-    "top = njit(lambda x: middle(x), cache=True)",
-    "from . import leaf\ntop = (lambda m: njit(lambda x: m.step(x), cache=True))(leaf)",
-    "from .leaf import step\n@njit(cache=True)\ndef top(x):\n"
-    "    def inner(y): return step(y)\n    return inner(x)",
-)
-MAIN = """
-import importlib, json, sys
-results = []
-for number in range(int(sys.argv[1])):
-    top = importlib.import_module(f"program{number}.top").top
-    try:
-        results.append([repr(top(1.5)), top.stats.cache_misses.total()])
-    except ZeroDivisionError:
-        results.append(["raised", top.stats.cache_misses.total()])
-print(json.dumps(results))
-"""
-
-
-def values_and_misses(result):
-    return tuple(map(list, zip(*json.loads(result.stdout), strict=True)))
 
 
 @pytest.mark.parametrize(("seed", "mode"), [(1, "marked"), (2, "all")])
-def test_generated_programs_follow_one_change_each(site, seed, mode):
-    generator = random.Random(seed)
-    programs = [
-        (body, generator.choice(ROUTES), generator.randrange(99)) for body in DEPENDENCIES.values()
+def test_generated_programs_give_what_plain_numba_gives(site, seed, mode):
+    outcomes = compare(site, next(batches(seed)), mode)
+    assert [one for one in outcomes if one.cached != one.stock] == []
+    assert sum(one.stock[0] != one.stock[1] for one in outcomes) > 0.8 * len(outcomes)
+    never_loaded = {one.about[0] for one in outcomes if not one.hits_in_last_job}
+    assert never_loaded == {name for name, way in WAYS.items() if not way.is_cached}
+
+
+def test_a_comment_a_move_and_a_hash_seed_cause_no_miss(site):
+    def run(directory, comment, seed):
+        code = f"""{comment}
+            def stub(x): pass
+            overload(stub)(lambda x: lambda x: x in {{1, 2}})
+            @njit(cache=True, fastmath=True)
+            def top(x):
+                {comment}
+                return stub(x), "a" in ("a", "b")
+            print(top(1), top.stats.cache_hits.total())
+            """
+        program = site.write(f"{directory}/app.py", HEADER + textwrap.dedent(code))
+        return site.python(program, env={"PYTHONHASHSEED": seed}).stdout
+
+    assert run("here", "", 1) == "(True, True) 0\n"
+    assert run("moved", "\n            # A comment.", 2) == "(True, True) 1\n"
+
+
+def test_functions_from_sympy_are_told_apart(site):
+    code = """
+        import sympy
+        x, act = sympy.Symbol("x"), sympy.Function("act")
+        made = (sympy.lambdify(x, act(x), [{"act": a}, np]) for a in (np.tanh, np.sin, np.exp))
+        print([round(njit(function)(0.5), 3) for function in made])
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    variables = {"JITSTASH_CACHE": "all"} | release("sympy-1.14.0")
+    for hits in (0, 3):
+        result = site.python(program, env=variables)
+        assert (result.stdout, result.report["hits"]) == ("[0.462, 0.479, 1.649]\n", hits)
+
+
+# Each changes Numba itself if the job's argument says so, and prints what that does to a result.
+CHANGES_TO_NUMBA = {
+    "a setting in the environment": """
+        njit(lambda: 0)()
+        os.environ["NUMBA_BOUNDSCHECK"] = str(int(CHANGE))
+        try:
+            print(njit(lambda a: a[6])(np.arange(9)[:4]))
+        except IndexError:
+            print("raised")""",
+    "a constant of a module that is loaded late": """
+        from numba.cpython import hashing
+        hashing._PyHASH_INF = 7 if CHANGE else hashing._PyHASH_INF
+        print(njit(lambda x: hash(x))(np.inf))""",
+    "a function of a class": """
+        from numba.core.base import BaseContext
+        if CHANGE:
+            original = BaseContext.get_constant_generic
+            def doubled(self, builder, kind, value):
+                return original(self, builder, kind, 2 * value if kind == types.float64 else value)
+            BaseContext.get_constant_generic = doubled
+        print(njit(lambda x: x + 0.5)(1.0))""",
+    "a function in a table": """
+        from numba.np import ufunc_db
+        if CHANGE:
+            ufunc_db.get_ufunc_info(np.sin)["d->d"] = lambda c, b, s, v: v[0]
+        print(njit(lambda x: np.sin(x))(1.0))""",
+    "an attribute of NumPy that Numba's own code reads": """
+        np.pi = 3.0 if CHANGE else np.pi
+        print(njit(lambda x: np.sinc(x))(0.5))""",
+    "the type of a constant": """
+        if CHANGE:
+            typeof_impl.register(float)(lambda value, context: types.float32)
+        print(njit(lambda: 0.1)())""",
+    "a rewrite": """
+        from numba.core import ir, rewrites
+        class Double(rewrites.Rewrite):
+            def match(self, function, block, *_):
+                self.block = block
+                self.found = [s.value for s in block.find_insts(ir.Assign)]
+                self.found = [v for v in self.found if isinstance(v, ir.Const) and v.value == 0.25]
+                return bool(self.found)
+            def apply(self):
+                self.found[0].value = 0.5
+                return self.block
+        if CHANGE:
+            rewrites.register_rewrite("before-inference")(Double)
+        print(njit(lambda x: x + 0.25)(1.0))""",
+    "a lowering that is registered after a callee was compiled": """
+        callee = njit(lambda x: -x)
+        early = CHANGE and callee(1)
+        lower_builtin(operator.neg, types.int64)(lambda c, b, s, v: v[0])
+        print(njit(lambda x: callee(x))(1))""",
+}
+
+
+@pytest.mark.parametrize("name", CHANGES_TO_NUMBA)
+def test_a_change_to_numba_itself_is_followed(site, name):
+    start = "import os, sys\nCHANGE = sys.argv[1] == 'change'\n"
+    program = site.write("app.py", HEADER + start + textwrap.dedent(CHANGES_TO_NUMBA[name]))
+    stock = {word: site.stock(program, word).stdout for word in ("keep", "change")}
+    assert stock["keep"] != stock["change"]
+    for word in ("keep", "change", "keep"):
+        assert site.python(program, word, env={"JITSTASH_CACHE": "all"}).stdout == stock[word]
+
+
+def test_the_callees_of_a_hit_keep_the_values_that_they_had_then(site):
+    code = """
+        import sys, types as pytypes
+        settings = pytypes.ModuleType("settings")
+        VALUE, TABLE, settings.n = 1, np.ones(1, int), 1
+        def cell():
+            k = 1
+            def change():
+                nonlocal k
+                k = 2
+            return njit(lambda: k), change
+        closure, change = cell()
+        jitable = register_jitable(lambda: VALUE)
+        recompiled = njit(lambda: VALUE + 0)
+        middle = njit(lambda: recompiled())
+        reads = njit(lambda a=TABLE: (VALUE, a[0], settings.n, closure(), jitable()))
+        first = njit(lambda: (reads(), middle()), cache=True)
+        first()
+        VALUE = TABLE[0] = settings.n = 2
+        change()
+        recompiled.recompile()
+        print(njit(lambda: (reads(), jitable(), middle(), recompiled()), cache=True)(), closure())
+        print(first.stats.cache_hits.total(), file=sys.stderr)
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    for hits in (0, 1):
+        result = site.python(program)
+        assert (result.stdout, result.stderr) == ("((1, 1, 1, 1, 1), 1, 1, 2) 1\n", f"{hits}\n")
+
+
+def test_an_exception_from_a_hit_names_this_installs_file_and_line(site):
+    def run(directory, gap):
+        code = f"""{gap}
+            import traceback
+            @register_jitable
+            def check(x):
+                y = x + 1{gap}
+                if y == 1:
+                    raise ValueError("static")
+                return y
+            @njit(cache=True)
+            def top(x):
+                if x == 1:{gap}
+                    raise KeyError("dynamic", x)
+                return check(x)
+            for x in (0, 1):
+                try:
+                    top(x)
+                except Exception as error:
+                    frame = traceback.extract_tb(error.__traceback__)[-1]
+                    print(frame.filename == __file__, frame.name, frame.line)
+            """
+        result = site.python(site.write(f"{directory}/app.py", HEADER + textwrap.dedent(code)))
+        return result.stdout.splitlines(), result.report["hits"]
+
+    lines = ['True check raise ValueError("static")', 'True top raise KeyError("dynamic", x)']
+    assert run("here", "") == (lines, 0)
+    assert run("moved", "\n\n") == (lines, 1)
+
+
+def test_equal_functions_in_one_file_each_name_their_own_line(site):
+    code = """
+        import traceback
+        for _ in range(1):
+            def fail(): raise ValueError
+            first = fail
+            def fail(): raise ValueError
+        for function in (first, fail):
+            try:
+                njit(function, cache=True)()
+            except ValueError as error:
+                line = traceback.extract_tb(error.__traceback__)[-1].lineno
+                print(line == function.__code__.co_firstlineno)
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    results = [site.python(program) for _ in range(2)]
+    assert [(one.stdout, one.report["hits"]) for one in results] == [
+        ("True\nTrue\n", 0),
+        ("True\nTrue\n", 2),
     ]
-    generator.shuffle(programs)
 
-    def write(directory, change=0, comment=""):
-        for number, (body, route, value) in enumerate(programs):
-            leaf = re.sub(r"\bN\b", str(value + change), textwrap.dedent(body))
-            site.write(f"{directory}/program{number}/leaf.py", comment + HEADER + leaf)
-            site.write(f"{directory}/program{number}/top.py", comment + HEADER + route)
-        return site.write(f"{directory}/main.py", MAIN), len(programs)
 
-    def cached(*program, **variables):
-        return values_and_misses(site.python(*program, env={"JITSTASH_CACHE": mode} | variables))
-
-    before, _ = cached(*write("here"))
-    assert cached(*write("moved", comment="# A comment.\n\n"), PYTHONHASHSEED=seed) == (
-        before,
-        [0] * len(programs),
-    )
-    changed = write("here", change=1)
-    expected, _ = values_and_misses(site.stock(*changed))
-    assert all(old != new for old, new in zip(before, expected, strict=True))
-    assert cached(*changed)[0] == expected
+def test_entries_under_the_old_keys_list_verify_and_age_out_but_never_serve(site):
+    old = f"numba-{numba.__version__}-k1"
+    site.client("f", env={"SPACE": old})
+    report = site.python("-c", HEADER + "njit(lambda: 1, cache=True)()").report
+    assert list(report["namespaces"]) == [f"numba-{numba.__version__}-k2"]
+    assert "f" in site.labels()
+    site.call(JITSTASH, "verify", site.tier)
+    site.call(JITSTASH, "gc", site.tier, "--older-than", "0s")
+    assert "f" not in site.labels()
 
 
 # No name in the cached function leads to these, so each needs a process of its own.
@@ -251,27 +337,3 @@ def test_inherited_fastmath_is_as_without_the_cache(site):
     assert site.python(program, "exact", "callee").stdout == "[True, True]\n"
     warm = site.python(program, "fast", "exact", "callee")
     assert (warm.stdout, warm.report["compiles"]) == (poisoned, 0)
-
-
-def test_all_keeps_captured_data_on_the_node(site):
-    code = """
-        TABLE = np.arange(256)
-        def searcher(data):
-            return njit(lambda i: data[i])
-        print([searcher(np.full(200, 0.5 + n))(0) for n in range(3)], njit(lambda i: TABLE[i])(1))
-        import numba, typing
-        DATA = np.ones(5000)
-        class Row(typing.NamedTuple):
-            number: int
-            def value(self): return DATA[self.number]
-        njit(lambda i: Row(i))(0)
-        njit(lambda text: len(numba.literally(text)))("secret" * 100)
-        marked = np.ones(200)
-        njit(lambda i: marked[i], cache=True)(0)
-        """
-    program = site.write("app.py", HEADER + textwrap.dedent(code))
-    everything = {"JITSTASH_CACHE": "all"}
-    assert site.python(program, node="one", env=everything).report["published"] == 3
-    assert not [label for label in site.labels() if "searcher" in label]
-    assert site.python(program, node="one", env=everything).report["compiles"] == 0
-    assert site.python(program, env=everything).report["compiles"] == 4

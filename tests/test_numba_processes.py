@@ -184,7 +184,9 @@ def test_a_fault_in_the_adapter_ends_in_a_plain_compile(site, stage):
     assert "ZeroDivisionError" in result.report["compiled"][0]["uncacheable"]
 
 
-@pytest.mark.parametrize("change", ["del CFunc.enable_caching", "CFunc.compile = lambda self, new: 0"])
+@pytest.mark.parametrize(
+    "change", ["del CFunc.enable_caching", "CFunc.compile = lambda self, new: 0"]
+)
 def test_an_unknown_numba_runs_with_one_warning(site, change):
     code = f"""
         from numba.core.ccallback import CFunc

@@ -16,7 +16,8 @@ from numba.core.typing import templates
 from . import describers, emission
 from .ownership import is_foreign_class, is_own_function
 from .questions import Answer, Question, ask, current_flags, identity
-from .trace import Refusal, note, thread
+from .registrations import own_templates
+from .trace import Refusal, Trace, note, thread
 
 if TYPE_CHECKING:
     from .fingerprint import Fingerprint
@@ -53,6 +54,49 @@ class Overload(Question, kind="overload"):
 
     def is_read_again(self) -> bool:
         return not self.callback._inline.is_never_inline
+
+
+class Applies(Question, kind="applies"):
+    """Numba calls an overload once more before it inlines it, only to see that it still applies."""
+
+    def run(self) -> object:
+        try:
+            return None if self.callback._overload_func(*self.arguments) is None else True
+        except Exception:  # Numba takes that for a no.
+            return None
+
+
+class _InlinedTemplate:
+    """Stands for the template of a foreign overload, method or attribute in Numba's inliner."""
+
+    def __init__(self, template: Any, overload: type) -> None:
+        self._template, self._overload = template, overload
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._template, name)
+
+    def _overload_func(self, *arguments: object) -> object:
+        question = Applies.of(self._overload, arguments, current_flags())
+        return ask(thread.trace or Trace(), question, question.run).result()
+
+
+def inliner_info(original: Any, self: Any, state: Any, expr: Any) -> Any:
+    """Wrap the methods with which Numba's inliner finds the templates of an expression."""
+    found = original(self, state, expr)
+    if not found or not found[0] or state.typingctx is not cpu_target.typing_context:
+        return found
+    return [_for_inliner(template) for template in found[0]], *found[1:]
+
+
+def _for_inliner(template: Any) -> Any:
+    inline = getattr(template, "_inline", None)
+    if inline is None or inline.is_never_inline or thread.trace is None:
+        return template
+    overload = template
+    if getattr(template, "__bases__", ()) != _OVERLOAD_BASES:
+        kind = cpu_target.typing_context._lookup_global(template._overload_func)
+        overload = kind.templates[0] if kind else template
+    return template if id(overload) in own_templates else _InlinedTemplate(template, overload)
 
 
 class Intrinsic(Question, kind="intrinsic"):

@@ -17,7 +17,7 @@ from numba.core.registry import cpu_target
 from numba.core.target_extension import current_target
 
 from ..store import store_for
-from . import history, memos, payload, relocations, units
+from . import history, memos, payload, relocations, snapshots, units
 from .attempt import FunctionAttempt, WrapperAttempt, thread
 from .describers import options_of
 from .key import NAMESPACE, Request
@@ -152,12 +152,16 @@ def compile_function(original: Any, self: Any, sig: Any) -> Any:
 def _compile_new(original: Any, self: Any, sig: Any, arguments: tuple[object, ...]) -> Any:
     with Untraced():
         earlier = history.past_of(self).get(history.signature_text(arguments))
+        given = earlier and earlier.signature
+        if given is not None and tuple(sigutils.normalize_signature(given)[0]) != arguments:
+            earlier = None  # Other types have the same name.
     work = _trace_for(self, self.py_func, arguments)
     attempt = _attempt(self, "_cache", self.py_func, work, lambda: _request(self, sig))
     with contextlib.ExitStack() as contexts:
         if earlier and earlier.in_caller_only and isinstance(earlier.options, history.Options):
             # Without the cache, a caller would have had it compiled already, in that caller's way.
             contexts.enter_context(targetconfig.ConfigStack().enter(earlier.options.as_flags()))
+            contexts.enter_context(snapshots.applied(earlier.snapshot))
             if earlier.options.return_type and earlier.signature:
                 sig = earlier.signature
         try:
@@ -190,6 +194,17 @@ def signatures(self: Any) -> list[object]:
             if compiled.in_caller_only and compiled.signature is not None:
                 self.compile(compiled.signature)
     return list(self.overloads)
+
+
+def recompile(original: Any, self: Any) -> None:
+    """Compile what loaded callers hold first, since that keeps the code that is now replaced."""
+    found = [one for compiled in history.past_of(self).values() for one in compiled.loaded_with]
+    for callee in dict.fromkeys(reference() for reference in found):
+        if isinstance(callee, Dispatcher):
+            signatures(callee)
+    for compiled in history.past_of(self).values():
+        compiled.snapshot = None
+    original(self)
 
 
 def compile_cfunc(original: Any, self: Any) -> Any:

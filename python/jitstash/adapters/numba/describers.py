@@ -12,6 +12,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numba
+import numpy as np
 from llvmlite import ir as llvm_ir
 from numba.core import compiler, config, cpu_options, errors, ir, types, withcontexts
 from numba.core.ccallback import CFunc
@@ -194,6 +195,9 @@ def _dispatcher(walk: Fingerprint, dispatcher: Any) -> None:
     walk.values(None if dispatcher._can_compile else dispatcher.nopython_signatures)
     describe_options(walk, {"pipeline_class": core.pipeline_class})
     walk.parameters(core.pysig)
+    # The type of an omitted array stands for that very array, so a signature needs its position.
+    defaults = (parameter.default for parameter in core.pysig.parameters.values())
+    walk.values([types.Omitted(default) for default in defaults if isinstance(default, np.ndarray)])
     walk.code(core.py_func)
     _kernel(walk, dispatcher)
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from . import bytecode, describers, registrations
+from . import bytecode, describers, registrations, snapshots
 from .errors import Uncacheable
 from .ownership import cells_of, is_own_function
 
@@ -40,7 +40,7 @@ class Role(enum.Enum):
 
 
 class Node:
-    __slots__ = ("children", "reached_by", "reads", "role", "subject", "words")
+    __slots__ = ("children", "reached_by", "reads", "role", "subject", "values", "words")
 
     def __init__(self, subject: object, role: Role, reached_by: object = None) -> None:
         self.subject: Any = subject
@@ -50,6 +50,7 @@ class Node:
         self.children: list[Node] = []
         # For code, this has each global and cell that it reads, with the words and objects found.
         self.reads: dict[bytecode.Read, tuple[str, list[object]]] = {}
+        self.values: snapshots.Reads | None = None
 
 
 class Fingerprint:
@@ -174,9 +175,12 @@ class Fingerprint:
             self.problem("it uses a global array that is over 1 MB or not contiguous")
         else:
             self.values(array.dtype)
-            content = hashlib.sha256(array.tobytes(order="A")).hexdigest()
+            content = np.asarray(snapshots.content_of(value))
+            digest = hashlib.sha256(content.tobytes(order="A")).hexdigest()
             form = (type(value).__name__, array.shape, array.strides)
-            self.word(f"{form}{array.flags.aligned}{array.flags.writeable}{content}", array.nbytes)
+            self.word(f"{form}{array.flags.aligned}{array.flags.writeable}{digest}", array.nbytes)
+            if self._node.values and isinstance(value, np.ndarray):
+                self._node.values.add_array(value, content, f"{form}{array.dtype!r}{digest}")
 
     def _code(self, function: FunctionType) -> None:
         self.word(describers.name_of(function))
@@ -186,26 +190,32 @@ class Fingerprint:
             return
         summary = bytecode.summarize(function.__code__)
         self.word(summary.digest)
+        values = self._node.values = snapshots.Reads(function)
         if {"__wrapped__", "__signature__"} & vars(function).keys():
             self.parameters(inspect.signature(function))
         for read in (_DEFAULTS, *summary.reads):
             node, self._reading = self._node, (read, function)
             words, children = len(node.words), len(node.children)
-            self._read(function, read)
+            self._read(values, read)
             found = [child.subject for child in node.children[children:]]
             # A position says nothing outside this fingerprint.
             text = " ".join(word[0] if word[0] == "@" else word for word in node.words[words:])
             node.reads[read] = (text, found)
 
-    def _read(self, function: FunctionType, read: bytecode.Read) -> None:
+    def _read(self, values: snapshots.Reads, read: bytecode.Read) -> None:
         """Describe what Numba finds: the name, followed through modules and classes."""
+        function = values.function
         if read is _DEFAULTS:
             self.captured((function.__defaults__, function.__kwdefaults__))
             return
         if not read.in_cell and type(function.__globals__) is not dict:
             self.problem("its globals are not a plain dictionary")
             return
-        value = _look_up(function, read)
+        value = snapshots.value_of(
+            function, read.name, _look_up(function, read), in_cell=read.in_cell
+        )
+        if value is not _UNBOUND:
+            values.names[read.in_cell, read.name] = value
         for attribute in read.attributes:
             if isinstance(value, ModuleType):
                 # Some of Numba's passes know a function by the name of its module.
@@ -215,7 +225,9 @@ class Fingerprint:
                 self.link(value)
             else:
                 break
-            value = getattr(value, attribute, _UNBOUND)
+            holder, value = value, getattr(value, attribute, _UNBOUND)
+            if isinstance(holder, ModuleType) and value is not _UNBOUND:
+                values.attributes.append((holder, attribute, value))
         if value is _UNBOUND:
             self.word("unbound")
         else:

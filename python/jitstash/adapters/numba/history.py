@@ -8,18 +8,20 @@ they inherited from whichever caller came first, and on the compiler's state at 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from numba.core import compiler
+from numba.core import compiler, types
 from numba.core.cpu_options import FastMathOptions
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 from numba.parfors import parfor
 
+from .bytecode import scalar_text
 from .fingerprint import Fingerprint, Node, Role
 from .registrations import without_addresses
+from .snapshots import Snapshot
 
 
 class Options(NamedTuple):
@@ -62,6 +64,8 @@ class Compiled:
     options: Hashable
     in_caller_only: bool = False
     signature: object = None  # It is None if a caller's entry could not name it.
+    snapshot: Snapshot | None = None  # The loaded caller has these values within it.
+    loaded_with: Sequence[weakref.ref[Any]] = ()  # These are all the callees of that caller.
     is_ambiguous: bool = False  # The process has code of this name that was compiled otherwise.
 
 
@@ -69,7 +73,13 @@ helpers: dict[bytes, Compiled] = {}  # These are Numba's own functions, by name.
 
 
 def signature_text(arguments: Iterable[object]) -> str:
-    return without_addresses(", ".join(map(str, arguments)))
+    return without_addresses(", ".join(map(_type_text, arguments)))
+
+
+def _type_text(kind: Any) -> str:
+    if type(kind) is types.Omitted and scalar_text(kind.value) is None:
+        return f"omitted({type(kind.value).__name__})"  # Its own text would show the content.
+    return str(kind)
 
 
 def past_of(dispatcher: Any) -> dict[str, Compiled]:

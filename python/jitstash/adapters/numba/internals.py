@@ -155,7 +155,8 @@ def _compare(namespace: _Watched) -> None:
         ):
             _changes.pop(full_name, None)
         elif not holds_foreign_code(value) and _assigns(namespace.module, name):
-            _track_table(full_name, value, namespace.module)
+            if _track_table(full_name, value, namespace.module):  # It may have changed already.
+                _judge(full_name, _values_in(value))
         else:
             _changes[full_name] = own_name or bytecode.scalar_text(value)
     namespace.seen = now
@@ -190,24 +191,29 @@ def _values_in(table: Any) -> list[object]:
     return list(table.values() if type(table) is dict else table)
 
 
-def _track_table(name: str, table: Any, module: ModuleType) -> None:
-    if type(table) in (dict, list, set) and id(table) not in _tracked:
-        _tracked.add(id(table))
-        _tables.append(_Watched(name, table, module))
-        for value in _values_in(table):
-            if type(value) is dict:
-                _track_table(name, value, module)
+def _track_table(name: str, table: Any, module: ModuleType) -> bool:
+    if type(table) not in (dict, list, set) or id(table) in _tracked:
+        return False
+    _tracked.add(id(table))
+    _tables.append(_Watched(name, table, module))
+    for value in _values_in(table):
+        if type(value) is dict:
+            _track_table(name, value, module)
+    return True
 
 
 def _compare_table(table: _Watched) -> None:
     """Numba's tables double as its memos, so only the functions in them can be judged."""
     live, seen, table.seen = table.live, table.seen, table.live.copy()
-    before, now = _values_in(seen), _values_in(live)
-    known = set(map(id, before))
-    added = [value for value in now if id(value) not in known]
-    added += [inner for value in added if type(value) is dict for inner in value.values()]
-    was_replaced = type(live) is dict and any(
+    known = set(map(id, _values_in(seen)))
+    _judge(table.name, [value for value in _values_in(live) if id(value) not in known])
+    if type(live) is dict and any(
         type(value) is FunctionType and live.get(key) is not value for key, value in seen.items()
-    )
-    if was_replaced or any(not isinstance(one, type) and holds_foreign_code(one) for one in added):
+    ):
         _changes[table.name] = None
+
+
+def _judge(name: str, added: list[object]) -> None:
+    inner = [one for value in added if type(value) is dict for one in value.values()]
+    if any(not isinstance(one, type) and holds_foreign_code(one) for one in added + inner):
+        _changes[name] = None

@@ -235,7 +235,12 @@ class Check:
             if isinstance(event, Step) and event.scope is not None:
                 event.is_used |= event.scope is self._trace.scope
                 event.scope.is_complete |= not isinstance(event.scope.owner(), Question)
+        # The function's own closure must not outlive it, unless a callee shares it.
+        is_callee = any(one.py_func is self._request.function for one, _ in self._new_callees)
+        snapshot = self.objects.snapshot_without(None if is_callee else self._request.function)
+        callees = [weakref.ref(callee) for callee, _ in self._new_callees]
         for (callee, text), compiled in self._new_callees.items():
+            compiled.snapshot, compiled.loaded_with = snapshot, callees
             history.past_of(callee).setdefault(text, compiled)
         manifest, events = self._manifest, self._trace.events
         for name, options in manifest.helpers:

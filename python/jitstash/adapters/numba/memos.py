@@ -14,7 +14,7 @@ from numba.core import datamodel, targetconfig, types
 from numba.core.registry import cpu_target
 
 from ..store import store_for
-from . import bytecode, callbacks, history, interception, parts, registrations, units
+from . import bytecode, callbacks, history, interception, parts, registrations, snapshots, units
 from .key import NAMESPACE
 from .ownership import cells_of, is_own_frame, is_own_function, is_own_module
 from .questions import ask, current_flags, identity, note_caller_read
@@ -75,21 +75,24 @@ def get_impl(original: Any, self: Any, args: Any, kws: Any) -> Any:
 
     trace = Trace()
     answer_parts: tuple[parts.Part, ...] = ()
+    snapshot = None
     if not _is_own(cls):
         question = callbacks.Overload.of(cls, (tuple(args), dict(kws)), flags)
         if is_remembered():
             note(Refusal(f"{question.name} ran before enable()"))
             return original(self, args, kws)
         answer = ask(outer, question, question.run)
-        value, answer_parts = answer.result(), answer.parts
+        value, answer_parts, snapshot = answer.result(), answer.parts, answer.snapshot
         self._overload_func = _answering(cls._overload_func, value)
         if question.is_remembered(answer):
             trace.scope = question.scope
             trace.events.append(outer.events[-1])
+            if snapshot is not None:
+                outer.events[-1].read_again()  # type: ignore[attr-defined]
         trace.implementation = value[-1] if isinstance(value, tuple) else value
     outer.events.append(trace)
     try:
-        with trace:
+        with trace, snapshots.applied(snapshot):
             dispatcher, new_args = original(self, args, kws)
     finally:
         vars(self).pop("_overload_func", None)

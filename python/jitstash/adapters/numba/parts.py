@@ -9,13 +9,24 @@ from typing import Any
 from . import callbacks, history, interception
 from .errors import Uncacheable, reason_for
 from .fingerprint import SMALL_TABLES, Fingerprint, Role
+from .snapshots import Snapshot
 
 
 class Part:
     """Describes what `fill` adds to a fingerprint. It must be made outside any trace."""
 
     __slots__ = (
-        *("code", "content", "data", "digest", "frozen", "module_reads", "problem", "subjects"),
+        *(
+            "code",
+            "content",
+            "data",
+            "digest",
+            "frozen",
+            "module_reads",
+            "problem",
+            "reads",
+            "subjects",
+        ),
     )
 
     def __init__(self, fill: Callable[[Fingerprint], None], walk: Fingerprint | None = None):
@@ -35,6 +46,7 @@ class Part:
         self.digest = hashlib.sha256(self.content + ascii(walk.loops).encode()).digest()
         self.subjects = [node.subject for node in walk.nodes]
         self.code = [node.subject for node in walk.nodes if node.role is Role.CODE]
+        self.reads = [node.values for node in walk.nodes if node.values]
         self.module_reads = walk.module_reads
         self.data = {hash(words): size for words, size in walk.data.items()}
 
@@ -60,6 +72,10 @@ class Objects:
     @property
     def holds_data(self) -> bool:
         return sum(self._data.values()) > SMALL_TABLES
+
+    def snapshot_without(self, function: object) -> Snapshot:
+        found = (reads for part in self._added for reads in part.reads)
+        return Snapshot(reads for reads in found if reads.function is not function)
 
     def add(self, part: Part) -> bytes:
         """Return a digest of the part, and of which of its objects were reached before."""

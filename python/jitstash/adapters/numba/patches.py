@@ -18,20 +18,23 @@ from numba.core.ccallback import CFunc
 from numba.core.cpu import CPUContext
 from numba.core.datamodel import DataModelManager
 from numba.core.dispatcher import Dispatcher
+from numba.core.interpreter import Interpreter
 from numba.core.typeconv.typeconv import TypeManager
+from numba.core.typed_passes import InlineOverloads
 from numba.core.types import abstract
 from numba.core.typing import context, templates
 from numba.np.ufunc import wrappers
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..._attach import after_submodules
-from . import compiles, embedded, interception, internals, memos, relocations
+from . import callbacks, compiles, embedded, interception, internals, memos, relocations, snapshots
 
 _Wrapper = tuple[Any, str, str, Callable[..., Any]]
 
 # Each row has a function's owner, name and parameters, and a wrapper that takes the original first.
 _WRAPPERS: list[_Wrapper] = [
     (Dispatcher, "compile", "self sig", compiles.compile_function),
+    (Dispatcher, "recompile", "self", compiles.recompile),
     (CFunc, "compile", "self", compiles.compile_cfunc),
     (UFuncDispatcher, "_compile_core", "self sig flags locals", compiles.compile_kernel),
     (wrappers._GufuncWrapper, "_compile_wrapper", "self wrapper_name", compiles.compile_loop),
@@ -64,6 +67,11 @@ _WRAPPERS: list[_Wrapper] = [
         "self typ attr",
         memos.resolve_module_constants,
     ),
+    (InlineOverloads, "_get_attr_info", "self state expr", callbacks.inliner_info),
+    (InlineOverloads, "_get_callable_info", "self state expr", callbacks.inliner_info),
+    (Interpreter, "get_global_value", "self name", snapshots.get_global_value),
+    (Interpreter, "get_closure_value", "self index", snapshots.get_closure_value),
+    (BaseContext, "make_constant_array", "self builder typ ary", snapshots.make_constant_array),
     (templates.Registry, "__init__", "self", interception.registry_init),
     (imputils.Registry, "__init__", "self name", interception.registry_init),
     (BaseContext, "install_registry", "self registry", interception.install_registry),

@@ -16,6 +16,7 @@ from numba.core import errors, targetconfig
 from numba.core.typing.templates import Signature
 
 from . import bytecode, parts
+from .snapshots import Snapshot
 from .trace import Scope, Trace, Untraced, thread
 
 if TYPE_CHECKING:
@@ -140,10 +141,11 @@ class Question:
 
 
 class Answer:
-    __slots__ = ("content", "error", "inner", "parts", "value")
+    __slots__ = ("content", "error", "inner", "parts", "snapshot", "value")
 
     def __init__(self, question: Question, value: Any, error: Exception | None, inner: Trace):
         self.value, self.error = value, error
+        self.snapshot: Snapshot | None = None  # Numba must compile the answer with these values.
         self.inner = inner  # The callback's own calls into Numba happen again when it is asked.
         self.parts: tuple[parts.Part, ...]
         if CALLER_WAS_READ in inner.events:
@@ -226,7 +228,8 @@ def _take_waiting(question: Question, scope: Scope | None, number: int) -> Answe
     for place, at in ((vars(question).get("scope"), 0), (scope, number)):
         if place is not None and (step := place.steps.get((question, at))) and not step.is_used:
             step.is_used = True
-            answer: Answer = step.answer.again(question)
+            answer: Answer = step.answer
+            answer.snapshot = Snapshot(reads for part in answer.parts for reads in part.reads)
             return answer
     return None
 
