@@ -1,4 +1,8 @@
-"""CPU time of real libraries under JITSTASH_CACHE=all, against Numba's own cache."""
+"""CPU time of real libraries under JITSTASH_CACHE=all, against Numba's own cache.
+
+Usage: real_jobs.py [LIBRARY...]. Awkward Array is installed beside them, since its extension takes
+part in every compile.
+"""
 
 import json
 import resource
@@ -11,9 +15,17 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from rigs import SHARED, Site, files_in
+from rigs import PROJECT, Site, files_in
 
-WARM_TARGETS = {"umap": 7, "pynndescent": 10, "librosa": 1}
+# Each has the least speed-up of a warm run, and the most compiles in it.
+WARM_TARGETS = {
+    "umap": (7, 0),
+    "pynndescent": (10, 10),
+    "librosa": (1, 0),
+    "stumpy": (1, 0),
+    "sparse": (1, 0),
+}
+RELEASES = ("awkward-2.15.1", "sparse-0.19.3", "stumpy-1.14.1")
 COLD_TARGET = 1.1
 
 
@@ -24,13 +36,16 @@ def timed(run: Callable[[], subprocess.CompletedProcess[str]]) -> tuple[float, A
 
 
 def measure(name: str, site: Site) -> bool:
-    job = SHARED / f"workloads/real/{name}_job.py"
+    job = (PROJECT / "bench/library_jobs.py", name)
+    path = ":".join(str(PROJECT / "build/releases" / release) for release in RELEASES)
+    # Bytecode is cached, as it is in any install.
+    common = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
 
     def stock() -> subprocess.CompletedProcess[str]:
-        return site.stock(job, env={"NUMBA_CACHE_DIR": site.root / "stock"}, timeout=1200)
+        return site.stock(*job, env=common | {"NUMBA_CACHE_DIR": site.root / "stock"}, timeout=1200)
 
     def ours() -> subprocess.CompletedProcess[str]:
-        return site.python(job, env={"JITSTASH_CACHE": "all"}, timeout=1200)
+        return site.python(*job, env=common | {"JITSTASH_CACHE": "all"}, timeout=1200)
 
     stock_cold, cold = timed(stock), timed(ours)
     published = files_in(site.tier)
@@ -46,13 +61,12 @@ def measure(name: str, site: Site) -> bool:
         f"same checksum: {same}; warm runs added to the tier: {grew}",
         flush=True,
     )
-    return same and not grew and speed_up >= WARM_TARGETS[name] and slow_down <= COLD_TARGET
+    least_speed_up, most_compiles = WARM_TARGETS[name]
+    is_fast = speed_up >= least_speed_up and slow_down <= COLD_TARGET
+    return same and not grew and is_fast and warm[0][1]["compiles"] <= most_compiles
 
 
 def main() -> int:
-    if not (SHARED / "workloads/real").exists():
-        print("Skipped: ../shared/workloads is not there.")
-        return 0
     met = True
     for name in sys.argv[1:] or WARM_TARGETS:
         with tempfile.TemporaryDirectory() as root:

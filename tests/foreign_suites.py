@@ -71,7 +71,7 @@ def compare(module):
         site = Site(root)
         targets = targets_of(module, site)
         stock, _ = outcomes(site.stock, site, targets)
-        cold, _ = outcomes(site.python, site, targets)
+        cold, first = outcomes(site.python, site, targets)
         warm, process = outcomes(site.python, site, targets)
     counts = collections.Counter(stock.values())
     counts.update({name: process.report[name] for name in ("hits", "compiles")})
@@ -85,7 +85,8 @@ def compare(module):
             counts["different"] += 1
             lines.append("  {}: stock {}, cold {}, warm {}".format(test, *verdicts))
     if counts["different"]:
-        lines += [f"    {line}" for line in process.stdout.splitlines() if line[:2] in ("E ", "> ")]
+        output = (first.stdout + process.stdout).splitlines()
+        lines += [f"    {line}" for line in output if line[:2] in ("E ", "> ")]
     print("\n".join(lines), flush=True)
     return counts
 

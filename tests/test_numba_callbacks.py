@@ -223,6 +223,29 @@ def test_a_type_with_a_model_boxing_and_a_constructor_is_a_hit(site):
             assert (result.stdout, result.report["hits"]) == (f"True {ends}\n", hits)
 
 
+def test_boxing_an_array_is_a_hit_and_a_type_keeps_its_members(site):
+    code = """
+        class Wrapped(types.Type):
+            combine = staticmethod(operator.add)
+        wrapped, row = Wrapped("Wrapped"), types.float64[::1]
+        register_model(Wrapped)(lambda manager, _: models.ArrayModel(manager, row))
+        box(Wrapped)(lambda kind, value, c: c.box(row, value))
+        @intrinsic
+        def wrap(_, array):
+            assert wrapped.combine is operator.add
+            def emit(context, builder, signature, values):
+                context.nrt.incref(builder, row, values[0])
+                return values[0]
+            return wrapped(row), emit
+        print(njit(lambda: wrap(np.ones(2)), cache=True)())
+        """
+    results = [site.python(program(site, code)) for _ in range(2)]
+    assert [(one.stdout, one.report["hits"]) for one in results] == [
+        ("[1. 1.]\n", 0),
+        ("[1. 1.]\n", 1),
+    ]
+
+
 # No check can ask these again, so each is compiled, with the reason.
 UNASKABLE = {
     "changes the function that calls it": """
@@ -234,6 +257,18 @@ UNASKABLE = {
         def step(context, x):
             assert context.callstack[0].func_id.func_name == "<lambda>"
             return x(x), lambda c, b, s, v: v[0]""",
+    "defines a variable": """
+        @intrinsic
+        def step(_, x):
+            def emit(c, b, s, v):
+                counter = cgutils.add_global_variable(b.module, v[0].type, "counter")
+                counter.linkage, counter.initializer = "internal", v[0].type(0)
+                return b.add(b.load(counter), v[0])
+            return x(x), emit""",
+    "a callback looks at the function": """
+        @intrinsic
+        def step(_, x):
+            return x(x), lambda c, b, s, v: c.fndesc and b.module.name and v[0]""",
     "decides what is inlined": """
         def step(x): pass
         overload(step, inline=lambda *_: True)(lambda x: lambda x: x)""",
@@ -280,4 +315,4 @@ def test_an_installed_extension_leaves_other_functions_cached_and_its_own_right(
     variables = release("awkward-2.15.1")
     results = [site.python(app, number, env=variables) for number in (2, 3)]
     assert [one.stdout for one in results] == ["3.0\n2\n", "3.0\n3\n"]
-    assert [min(one.report["hits"], 1) for one in results] == [0, 1]
+    assert [one.report["hits"] for one in results] == [0, 2]

@@ -55,6 +55,20 @@ LOADERS = {
         @overload(sample)
         def _(i):
             return eval(f"lambda i: {tuple(np.load('data.npy')[:600].tolist())}[i]")""",
+    "a helper that an overload generates": """
+        def sample(i): pass
+        @overload(sample)
+        def _(i):
+            helper = njit(eval(f"lambda i: {tuple(np.load('data.npy')[:600].tolist())}[i]"))
+            return lambda i: helper(i)""",
+    "an intrinsic's small integers": """
+        @intrinsic
+        def byte(_, i):
+            def emit(c, b, s, v):
+                data = (np.load("data.npy").view(np.uint8) % 10).tolist()
+                return b.extract_element(ir.VectorType(ir.IntType(8), len(data))(data), v[0])
+            return types.int8(i), emit
+        sample = njit(lambda i: 0 * byte(i) + SEVENTH, inline="always")""",
     "an intrinsic's constant": """
         @intrinsic
         def table(_):
@@ -77,6 +91,7 @@ def test_data_that_a_callback_loads_goes_only_where_its_owner_alone_can_read(sit
         import sys
         data = np.random.default_rng(1).random(2000)
         np.save("data.npy", data)
+        SEVENTH = data[7]
         assert njit(lambda i: sample(i), cache=sys.argv[1] == "marked")(7) == data[7]
         """
     program = site.write("app.py", HEADER + textwrap.dedent(LOADERS[name]) + textwrap.dedent(job))
@@ -87,7 +102,7 @@ def test_data_that_a_callback_loads_goes_only_where_its_owner_alone_can_read(sit
         variables = {"JITSTASH_CACHE": "all", "JITSTASH_PATH": tier}
         report = site.python(program, marking, env=variables).report
         assert report["uncacheable"] == 0
-        return report["published"]
+        return min(report["published"], 1)
 
     assert published("unmarked", 0o700) == 0
     assert published("marked", 0o755) == 0

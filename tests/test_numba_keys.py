@@ -91,6 +91,17 @@ CHANGES_TO_NUMBA = {
         if CHANGE:
             typeof_impl.register(float)(lambda value, context: types.float32)
         print(njit(lambda: 0.1)())""",
+    "what isinstance() takes a class for": """
+        if CHANGE:
+            as_numba_type.register(float, types.float32)
+        print(njit(lambda x: isinstance(x, float))(np.float32(1)))""",
+    "the filters of warnings": """
+        import warnings
+        warnings.simplefilter("error" if CHANGE else "ignore")
+        try:
+            print(njit(lambda x: x + 1, parallel=True)(1))
+        except Warning as warning:
+            print(type(warning).__name__)""",
     "a rewrite": """
         from numba.core import ir, rewrites
         class Double(rewrites.Rewrite):
@@ -151,6 +162,65 @@ def test_the_callees_of_a_hit_keep_the_values_that_they_had_then(site):
     for hits in (0, 1):
         result = site.python(program)
         assert (result.stdout, result.stderr) == ("((1, 1, 1, 1, 1), 1, 1, 2) 1\n", f"{hits}\n")
+
+
+def test_a_hit_leaves_numbas_helpers_and_its_callees_as_a_compile_would(site):
+    code = """
+        callee = njit(lambda a: a)
+        fast = njit(lambda a, b: callee(a) / b, fastmath=True, cache=True)
+        fast(1j, 2j)
+        exact = njit(lambda a, b: a / b)  # Numba gives it the division that it has already.
+        rows = np.random.default_rng(0).random((200, 4)).view(complex)
+        print([exact(*row) for row in rows], callee.nopython_signatures, len(callee.overloads))
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    stock = site.stock(program).stdout
+    results = [site.python(program) for _ in range(2)]
+    assert [(one.stdout, one.report["hits"]) for one in results] == [(stock, 0), (stock, 1)]
+
+
+def test_generated_functions_that_share_a_file_name_keep_their_lines(site):
+    code = """
+        import sys, traceback
+        exec("\\n" * int(sys.argv[1]) + "def check(x):\\n    assert x")
+        check = njit(check)
+        exec("def top(x):\\n    check(x)")
+        try:
+            njit(top, cache=True)(0)
+        except AssertionError as error:
+            print(traceback.extract_tb(error.__traceback__)[-1].lineno)
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    assert [site.python(program, gap).stdout for gap in (0, 5, 0)] == ["2\n", "7\n", "2\n"]
+
+
+def test_a_function_that_the_program_drops_is_freed(site):
+    code = """
+        import gc, weakref
+        def work():
+            callee = njit("i8(i8)")(lambda x: x + 1)
+            top = njit("i8(i8)", cache=True)(lambda x: callee(x))
+            return [weakref.ref(one) for one in (callee, top, top.py_func)]
+        references = work()
+        gc.collect(), gc.collect()
+        print([reference() for reference in references])
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    assert [site.python(program).stdout for _ in range(2)] == ["[None, None, None]\n"] * 2
+
+
+def test_a_compile_keeps_no_argument_of_the_call(site):
+    code = """
+        import gc, weakref
+        gc.disable()
+        row = np.ones(2)
+        reference = weakref.ref(row)
+        njit(lambda a: a[0], cache=True)(row)
+        del row
+        print(reference())
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    assert [site.python(program).stdout for _ in range(2)] == ["None\n"] * 2
 
 
 def test_an_exception_from_a_hit_names_this_installs_file_and_line(site):

@@ -140,7 +140,7 @@ class FunctionAttempt(Attempt):
         self.state = self._outer_state = trace.thread.state
         self._trace, self._marked, self._wanted, self._ask = work, marked, wanted, ask
         self._passed: tuple[manifest.Manifest, manifest.Difference] | None = None
-        self._warnings: list[repeated_warnings.Shown] = []
+        self._warnings: list[repeated_warnings.Given] = []
         self._collecting = contextlib.ExitStack()
 
     def __exit__(self, *_: object) -> None:
@@ -185,9 +185,9 @@ class FunctionAttempt(Attempt):
 
     def _accept(self, check: manifest.Check, code: bytes, key: Key) -> Any:
         stored, warnings = payload.loads(code, check.objects)
-        result = stored.load(check.objects)
         if not self._marked:  # The program expects a compile, and what comes with one.
             repeated_warnings.repeat(warnings, check.objects)
+        result = stored.load(check.objects)
         # A ufunc's loops decide the types of its later results.
         for ufunc, arguments, options in check.accept():
             if all(signature.args != arguments for signature in ufunc._dispatcher.overloads):

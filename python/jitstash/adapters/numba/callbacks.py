@@ -125,7 +125,7 @@ class Call(Question, kind="call"):
     def run(self) -> object:
         arguments, keywords = self.arguments
         template = self.callback(cpu_target.typing_context)
-        return self.callback.apply.original(template, arguments, keywords)
+        return vars(self.callback)["apply"].original(template, arguments, keywords)
 
     def describe(self, walk: Fingerprint, value: Any) -> None:
         walk.values(value, self.callback.key)
@@ -135,7 +135,7 @@ class Attribute(Question, kind="attribute"):
     """The callback is an instance of a template that types attributes."""
 
     def run(self) -> object:
-        return type(self.callback).resolve.original(self.callback, *self.arguments)
+        return vars(type(self.callback))["resolve"].original(self.callback, *self.arguments)
 
 
 class TypeOf(Question, kind="typeof"):
@@ -205,7 +205,12 @@ class _Watched:
             functools.update_wrapper(self, original)
 
     def __get__(self, instance: object, cls: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        is_for_numba = instance is not None and self._is_for_numba()
+        return MethodType(self, instance) if is_for_numba else self.original.__get__(instance, cls)
+
+    def _is_for_numba(self) -> bool:
+        """Return whether the compiler wants the member. All others get it as it was."""
+        return thread.trace is not None and not thread.trace.in_callback
 
     def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return self.call(receiver, arguments, keywords)
@@ -227,10 +232,14 @@ class _Unaskable(_Watched):
 
 
 class _TemplateMethod(_Watched):
+    def _is_for_numba(self) -> bool:
+        return thread.trace is not None
+
     def __call__(self, receiver: Any, /, *arguments: Any, **keywords: Any) -> Any:
         trace = thread.trace
         run = functools.partial(self.call, receiver, arguments, keywords)
-        is_outermost = getattr(type(receiver), self.name) is self  # An override may call this.
+        # An override may call this one.
+        is_outermost = inspect.getattr_static(type(receiver), self.name) is self
         if trace is None or receiver.context is not cpu_target.typing_context or not is_outermost:
             return run()
         if self.name == "resolve":
@@ -254,6 +263,9 @@ class _TypeMethod(_Watched):
 
 class _TypeClassMethod(_TypeMethod):
     def __get__(self, instance: object, cls: type | None = None) -> Any:
+        is_value = instance is None and isinstance(self.original, staticmethod)
+        if is_value or not self._is_for_numba():
+            return self.original.__get__(instance, cls)
         return MethodType(self, cls or type(instance))
 
     def call(self, receiver: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -269,6 +281,12 @@ class _TypeProperty(_TypeMethod):
             self.original.__set__(instance, value)
         else:
             vars(instance)[self.name] = value
+
+    def __delete__(self, instance: object) -> None:
+        if hasattr(self.original, "__delete__"):
+            self.original.__delete__(instance)
+        else:
+            del vars(instance)[self.name]
 
     def call(self, receiver: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if not hasattr(self.original, "__set__") and self.name in vars(receiver):
@@ -303,8 +321,7 @@ def is_asked_whole(template: type) -> bool:
 def _watch_template(cls: type, name: str) -> None:
     if isinstance(vars(cls).get(name), _Watched) or hasattr(cls, "_attr"):
         return  # An overload_method or overload_attribute only passes the question on.
-    found = getattr(cls, name)
-    setattr(cls, name, _TemplateMethod(cls, name, getattr(found, "original", found)))
+    setattr(cls, name, _TemplateMethod(cls, name, getattr(cls, name)))
     for other in ("__init__", "get_impl_key"):
         member = getattr(cls, other, None)
         if isinstance(member, FunctionType) and not is_own_function(member):

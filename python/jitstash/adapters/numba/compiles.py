@@ -151,7 +151,7 @@ def compile_function(original: Any, self: Any, sig: Any) -> Any:
 
 def _compile_new(original: Any, self: Any, sig: Any, arguments: tuple[object, ...]) -> Any:
     with Untraced():
-        earlier = history.past_of(self).get(history.signature_text(arguments))
+        earlier = units.earlier_compile(self, arguments)
         given = earlier and earlier.signature
         if given is not None and tuple(sigutils.normalize_signature(given)[0]) != arguments:
             earlier = None  # Other types have the same name.
@@ -187,13 +187,20 @@ def _note_failure(dispatcher: Any, arguments: tuple[object, ...], work: Trace) -
     note(first, work)
 
 
-def signatures(self: Any) -> list[object]:
-    """List a callee's signatures as if its callers had been compiled, and not loaded."""
-    if not thread.attempts and self._can_compile:
-        for compiled in list(history.past_of(self).values()):
+def overloads(self: Any) -> Any:
+    """Give a callee's code as if its callers had been compiled, and not loaded."""
+    found = self.__dict__["overloads"]
+    past = self.__dict__.get("_jitstash_past")
+    # Numba's own compiles ask for what they need.
+    if past and not global_compiler_lock.is_locked() and self._can_compile:
+        for compiled in list(past.values()):
             if compiled.in_caller_only and compiled.signature is not None:
                 self.compile(compiled.signature)
-    return list(self.overloads)
+    return found
+
+
+def set_overloads(self: Any, value: object) -> None:
+    self.__dict__["overloads"] = value
 
 
 def recompile(original: Any, self: Any) -> None:
@@ -201,7 +208,7 @@ def recompile(original: Any, self: Any) -> None:
     found = [one for compiled in history.past_of(self).values() for one in compiled.loaded_with]
     for callee in dict.fromkeys(reference() for reference in found):
         if isinstance(callee, Dispatcher):
-            signatures(callee)
+            overloads(callee)
     for compiled in history.past_of(self).values():
         compiled.snapshot = None
     original(self)

@@ -120,8 +120,9 @@ def _typed_as(walk: Fingerprint, subject: object) -> object:
     """Describe the type that Numba gives the object when it finds it in a global."""
     try:
         kind = cpu_target.typing_context.resolve_value_type(subject)
-    except (ValueError, errors.NumbaError):
-        kind = None
+    except (ValueError, errors.NumbaError) as error:
+        # The traceback is part of a cycle, which would keep the arguments of the program's call.
+        kind = error.__traceback__ = None
     walk.values(kind)
     return kind
 
@@ -154,14 +155,14 @@ def _class(walk: Fingerprint, cls: Any) -> None:
             _type_class(walk, cls)
         return
     _typed_as(walk, cls)
-    if not is_foreign_class(cls):
-        return
-    # Code holds an importable class by its name, and any other by its position.
-    walk.values(is_importable(cls), cls.__bases__)
     try:
         walk.values(as_numba_type.try_infer(cls))  # isinstance() asks this.
     except errors.NumbaError:
         walk.word("no instance type")
+    if not is_foreign_class(cls):
+        return
+    # Code holds an importable class by its name, and any other by its position.
+    walk.values(is_importable(cls), cls.__bases__)
     if issubclass(cls, enum.Enum):
         walk.captured([(name, one.value) for name, one in cls.__members__.items()], is_global=True)
     elif issubclass(cls, tuple) and hasattr(cls, "_fields"):
@@ -183,7 +184,7 @@ def _type_class(walk: Fingerprint, cls: type) -> None:
                 walk.word(name)
             elif not name.startswith("__") and name != "_abc_impl":
                 walk.values(name)
-                walk.captured(member, is_global=True)
+                walk.captured(member, is_global=True, only_arrays=True)
 
 
 def _dispatcher(walk: Fingerprint, dispatcher: Any) -> None:
@@ -293,7 +294,7 @@ def _type(walk: Fingerprint, kind: Any) -> None:
     walk.values(cls)
     if is_foreign_class(cls):
         # Numba may read any attribute, also one that the type's key leaves out.
-        walk.captured(dict(_state_of(kind)), is_global=True)
+        walk.captured(dict(_state_of(kind)), is_global=True, only_arrays=True)
     elif isinstance(kind, types.Dispatcher):
         walk.values(kind.dispatcher)
     elif isinstance(kind, types.Omitted):

@@ -22,7 +22,7 @@ from numba.np.ufunc.dufunc import DUFunc
 
 from . import bytecode
 from .errors import Conflict, Uncacheable
-from .ownership import NUMBA_DIRECTORY, is_foreign_class, is_own_function
+from .ownership import NUMBA_DIRECTORY, is_foreign_class, is_own_file, is_own_function
 from .trace import Refusal, Untraced, note, thread
 
 if TYPE_CHECKING:
@@ -30,8 +30,10 @@ if TYPE_CHECKING:
 
 _TOKEN = re.compile(rb"jitstash:[0-9a-f]{24}")
 
-# A source is an object's position, or a place as (position or None, file, line or its rank, name).
-Source = int | tuple[int | None, str, int, str]
+# A place's source has a (position or None, file, line or its rank) for each line that it may be.
+PlaceSource = list[tuple[int | None, str, int]]
+Source = int | tuple[PlaceSource, str]  # It is an object's position, or a place and its function.
+_WITHIN_NUMBA = -1
 
 _bound: dict[str, Any] = {}
 _tokens: dict[object, str] = {}
@@ -112,25 +114,35 @@ def build_excinfo_struct(original: Any, self: Any, *arguments: Any, **keywords: 
     return exception, values, _Place(*place) if place and _is_for_this_process() else place
 
 
-def source_of_place(file: str, line: int, objects: Objects) -> tuple[int | None, str, int]:
+def source_of_place(file: str, line: int, objects: Objects) -> PlaceSource:
     """Return how another install finds the line: by its rank in a function, or within Numba."""
+    if file.startswith(NUMBA_DIRECTORY) and is_own_file(file):
+        return [(_WITHIN_NUMBA, file.removeprefix(NUMBA_DIRECTORY), line)]
+    found: PlaceSource = []
     for position, function in objects.code.items():
-        if function.__code__.co_filename == file and not is_own_function(function):
-            lines = bytecode.summarize(function.__code__).lines
-            if line in lines:
-                return position, "", lines.index(line)
-    return (
-        (-1, file[len(NUMBA_DIRECTORY) :], line)
-        if file.startswith(NUMBA_DIRECTORY)
-        else (None, file, line)
-    )
+        lines = (
+            bytecode.summarize(function.__code__).lines
+            if function.__code__.co_filename == file
+            else ()
+        )
+        if line in lines:
+            found.append((position, "", lines.index(line)))
+    # The functions that Numba generates have this file name too.
+    return found if found and file != "<string>" else [*found, (None, file, line)]
 
 
-def place_from(position: int | None, file: str, line: int, objects: Objects) -> tuple[str, int]:
-    if position is None or position < 0:
-        return (file if position is None else NUMBA_DIRECTORY + file), line
-    code = objects.subjects[position].__code__
-    return code.co_filename, bytecode.summarize(code).lines[line]
+def place_from(source: PlaceSource, objects: Objects) -> tuple[str, int]:
+    """Return the file and line. Raise Conflict if the lines that it may be have moved apart."""
+    places = set()
+    for position, file, line in source:
+        if position is None or position == _WITHIN_NUMBA:
+            places.add((file if position is None else NUMBA_DIRECTORY + file, line))
+        else:
+            code = objects.subjects[position].__code__
+            places.add((code.co_filename, bytecode.summarize(code).lines[line]))
+    if len(places) > 1:
+        raise Conflict
+    return places.pop()
 
 
 def sources_in(object_code: bytes, objects: Objects) -> dict[str, Source]:
@@ -138,7 +150,7 @@ def sources_in(object_code: bytes, objects: Objects) -> dict[str, Source]:
     for token in {found.decode() for found in _TOKEN.findall(object_code)} & _bound.keys():
         value = _bound[token]
         if isinstance(value, _Place):
-            sources[token] = (*source_of_place(value.file, value.line, objects), value.function)
+            sources[token] = (source_of_place(value.file, value.line, objects), value.function)
         elif id(value) in objects.positions:
             sources[token] = objects.positions[id(value)]
         else:
@@ -154,7 +166,7 @@ def bindings_for(sources: dict[str, Source], objects: Objects) -> dict[str, obje
             bindings[token] = objects.subjects[source]
             is_same = _bound.get(token, bindings[token]) is bindings[token]
         else:
-            bindings[token] = _Place(source[3], *place_from(*source[:3], objects))
+            bindings[token] = _Place(source[1], *place_from(source[0], objects))
             is_same = _bound.get(token, bindings[token]) == bindings[token]
         if not is_same:
             raise Conflict

@@ -8,10 +8,10 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import callconv, pythonapi
 from numba.core.registry import cpu_target
@@ -19,8 +19,7 @@ from numba.core.registry import cpu_target
 from . import parts, units
 from .errors import Uncacheable, reason_for
 from .listing import Additions, Listing, data_bytes
-from .ownership import is_own_frame
-from .questions import CALLER_WAS_READ, Answer, Question, ask, current_flags, note_caller_read
+from .questions import Answer, Question, ask, current_flags
 from .splice import Splice
 from .trace import Refusal, Untraced, note, thread
 
@@ -53,6 +52,7 @@ class Emitter:
         if self.boxes:
             *rest, boxing = arguments
             context, builder = boxing.context, boxing.builder
+            call = functools.partial(self.function, *rest, _with_constants(boxing))
             rest += [type(boxing), getattr(boxing, "is_error", None)]
         else:
             context, builder, *rest = arguments
@@ -95,7 +95,7 @@ class Emit(Question, kind="emit"):
         input_types: dict[int, Any] = {}
         _with_values(rest, lambda kind, number: input_types.setdefault(number, kind))
         form = ir.FunctionType(types[0], [*types[1:], *input_types.values()])
-        function = _ScratchFunction(context.create_module("scratch"), form, "jitstash.scratch")
+        function = ir.Function(context.create_module("scratch"), form, "jitstash.scratch")
         builder = ir.IRBuilder(function.append_basic_block("entry"))
         builder.position_at_end(builder.branch(function.append_basic_block("start")).operands[0])
         if is_in_try:
@@ -108,7 +108,9 @@ class Emit(Question, kind="emit"):
                 return self.callback.function(context, builder, *given)
             *arguments, boxing, is_error = given
             fields = (context, builder, context.get_python_api(builder), None, is_error)
-            return self.callback.function(*arguments, boxing(*fields[: len(boxing._fields)]))
+            return self.callback.function(
+                *arguments, _with_constants(boxing(*fields[: len(boxing._fields)]))
+            )
 
         with context.push_code_library(context.codegen().create_library("scratch")):
             return Emission(context, builder, inputs, call, is_scratch=True)
@@ -125,16 +127,36 @@ class Emit(Question, kind="emit"):
         return (*super().parts_of(value), *linked)
 
     def can_use(self, answer: Answer) -> bool:
-        was_blind = CALLER_WAS_READ not in answer.inner.events
-        return answer.error is None and not answer.value.problem and was_blind
+        return answer.error is None and not answer.value.problem and super().can_use(answer)
 
 
-class _ScratchFunction(ir.Function):  # type: ignore[misc]
-    @property
-    def name(self) -> str:
-        if not is_own_frame(sys._getframe(1)) and thread.trace is not None:
-            note_caller_read()
-        return str(self._name)
+class _Constants:
+    """Stands for the environment of a function, in which Numba keeps the dtypes that it boxes with.
+
+    A constant's number there depends on the rest of the function, so a pickle takes its place.
+    """
+
+    def __init__(self, boxing: Any) -> None:
+        self._pyapi, self._manager = boxing.pyapi, boxing.env_manager
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+    def add_const(self, value: object) -> object:
+        return value if isinstance(value, np.dtype) else self._manager.add_const(value)
+
+    def read_const(self, index: object) -> Any:
+        if not isinstance(index, np.dtype):
+            return self._manager.read_const(index)
+        value = self._pyapi.unserialize(self._pyapi.serialize_object(index))
+        self._pyapi.decref(value)  # Numba keeps what it has unpickled, and the caller borrows it.
+        return value
+
+
+def _with_constants(boxing: Any) -> Any:
+    if not hasattr(boxing, "env_manager"):
+        return boxing
+    return boxing._replace(env_manager=_Constants(boxing))
 
 
 class Emission:

@@ -12,4 +12,4 @@ def reason_for(error: Exception) -> str:
 
 
 class Conflict(Uncacheable):
-    """The entry's code is already loaded for an equal function that has other objects."""
+    """The entry's code cannot be bound here, as when it is loaded already for other objects."""

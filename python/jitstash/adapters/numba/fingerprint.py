@@ -67,7 +67,7 @@ class Fingerprint:
         self._numbers: dict[tuple[int, Role], int] = {}
         self._reading: Any = None  # This is the read and the function that led here.
         self._values = 0
-        self._data_bytes = 0
+        self._data_bytes = self._array_bytes = 0
 
     def finish(self) -> None:
         """Describe all that the values so far lead to."""
@@ -98,11 +98,17 @@ class Fingerprint:
         for value in values:
             self._value(value)
 
-    def captured(self, value: object, *, is_global: bool = False) -> None:
+    def captured(
+        self, value: object, *, is_global: bool = False, only_arrays: bool = False
+    ) -> None:
         """Describe a value that Numba may copy into the code."""
-        before, words = self._data_bytes, len(self._node.words)
+        words, data_bytes, array_bytes = len(self._node.words), self._data_bytes, self._array_bytes
         self._value(value)
-        if size := self._data_bytes - before:
+        if (
+            size := self._array_bytes - array_bytes
+            if only_arrays
+            else self._data_bytes - data_bytes
+        ):
             is_table = is_global or size <= _SMALL_CAPTURE
             self.data[" ".join(self._node.words[words:])] = size + (0 if is_table else SMALL_TABLES)
 
@@ -179,6 +185,7 @@ class Fingerprint:
             digest = hashlib.sha256(content.tobytes(order="A")).hexdigest()
             form = (type(value).__name__, array.shape, array.strides)
             self.word(f"{form}{array.flags.aligned}{array.flags.writeable}{digest}", array.nbytes)
+            self._array_bytes += array.nbytes
             if self._node.values and isinstance(value, np.ndarray):
                 self._node.values.add_array(value, content, f"{form}{array.dtype!r}{digest}")
 
@@ -190,6 +197,8 @@ class Fingerprint:
             return
         summary = bytecode.summarize(function.__code__)
         self.word(summary.digest)
+        if function.__code__.co_filename != function.__globals__.get("__file__"):
+            self.literals_of(function)
         values = self._node.values = snapshots.Reads(function)
         if {"__wrapped__", "__signature__"} & vars(function).keys():
             self.parameters(inspect.signature(function))

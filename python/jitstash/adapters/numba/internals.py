@@ -14,6 +14,7 @@ from typing import Any
 from numba.core import config, serialize
 from numba.core.registry import cpu_target
 from numba.core.types import abstract
+from numba.core.typing.asnumbatype import as_numba_type
 
 from . import bytecode
 from .ownership import holds_foreign_code, is_own_class, is_own_function, is_own_module
@@ -100,7 +101,8 @@ def changes() -> tuple[str, str | None]:
         _compare_table(table)
     context = vars(cpu_target.target_context)
     switches = [(name, value) for name, value in context.items() if type(value) in (bool, int)]
-    text = ascii((_when_attached, sorted(_changes.items()), _calls, sorted(switches)))
+    builtin = [item for item in as_numba_type.lookup.items() if item[0].__module__ == "builtins"]
+    text = ascii((_when_attached, builtin, sorted(_changes.items()), _calls, sorted(switches)))
     reasons = [f"the program has changed {name}" for name, now in _changes.items() if now is None]
     for name in _setting_names(len(vars(config)))[1]:
         if getattr(config, name) not in (0, None, "none"):
@@ -204,7 +206,7 @@ def _track_table(name: str, table: Any, module: ModuleType) -> bool:
 
 def _compare_table(table: _Watched) -> None:
     """Numba's tables double as its memos, so only the functions in them can be judged."""
-    live, seen, table.seen = table.live, table.seen, table.live.copy()
+    live, seen = table.live, table.original  # A newer copy would keep a program's objects alive.
     known = set(map(id, _values_in(seen)))
     _judge(table.name, [value for value in _values_in(live) if id(value) not in known])
     if type(live) is dict and any(

@@ -15,7 +15,7 @@ from .registrations import without_addresses
 TOKEN = re.compile(r'[%@]"[^"]*"|"[^"]*"|!\d+')
 _DEFINITION = re.compile(r'(%"[^"]*") = ')
 _NUMBERED_SYMBOL = re.compile(r"B\d+v\d+|^numba\.dynamic\.globals\.")
-_LITERAL = re.compile(r'c"([^"]*)"|"[^"]*"|(?<=[a-z\d] ) *(0x[0-9a-f]+|-?\d{3,})')
+_LITERAL = re.compile(r'c"([^"]*)"|"[^"]*"|\b(?:i\d+|half|float|double) +(-?\d\w*)|, (-?\d\w\w+)')
 
 
 class Additions:
@@ -122,6 +122,8 @@ class Listing:
             name = f"linked{self._symbols.index(value.name)}"
         elif _NUMBERED_SYMBOL.search(value.name):
             raise Uncacheable("refers to a symbol or an address of this process")
+        elif not is_function and value.initializer is not None and not value.global_constant:
+            raise Uncacheable("defines a variable, whose name depends on the rest of the module")
         elif is_private(value):
             name = "private"
         else:
@@ -145,8 +147,12 @@ def is_private(value: Any) -> bool:
 
 def data_bytes(text: str) -> int:
     """Estimate the size of the strings and numbers that a listing spells out."""
-    found = _LITERAL.findall(text)
-    return sum(8 if number else len(string) - 2 * string.count("\\") for string, number in found)
+    lines = (line for line in text.splitlines() if "= getelementptr" not in line)
+    found = (literal for line in lines for literal in _LITERAL.findall(line))
+    return sum(
+        len(string) - 2 * string.count("\\") + min(len(typed or operand), 8)
+        for string, typed, operand in found
+    )
 
 
 def _numbered(names: list[str]) -> dict[str, str]:

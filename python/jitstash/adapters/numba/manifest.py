@@ -231,6 +231,8 @@ class Check:
             del question.waiting[:count]
         for step in self._new_steps:
             step.enter()
+            if step.answer.error is not None:
+                step.answer.error.__traceback__ = None  # It would keep the program's frames.
         for event in self._events:
             if isinstance(event, Step) and event.scope is not None:
                 event.is_used |= event.scope is self._trace.scope

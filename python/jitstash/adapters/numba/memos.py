@@ -6,18 +6,18 @@ Each function here wraps the method of Numba's that it is named for, and takes t
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from numba.core import datamodel, targetconfig, types
+from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 
 from ..store import store_for
 from . import bytecode, callbacks, history, interception, parts, registrations, snapshots, units
 from .key import NAMESPACE
-from .ownership import cells_of, is_own_frame, is_own_function, is_own_module
-from .questions import ask, current_flags, identity, note_caller_read
+from .ownership import cells_of, is_own_function, is_own_module
+from .questions import ask, current_flags, identity
 from .trace import (
     Helper,
     Implementation,
@@ -30,6 +30,7 @@ from .trace import (
     thread,
 )
 
+_SWITCHES = ("_boundscheck", "enable_debuginfo", "enable_nrt")
 # For each attribute of a module that a compile has read, this has the id of each value so far.
 module_values: dict[ModuleRead, set[int]] = {}
 
@@ -161,7 +162,7 @@ def _subroutine_event(context: Any, function: Any, signature: Any) -> Helper:
         ]
         text = history.signature_text([signature, *cells, type(context.error_model)])
     fastmath = tuple(sorted(context.fastmath.flags)) if context.fastmath else ()
-    options = (fastmath, context._boundscheck, context.enable_debuginfo, context.enable_nrt)
+    options = (fastmath, *(getattr(context, name) for name in _SWITCHES))
     return Helper(units.helper_name(function, text), options)
 
 
@@ -202,6 +203,14 @@ def compile_new_subroutine(
         describe()  # The code keeps the globals that the function has now.
         trace.events.append(Implementation(impl))
     event = _subroutine_event(self, impl, sig)
+    earlier: Any = history.helpers.get(event.name)
+    if earlier and earlier.in_caller_only and earlier.options != event.options:
+        # Without the cache, a caller would have had it compiled already, in that caller's way.
+        event, (fastmath, *switches) = Helper(event.name, earlier.options), earlier.options
+        settings = dict(zip(_SWITCHES, switches, strict=True))
+        self = self.subtarget(
+            fastmath=bool(fastmath) and FastMathOptions(set(fastmath)), **settings
+        )
     with trace:
         result = original(self, builder, impl, sig, {} if locals is None else locals, flags)
     history.note_helper(event.name, history.Compiled(thread.state, event.options))
@@ -262,18 +271,6 @@ def mark_failure(original: Any, self: Any, *arguments: Any) -> None:
     original(self, *arguments)
     events, start = vars(self).pop("_jitstash_start", ([], 0))
     self._jitstash_events = events[start:]
-
-
-def call_stack_item(original: Any, self: Any, index: int) -> Any:
-    trace = thread.trace
-    # Sequence's own methods stand between the caller and this one.
-    frame = sys._getframe(2)
-    if trace is not None and trace.in_callback:
-        while frame.f_globals.get("__name__") in ("_collections_abc", "collections.abc"):
-            frame = frame.f_back or frame
-        if not is_own_frame(frame):
-            note_caller_read()
-    return original(self, index)
 
 
 def resolve_module_constants(original: Any, self: Any, typ: Any, attr: str) -> Any:

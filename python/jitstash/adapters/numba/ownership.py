@@ -49,6 +49,10 @@ def is_own_frame(frame: FrameType) -> bool:
     return _is_own_code(frame.f_code, frame.f_globals)
 
 
+def is_adapter_frame(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_ADAPTER_DIRECTORY)
+
+
 def is_adapter_function(function: object) -> bool:
     return isinstance(function, FunctionType) and function.__code__.co_filename.startswith(
         _ADAPTER_DIRECTORY
@@ -108,4 +112,4 @@ def numba_is_calling(start: FrameType | None) -> bool:
             return True
         frame = frame.f_back
     # The adapter calls Numba only to compile.
-    return frame is not None and frame.f_code.co_filename.startswith(_ADAPTER_DIRECTORY)
+    return frame is not None and is_adapter_frame(frame)

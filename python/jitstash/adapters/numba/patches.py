@@ -27,7 +27,17 @@ from numba.np.ufunc import wrappers
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..._attach import after_submodules
-from . import callbacks, compiles, embedded, interception, internals, memos, relocations, snapshots
+from . import (
+    callbacks,
+    compiles,
+    embedded,
+    interception,
+    internals,
+    memos,
+    relocations,
+    snapshots,
+    surroundings,
+)
 
 _Wrapper = tuple[Any, str, str, Callable[..., Any]]
 
@@ -60,7 +70,7 @@ _WRAPPERS: list[_Wrapper] = [
     ),
     (codegen.CPUCodeLibrary, "add_linking_library", "self library", memos.add_linking_library),
     (DataModelManager, "lookup", "self fetype", memos.model_lookup),
-    (context.CallStack, "__getitem__", "self index", memos.call_stack_item),
+    (context.CallStack, "__getitem__", "self index", surroundings.call_stack_item),
     (
         context.BaseContext,
         "resolve_module_constants",
@@ -156,12 +166,13 @@ def apply(*, is_late: bool) -> None:
     Dispatcher.enable_caching = lambda self: compiles.mark(self, "_cache", self.py_func)
     CFunc.enable_caching = lambda self: compiles.mark(self, "_cache", self._pyfunc)
     UFuncDispatcher.enable_caching = lambda self: compiles.mark(self, "cache", self.py_func)
-    Dispatcher.signatures = property(compiles.signatures)
+    Dispatcher.overloads = property(compiles.overloads, compiles.set_overloads)
     wrappers.GufWrapperCache = compiles.Marked
     caching.NullCache.load_overload = compiles.load_overload
     caching.NullCache.save_overload = compiles.save_overload
     for owner, name, _, wrapper in _WRAPPERS:
         _wrap(owner, name, wrapper)
+    surroundings.start()
     interception.start(is_late=is_late)
     internals.start()
     for package in ("numba", "llvmlite"):

@@ -12,12 +12,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from llvmlite import ir
-from numba.core import errors, targetconfig
+from numba.core import targetconfig
 from numba.core.typing.templates import Signature
 
 from . import bytecode, parts
 from .snapshots import Snapshot
-from .trace import Scope, Trace, Untraced, thread
+from .surroundings import WERE_READ
+from .trace import Scope, Trace, Untraced
 
 if TYPE_CHECKING:
     from .fingerprint import Fingerprint
@@ -109,7 +110,7 @@ class Question:
 
     def can_use(self, answer: Answer) -> bool:
         """Return whether a compile can take this answer from a check."""
-        return answer.error is None or isinstance(answer.error, errors.NumbaError)
+        return WERE_READ not in answer.inner.events
 
     def is_read_again(self) -> bool:
         """Return whether Numba reads the remembered answer's globals at each use."""
@@ -148,8 +149,8 @@ class Answer:
         self.snapshot: Snapshot | None = None  # Numba must compile the answer with these values.
         self.inner = inner  # The callback's own calls into Numba happen again when it is asked.
         self.parts: tuple[parts.Part, ...]
-        if CALLER_WAS_READ in inner.events:
-            self.parts = (parts.Part(lambda walk: walk.problem(CALLER_WAS_READ)),)
+        if WERE_READ in inner.events:
+            self.parts = (parts.Part(lambda walk: walk.problem(WERE_READ)),)
         elif error is None:
             self.parts = question.parts_of(value)
         else:  # Numba acts on the class of an error, and only shows its text.
@@ -157,7 +158,7 @@ class Answer:
             classes = [cls.__qualname__ for cls in type(error).__mro__]
             self.parts = (parts.Part(lambda walk: walk.values("error", classes, wanted)),)
         self.content = b"".join(part.content for part in self.parts)
-        if CALLER_WAS_READ not in inner.events:
+        if WERE_READ not in inner.events:
             question.contents.add(self.content)
 
     def again(self, question: Question) -> Answer:
@@ -166,16 +167,16 @@ class Answer:
             return Answer(question, self.value, self.error, self.inner)
 
     def result(self) -> Any:
-        if self.error is not None:
+        if self.error is None:
+            return self.value
+        try:
             raise self.error
-        return self.value
+        finally:
+            self.error = Exception()  # A traceback would keep the program's frames for good.
 
     def has_objects_of(self, other: Answer) -> bool:
         mine, others = ([id(one) for p in a.parts for one in p.subjects] for a in (self, other))
         return self.content == other.content and mine == others
-
-
-CALLER_WAS_READ = "a callback looks at the function that is being compiled"
 
 
 class Step:
@@ -239,8 +240,3 @@ def forget_waiting() -> None:
     for question in _with_waiting:
         question.waiting.clear()
     _with_waiting.clear()
-
-
-def note_caller_read() -> None:
-    if (trace := thread.trace) is not None and trace.in_callback:
-        trace.events.append(CALLER_WAS_READ)

@@ -51,6 +51,16 @@ def options_now(own: dict[str, Any], return_type: object) -> history.Options:
     return history.Options.of(targetconfig.ConfigStack.top_or_none(), own, return_type)
 
 
+def earlier_compile(owner: Any, arguments: tuple[object, ...]) -> history.Compiled | None:
+    """Return how the process has compiled or loaded the dispatcher for these types, if it has."""
+    if "_jitstash_scope" in vars(owner):
+        return None
+    text = history.signature_text(arguments)
+    if is_own_function(owner.py_func):
+        return history.helpers.get(helper_name(owner.py_func, text, False))
+    return history.past_of(owner).get(text)
+
+
 def add_function(
     owner: Any, result: Any, trace: Trace, arguments: tuple[object, ...], made: history.Compiled
 ) -> None:
