@@ -265,7 +265,7 @@ WAYS = {
         _CUSTOM_TYPE
         + """
     KIND = [types.float64, types.float32][READ % 2]
-    Tagged.unify = lambda self, context, other: KIND
+    Tagged.unify = functools.cache(lambda self, context, other: KIND)
     Tagged.can_convert_to = lambda self, context, other: numba.core.typeconv.Conversion.safe
     register_model(Tagged)(models.OpaqueModel)
     lower_cast(Tagged, types.Number)(lambda c, b, old, new, v: c.get_constant(new, 7))

@@ -269,6 +269,15 @@ UNASKABLE = {
         @intrinsic
         def step(_, x):
             return x(x), lambda c, b, s, v: c.fndesc and b.module.name and v[0]""",
+    "looks at the function that is being": """
+        @intrinsic
+        def step(_, x):
+            return x(x), lambda c, b, s, v: v[0].name and v[0]""",
+    "which is no method": """
+        class Odd(types.Integer): pass
+        odd = Odd("odd", 64, True)
+        odd.unify = lambda context, other: other
+        step = njit(lambda x: x if odd is not None else 0)""",
     "decides what is inlined": """
         def step(x): pass
         overload(step, inline=lambda *_: True)(lambda x: lambda x: x)""",

@@ -36,6 +36,23 @@ def test_all_keeps_captured_data_on_the_node(site):
     assert site.python(program, env=everything).report["compiles"] == 4
 
 
+def test_a_wrapper_of_a_marked_function_is_not_marked_in_a_worker(site):
+    code = """
+        import functools, os, pickle
+        DATA = np.ones(5000)
+        marked = njit(lambda i: i, cache=True)
+        pickle.dumps(marked)
+        wrapper = functools.wraps(marked.py_func)(lambda i: DATA[i])
+        if os.fork() == 0:
+            print(njit(wrapper)(0), flush=True)
+            os._exit(0)
+        os.wait()
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    result = site.python(program, env={"JITSTASH_CACHE": "all"})
+    assert (result.stdout, result.report["compiles"], result.report["published"]) == ("1.0\n", 1, 0)
+
+
 # Each defines sample(i), and loads the data only while that is compiled.
 LOADERS = {
     "an overload's array": """

@@ -7,7 +7,7 @@ import pytest
 from kernel_rigs import release
 from numba_differential import batches, compare
 from numba_programs import WAYS
-from rigs import JITSTASH
+from rigs import JITSTASH, PYTHON
 
 HEADER = """\
 import enum, operator
@@ -102,6 +102,10 @@ CHANGES_TO_NUMBA = {
             print(njit(lambda x: x + 1, parallel=True)(1))
         except Warning as warning:
             print(type(warning).__name__)""",
+    "a stencil's neighborhood": """
+        smooth = stencil(lambda a: a[-1] + a[1])
+        smooth.neighborhood = ((-2, 2),) if CHANGE else None
+        print(njit(lambda a: smooth(a))(np.arange(6.0)))""",
     "a rewrite": """
         from numba.core import ir, rewrites
         class Double(rewrites.Rewrite):
@@ -134,49 +138,32 @@ def test_a_change_to_numba_itself_is_followed(site, name):
         assert site.python(program, word, env={"JITSTASH_CACHE": "all"}).stdout == stock[word]
 
 
-def test_the_callees_of_a_hit_keep_the_values_that_they_had_then(site):
+@pytest.mark.parametrize(
+    "change",
+    [
+        "overload(stub)(functools.cache(lambda x: (lambda k: lambda x: x + k)(int(sys.argv[1]))))",
+        "register_jitable(stub)\n"
+        "sys.argv[1] == '2' and default_type_manager.set_promote(types.int64, types.float32)",
+    ],
+    ids=["a callable object", "a conversion rule"],
+)
+def test_what_a_program_did_to_numba_before_enable_counts(site, change):
     code = """
-        import sys, types as pytypes
-        settings = pytypes.ModuleType("settings")
-        VALUE, TABLE, settings.n = 1, np.ones(1, int), 1
-        def cell():
-            k = 1
-            def change():
-                nonlocal k
-                k = 2
-            return njit(lambda: k), change
-        closure, change = cell()
-        jitable = register_jitable(lambda: VALUE)
-        recompiled = njit(lambda: VALUE + 0)
-        middle = njit(lambda: recompiled())
-        reads = njit(lambda a=TABLE: (VALUE, a[0], settings.n, closure(), jitable()))
-        first = njit(lambda: (reads(), middle()), cache=True)
-        first()
-        VALUE = TABLE[0] = settings.n = 2
-        change()
-        recompiled.recompile()
-        print(njit(lambda: (reads(), jitable(), middle(), recompiled()), cache=True)(), closure())
-        print(first.stats.cache_hits.total(), file=sys.stderr)
+        import functools, sys
+        from numba.core.typeconv.rules import default_type_manager
+        def stub(x): return x + np.float32(0)
+        CHANGE
+        import jitstash
+        jitstash.enable(cache=sys.argv[2])
+        print(njit(lambda x: stub(x))(2**24 + 1))
         """
-    program = site.write("app.py", HEADER + textwrap.dedent(code))
-    for hits in (0, 1):
-        result = site.python(program)
-        assert (result.stdout, result.stderr) == ("((1, 1, 1, 1, 1), 1, 1, 2) 1\n", f"{hits}\n")
-
-
-def test_a_hit_leaves_numbas_helpers_and_its_callees_as_a_compile_would(site):
-    code = """
-        callee = njit(lambda a: a)
-        fast = njit(lambda a, b: callee(a) / b, fastmath=True, cache=True)
-        fast(1j, 2j)
-        exact = njit(lambda a, b: a / b)  # Numba gives it the division that it has already.
-        rows = np.random.default_rng(0).random((200, 4)).view(complex)
-        print([exact(*row) for row in rows], callee.nopython_signatures, len(callee.overloads))
-        """
-    program = site.write("app.py", HEADER + textwrap.dedent(code))
-    stock = site.stock(program).stdout
-    results = [site.python(program) for _ in range(2)]
-    assert [(one.stdout, one.report["hits"]) for one in results] == [(stock, 0), (stock, 1)]
+    program = site.write("app.py", HEADER + textwrap.dedent(code).replace("CHANGE", change))
+    plain, cached = (
+        [site.call(PYTHON, program, number, mode).stdout for number in (1, 2)]
+        for mode in ("none", "all")
+    )
+    assert plain[0] != plain[1]
+    assert cached == plain
 
 
 def test_generated_functions_that_share_a_file_name_keep_their_lines(site):
@@ -192,35 +179,6 @@ def test_generated_functions_that_share_a_file_name_keep_their_lines(site):
         """
     program = site.write("app.py", HEADER + textwrap.dedent(code))
     assert [site.python(program, gap).stdout for gap in (0, 5, 0)] == ["2\n", "7\n", "2\n"]
-
-
-def test_a_function_that_the_program_drops_is_freed(site):
-    code = """
-        import gc, weakref
-        def work():
-            callee = njit("i8(i8)")(lambda x: x + 1)
-            top = njit("i8(i8)", cache=True)(lambda x: callee(x))
-            return [weakref.ref(one) for one in (callee, top, top.py_func)]
-        references = work()
-        gc.collect(), gc.collect()
-        print([reference() for reference in references])
-        """
-    program = site.write("app.py", HEADER + textwrap.dedent(code))
-    assert [site.python(program).stdout for _ in range(2)] == ["[None, None, None]\n"] * 2
-
-
-def test_a_compile_keeps_no_argument_of_the_call(site):
-    code = """
-        import gc, weakref
-        gc.disable()
-        row = np.ones(2)
-        reference = weakref.ref(row)
-        njit(lambda a: a[0], cache=True)(row)
-        del row
-        print(reference())
-        """
-    program = site.write("app.py", HEADER + textwrap.dedent(code))
-    assert [site.python(program).stdout for _ in range(2)] == ["None\n"] * 2
 
 
 def test_an_exception_from_a_hit_names_this_installs_file_and_line(site):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from rigs import PROJECT
 
-REASONS = ("over 1 MB", "ObjModeContextType", "address as a number", "compiled apart")
+REASONS = ("over 1 MB", "objmode block", "address as a number", "compiled for before")
 
 
 @pytest.mark.parametrize("mode", ["marked", "all"])

@@ -202,6 +202,25 @@ def test_an_unknown_numba_runs_with_one_warning(site, change):
     ]
 
 
+def test_the_first_lookup_does_not_ask_numbas_abstract_classes_about_every_template(site):
+    # Each "no" from such a class asks thousands of subclasses. Those seconds, on a busy machine,
+    # make Numba's test_too_big_to_freeze exceed its limit of one minute.
+    code = """
+        checks = []
+        def count(frame, *_):
+            if frame.f_code.co_name == "__subclasscheck__":
+                checks.append(1)
+        sys.setprofile(count)
+        nb.njit(lambda x: x + 1, cache=True)(1)
+        sys.setprofile(None)
+        print(len(checks))
+        """
+    app = program(site, code)
+    result = site.python(app)
+    assert result.report["published"] == 1
+    assert int(result.stdout) < 10 * int(site.stock(app).stdout)
+
+
 def test_with_caching_off_and_in_isolated_mode_nothing_is_kept(site):
     app = site.write("app.py", HEADER + ONE_FUNCTION)
     for arguments, variables in [((), {"JITSTASH_CACHE": "none"}), (("-I",), {})]:

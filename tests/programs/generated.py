@@ -12,7 +12,7 @@ from pathlib import Path
 
 # Every program begins with this.
 HEADER = """\
-import ctypes, enum, logging, math, operator, os, random, sys, types as pytypes
+import ctypes, enum, functools, logging, math, operator, os, random, sys, types as pytypes
 import numba, numba.parfors.parfor
 import numpy as np
 from numba import njit, stencil, types, vectorize

@@ -18,7 +18,7 @@ import jitstash
 import llvmlite
 import numba
 import numpy
-from jitstash.adapters.numba import attempt, bytecode, callbacks, compiles, manifest, questions
+from jitstash.adapters.numba import attempt, bytecode, compiles, manifest, questions, watching
 from numba.core import event, interpreter
 from numba.core.typing import context
 
@@ -135,7 +135,7 @@ def write_and_judge(trace, request, key):
 
 write, manifest.write = manifest.write, write_and_judge
 if os.environ.get("BLIND") == "templates":
-    callbacks._watch_template = lambda *_: None
+    watching._watch_template = lambda *_: None
 if os.environ.get("BLIND") == "globals":
     reads = bytecode._reads
     bytecode._reads = lambda code: (read for read in reads(code) if not read.name.isupper())

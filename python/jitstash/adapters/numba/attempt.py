@@ -18,6 +18,7 @@ from . import history, manifest, payload, questions, repeated_warnings, trace
 from .errors import Conflict, Uncacheable, reason_for
 from .key import NAMESPACE, Key, Request, current_state, key_for
 from .parts import Objects
+from .snapshots import Snapshot
 
 _LONGEST_CHAIN = 16
 
@@ -136,7 +137,7 @@ class FunctionAttempt(Attempt):
     ) -> None:
         super().__init__(cache)
         self.request: Request | None = None
-        self.loaded = False
+        self.snapshot: Snapshot | None = None  # After a hit, this has the values that were read.
         self.state = self._outer_state = trace.thread.state
         self._trace, self._marked, self._wanted, self._ask = work, marked, wanted, ask
         self._passed: tuple[manifest.Manifest, manifest.Difference] | None = None
@@ -193,7 +194,7 @@ class FunctionAttempt(Attempt):
             if all(signature.args != arguments for signature in ufunc._dispatcher.overloads):
                 with targetconfig.ConfigStack().enter(options.as_flags()):
                     ufunc._compile_for_argtys(arguments)
-        self.loaded = True
+        self.snapshot = check.objects.snapshot_without(None)
         self._tag(result, key, check.objects)
         return result
 

@@ -6,22 +6,25 @@ import contextlib
 import copy
 import functools
 import os
+import sys
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from numba.core import caching, compiler, sigutils, targetconfig
+from numba.core import dispatcher as dispatcher_module
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.target_extension import current_target
 
 from ..store import store_for
-from . import history, memos, payload, relocations, snapshots, units
+from . import history, internals, memos, payload, snapshots, trace, units
 from .attempt import FunctionAttempt, WrapperAttempt, thread
 from .describers import options_of
-from .key import NAMESPACE, Request
-from .ownership import is_own_function
+from .key import NAMESPACE, Request, settings_by_state
+from .ownership import is_adapter_frame, is_own_function
 from .trace import NewLoop, Refusal, Trace, Untraced, note
 
 
@@ -58,20 +61,35 @@ class Marked(caching._Cache):  # type: ignore[misc]
         """Do nothing: recompile() computes the keys afresh."""
 
 
-def mark(owner: Any, attribute: str, function: Any) -> None:
+def mark(owner: Any, attribute: str) -> None:
     setattr(owner, attribute, Marked())
-    # Numba drops cache=True when it pickles a function for a worker; attributes travel.
-    function._jitstash_marked_in = relocations.process_name()
+
+
+def _cache_attribute(owner: object) -> str:
+    return "_cache" if isinstance(owner, Dispatcher) else "cache"
+
+
+def reduce_states(original: Any, self: Any) -> Any:
+    """Numba drops cache=True when it pickles a function for a worker, but attributes travel."""
+    self.py_func._jitstash_is_marked = isinstance(getattr(self, _cache_attribute(self)), Marked)
+    return original(self)
+
+
+def init_dispatcher(original: Any, self: Any, *arguments: Any, **keywords: Any) -> None:
+    original(self, *arguments, **keywords)
+    memos.note_new_dispatcher(self)
+    is_unpickled = sys._getframe(2).f_code.co_name == "_rebuild"
+    if is_unpickled and getattr(self.py_func, "_jitstash_is_marked", False):
+        mark(self, _cache_attribute(self))
 
 
 def _attempt(
     owner: Any, attribute: str, function: Any, work: Trace, ask: Callable[[], Request | None]
 ) -> FunctionAttempt:
     if type(getattr(owner, attribute)) is caching.FunctionCache:  # It was marked before enable().
-        mark(owner, attribute, function)
+        mark(owner, attribute)
     cache = getattr(owner, attribute)
-    here = relocations.process_name()
-    marked = isinstance(cache, Marked) or vars(function).get("_jitstash_marked_in", here) != here
+    marked = isinstance(cache, Marked)
     if not isinstance(cache, (Marked, caching.NullCache)) or current_target() != "cpu":
         work.events.append(Refusal(f"{function.__qualname__} has a cache or a target of its own"))
     is_helper = _is_helper(owner, function)
@@ -118,14 +136,18 @@ def _request(owner: Any, sig: object) -> Request | None:
     )
 
 
-def _inspectable(request: Request, loaded: Any) -> Any:
+def _inspectable(request: Request, loaded: Any, snapshot: snapshots.Snapshot) -> Any:
     owner = request.owner
     inherited = units.options_now(owner.targetoptions, None)
     compile_now = functools.partial(owner._compiler.compile, request.arguments, request.return_type)
 
     @functools.cache
     def compile_again() -> Any:
-        with global_compiler_lock, targetconfig.ConfigStack().enter(inherited.as_flags()):
+        with (
+            global_compiler_lock,
+            targetconfig.ConfigStack().enter(inherited.as_flags()),
+            snapshots.applied(snapshot),
+        ):
             return compile_now()
 
     result = payload.Inspectable(*loaded)
@@ -162,7 +184,8 @@ def _compile_new(original: Any, self: Any, sig: Any, arguments: tuple[object, ..
             # Without the cache, a caller would have had it compiled already, in that caller's way.
             contexts.enter_context(targetconfig.ConfigStack().enter(earlier.options.as_flags()))
             contexts.enter_context(snapshots.applied(earlier.snapshot))
-            if earlier.options.return_type and earlier.signature:
+            contexts.enter_context(internals.with_settings(settings_by_state[earlier.state]))
+            if earlier.signature is not None:
                 sig = earlier.signature
         try:
             with attempt, work:
@@ -174,8 +197,10 @@ def _compile_new(original: Any, self: Any, sig: Any, arguments: tuple[object, ..
             options = units.options_now(self.targetoptions, sigutils.normalize_signature(sig)[1])
             made = history.Compiled(attempt.state, options, signature=sig)
             units.add_function(self, self.overloads[arguments], work, arguments, made)
-            if attempt.loaded and attempt.request:
-                self.overloads[arguments] = _inspectable(attempt.request, self.overloads[arguments])
+            if attempt.snapshot and attempt.request:
+                self.overloads[arguments] = _inspectable(
+                    attempt.request, self.overloads[arguments], attempt.snapshot
+                )
     return entry_point
 
 
@@ -188,15 +213,38 @@ def _note_failure(dispatcher: Any, arguments: tuple[object, ...], work: Trace) -
 
 
 def overloads(self: Any) -> Any:
-    """Give a callee's code as if its callers had been compiled, and not loaded."""
+    """Give a function's code as if its callers had been compiled, and not loaded."""
     found = self.__dict__["overloads"]
-    past = self.__dict__.get("_jitstash_past")
-    # Numba's own compiles ask for what they need.
-    if past and not global_compiler_lock.is_locked() and self._can_compile:
+    has_history = self._can_compile and "_jitstash_scope" not in self.__dict__
+    if not has_history or _is_for_one_call(sys._getframe(1)):
+        return found
+    if (work := trace.thread.trace) is not None and not work.in_callback:
+        note(Refusal(f"it depends on what {self.py_func.__qualname__} was compiled for before"))
+    past = history.past_of(self)
+    with Untraced():
         for compiled in list(past.values()):
-            if compiled.in_caller_only and compiled.signature is not None:
+            if compiled.in_caller_only and compiled.signature is not None and not self.is_compiling:
                 self.compile(compiled.signature)
+        if "_jitstash_was_loaded_within" in vars(self):
+            ranks = {text: rank for rank, text in enumerate(past)}
+            for arguments in sorted(
+                found, key=lambda one: ranks.get(history.signature_text(one), -1)
+            ):
+                found.move_to_end(arguments)
     return found
+
+
+def _is_for_one_call(start: FrameType) -> bool:
+    """Return whether the reader wants one signature, which it has compiled if that is missing."""
+    frame: FrameType | None = start
+    while frame is not None and frame.f_globals is vars(dispatcher_module):
+        if frame.f_code.co_name in _FOR_ONE_CALL:
+            return True
+        frame = frame.f_back
+    return frame is start and is_adapter_frame(start)
+
+
+_FOR_ONE_CALL = ("__init__", "compile", "get_call_template", "get_overload", "get_compile_result")
 
 
 def set_overloads(self: Any, value: object) -> None:
@@ -208,7 +256,7 @@ def recompile(original: Any, self: Any) -> None:
     found = [one for compiled in history.past_of(self).values() for one in compiled.loaded_with]
     for callee in dict.fromkeys(reference() for reference in found):
         if isinstance(callee, Dispatcher):
-            overloads(callee)
+            callee.signatures  # noqa: B018 - Reading them compiles them.
     for compiled in history.past_of(self).values():
         compiled.snapshot = None
     original(self)

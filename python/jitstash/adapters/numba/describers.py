@@ -183,8 +183,24 @@ def _type_class(walk: Fingerprint, cls: type) -> None:
             if is_method(member):
                 walk.word(name)
             elif not name.startswith("__") and name != "_abc_impl":
-                walk.values(name)
-                walk.captured(member, is_global=True, only_arrays=True)
+                describe_member(walk, name, member)
+
+
+def describe_member(walk: Fingerprint, name: str, value: object) -> None:
+    """Describe what a foreign type holds under a name. Its strings are names, and no data."""
+    is_code = callable(value) and not isinstance(value, (type, types.Type))
+    if is_code and not is_own_function(value) and name in _names_in_own_types():
+        walk.problem(f"Numba may call the attribute {name} of a type, which is no method")
+    walk.values(name)
+    walk.captured(value, is_global=True, only_arrays=True)
+
+
+@functools.cache
+def _names_in_own_types() -> frozenset[str]:
+    classes = [types.Type]
+    for cls in classes:
+        classes += filter(is_own_class, cls.__subclasses__())
+    return frozenset(name for cls in classes for name in vars(cls)) - {"key"}
 
 
 def _dispatcher(walk: Fingerprint, dispatcher: Any) -> None:
@@ -212,20 +228,22 @@ def _kernel(walk: Fingerprint, dispatcher: Any) -> None:
 def _ufunc(walk: Fingerprint, ufunc: Any) -> None:
     # A call takes any loop that its arguments can be cast to, before it compiles a new one.
     kernel = ufunc._dispatcher
-    walk.loops.append(without_addresses(str(list(kernel.overloads))))
-    walk.values("ufunc", kernel, ufunc._frozen, ufunc.identity, ufunc.reorderable)
+    walk.mutable.append(without_addresses(str(list(kernel.overloads))))
+    walk.values("ufunc", kernel, ufunc._frozen, ufunc.identity)
+    walk.values(getattr(ufunc, "reorderable", None))  # Older versions do not have it.
     walk.word(name_of(ufunc))
 
 
 def _gufunc(walk: Fingerprint, gufunc: Any) -> None:
     builder = gufunc.gufunc_builder
-    walk.loops.append(without_addresses(str(builder._sigs)))
+    walk.mutable.append(without_addresses(str(builder._sigs)))
     walk.values("gufunc", builder.nb_func, builder.signature, gufunc._frozen, builder.writable_args)
     describe_options(walk, builder.targetoptions)
 
 
 def _stencil(walk: Fingerprint, stencil: Any) -> None:
     walk.values("stencil", stencil.mode, stencil.options)
+    walk.mutable.append(ascii(stencil.neighborhood))  # The first compile fills it in.
     walk.code(stencil.kernel_ir.func_id.func)
     for block in stencil.kernel_ir.blocks.values():  # Its globals were frozen when it was defined.
         for assignment in block.find_insts(ir.Assign):
@@ -294,7 +312,8 @@ def _type(walk: Fingerprint, kind: Any) -> None:
     walk.values(cls)
     if is_foreign_class(cls):
         # Numba may read any attribute, also one that the type's key leaves out.
-        walk.captured(dict(_state_of(kind)), is_global=True, only_arrays=True)
+        for name, value in _state_of(kind):
+            describe_member(walk, name, value)
     elif isinstance(kind, types.Dispatcher):
         walk.values(kind.dispatcher)
     elif isinstance(kind, types.Omitted):

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.core import callconv, pythonapi
 from numba.core.registry import cpu_target
 
-from . import parts, units
+from . import parts, surroundings, units
 from .errors import Uncacheable, reason_for
 from .listing import Additions, Listing, data_bytes
 from .questions import Answer, Question, ask, current_flags
@@ -180,7 +180,8 @@ class Emission:
         additions = Additions(builder)
         outer, thread.builder = thread.builder, builder
         try:
-            self._result = call()
+            with surroundings.watching(inputs):
+                self._result = call()
         finally:
             thread.builder = outer
         self._libraries = list(dict.fromkeys(library._linking_libraries[linked:]))

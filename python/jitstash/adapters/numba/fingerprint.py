@@ -61,7 +61,7 @@ class Fingerprint:
         self.nodes: list[Node] = []
         self.problems: list[str] = []
         self.addresses: dict[int, int] = {}
-        self.loops: list[str] = []  # A compile can add to these, and changes nothing else.
+        self.mutable: list[str] = []  # A compile changes these, and nothing else.
         self.module_reads: set[tuple[str, str]] = set()
         self.data: dict[str, int] = {}  # This has the size of each captured value, by content.
         self._numbers: dict[tuple[int, Role], int] = {}
@@ -157,7 +157,7 @@ class Fingerprint:
         elif isinstance(value, (np.ndarray, np.generic)):
             self._array(value)
         elif isinstance(value, np.dtype):
-            self.word(ascii((value, value.str, value.alignment)))
+            self.word(ascii((value, value.str, value.alignment)), len("".join(value.names or ())))
         elif isinstance(value, ModuleType):
             self.problem(f"it uses the module {value.__name__} as a value")
         elif (items := _items_of(value)) is not None:
@@ -197,7 +197,8 @@ class Fingerprint:
             return
         summary = bytecode.summarize(function.__code__)
         self.word(summary.digest)
-        if function.__code__.co_filename != function.__globals__.get("__file__"):
+        is_generated = function.__code__.co_filename != function.__globals__.get("__file__")
+        if is_generated or summary.constant_bytes - len(function.__doc__ or "") > SMALL_TABLES:
             self.literals_of(function)
         values = self._node.values = snapshots.Reads(function)
         if {"__wrapped__", "__signature__"} & vars(function).keys():
@@ -224,7 +225,7 @@ class Fingerprint:
             function, read.name, _look_up(function, read), in_cell=read.in_cell
         )
         if value is not _UNBOUND:
-            values.names[read.in_cell, read.name] = value
+            values.names[read.in_cell, read.name] = snapshots.preserved(value)
         for attribute in read.attributes:
             if isinstance(value, ModuleType):
                 # Some of Numba's passes know a function by the name of its module.
@@ -236,7 +237,7 @@ class Fingerprint:
                 break
             holder, value = value, getattr(value, attribute, _UNBOUND)
             if isinstance(holder, ModuleType) and value is not _UNBOUND:
-                values.attributes.append((holder, attribute, value))
+                values.attributes.append((holder, attribute, snapshots.preserved(value)))
         if value is _UNBOUND:
             self.word("unbound")
         else:

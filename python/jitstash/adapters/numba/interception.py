@@ -15,7 +15,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.core.typing.typeof import typeof_impl
 
-from . import callbacks, describers, emission, internals, registrations
+from . import describers, emission, internals, registrations, watching
 from .ownership import (
     holds_foreign_code,
     is_adapter_function,
@@ -120,7 +120,7 @@ def catch_up() -> None:
                 and not is_own
                 and not is_adapter_function(function)
             ):
-                watched = typeof_impl.register(cls, callbacks.type_of(function))
+                watched = typeof_impl.register(cls, watching.type_of(function))
                 registrations.add(Registration("typeof", (cls,), watched))
         _type_ofs.update(typeof_impl.registry)
     registrations.file_new()
@@ -175,13 +175,13 @@ def _add_function(template: Any, subject: object, rank: int, *, is_foreign: bool
     _foreign[id(template)] = template
     if (id(template), id(subject)) not in _indexed:
         _indexed.add((id(template), id(subject)))
-        callbacks.watch(template, is_callback=True)
+        watching.watch(template, is_callback=True)
         options = describers.template_options(template)
         registrations.add(Registration("typing", (subject,), template, options, rank))
 
 
 def _add_attributes(template: Any, rank: int) -> None:
-    callbacks.watch(template, is_callback=True)
+    watching.watch(template, is_callback=True)
     form = (getattr(template, "_attr", None), getattr(template, "is_method", None))
     options = f"{form} {describers.template_options(template)}"
     overload = getattr(template, "_overload_func", None)
@@ -272,7 +272,7 @@ def insert_lowerings(table: str) -> Callable[[Any, Any, Any], None]:
 def type_class_init(original: Any, cls: type, *arguments: Any) -> None:
     original(cls, *arguments)
     if not is_own_frame(sys._getframe(2)):
-        callbacks.watch(cls, is_callback=False)
+        watching.watch(cls, is_callback=False)
 
 
 def set_compatible(original: Any, self: Any, fromty: Any, toty: Any, by: Any) -> None:

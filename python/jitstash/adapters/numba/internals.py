@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import hashlib
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ from typing import Any
 
 from numba.core import config, serialize
 from numba.core.registry import cpu_target
+from numba.core.typeconv import rules
 from numba.core.types import abstract
 from numba.core.typing.asnumbatype import as_numba_type
 
@@ -63,6 +66,9 @@ def start() -> None:
             track(module)
     # A program may have changed Numba before enable().
     found = sorted(line for namespace in _namespaces for line in _switches_in(namespace))
+    manager = rules.default_type_manager
+    pairs = itertools.product(manager._types, repeat=2)
+    found += sorted(f"{a} {b} {rule}" for a, b in pairs if (rule := manager.check_compatible(a, b)))
     _when_attached = hashlib.sha256(ascii(found).encode()).hexdigest()
 
 
@@ -87,10 +93,20 @@ def note_call(text: str) -> None:
     _calls.append(text)
 
 
-def settings() -> str:
+def settings() -> dict[str, object]:
     config.reload_config()  # A compile begins with this.
-    relevant, _ = _setting_names(len(vars(config)))
-    return ascii([(name, getattr(config, name)) for name in relevant])
+    return {name: getattr(config, name) for name in _setting_names(len(vars(config)))[0]}
+
+
+@contextlib.contextmanager
+def with_settings(earlier: dict[str, object]) -> Iterator[None]:
+    """Put earlier settings back for one compile. The caller holds Numba's compiler lock."""
+    now = {name: value for name, value in settings().items() if earlier.get(name, value) != value}
+    vars(config).update({name: earlier[name] for name in now})
+    try:
+        yield
+    finally:
+        vars(config).update(now)
 
 
 def changes() -> tuple[str, str | None]:

@@ -27,6 +27,8 @@ from .parts import Objects, Part
 NAMESPACE = f"numba-{numba.__version__}-k2"
 _LAYOUT = 1  # Raise this when an entry's pickles change, or a name that they refer to.
 
+settings_by_state: dict[bytes, dict[str, object]] = {}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -95,6 +97,7 @@ def current_state() -> State:
         "extensions": [(registration.text, registration.rank) for registration in general],
     }
     digest = hashlib.sha256(ascii(topics).encode()).digest()
+    settings_by_state.setdefault(digest, settings)
     callbacks = [registration.callback for registration in general]
     return State(digest, problem or interception.foreign_rewrite(), topics, callbacks)
 

@@ -10,6 +10,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from numba.stencils.stencil import StencilFunc
+
 from . import history
 from .errors import Uncacheable
 from .history import Compiled, Options
@@ -54,6 +56,7 @@ class Manifest:
     module_reads: list[tuple[str, str]] = field(default_factory=list)
     rest: bytes = b""  # This digest covers the helpers, the module reads and debug information.
     loops: list[tuple[int, int, Options]] = field(default_factory=list)
+    neighborhoods: dict[int, object] = field(default_factory=dict)  # Stencils have these after it.
 
     def expected_up_to(self, step: int) -> list[bytes]:
         return [*(one.expected for one in self.steps), self.rest][: step + 1]
@@ -85,6 +88,9 @@ def write(trace: Trace, request: Request, key: Key) -> tuple[Manifest, Objects]:
             ufuncs = enumerate(getattr(one, "_dispatcher", None) for one in objects.subjects)
             found = (position for position, kernel in ufuncs if kernel is event.kernel())
             manifest.loops += [(at, references.add(event.arguments), event.options) for at in found]
+    for position, subject in enumerate(objects.subjects):
+        if type(subject) is StencilFunc:
+            manifest.neighborhoods[position] = subject.neighborhood
     check_unchanged(request, key)
     manifest.rest = _rest(manifest, request, key, objects)
     return manifest, objects
@@ -244,10 +250,13 @@ class Check:
         for (callee, text), compiled in self._new_callees.items():
             compiled.snapshot, compiled.loaded_with = snapshot, callees
             history.past_of(callee).setdefault(text, compiled)
+            vars(callee)["_jitstash_was_loaded_within"] = True
         manifest, events = self._manifest, self._trace.events
         for name, options in manifest.helpers:
             if name not in history.helpers:
                 history.helpers[name] = Compiled(self._key.state.digest, options, True)
+        for position, neighborhood in manifest.neighborhoods.items():
+            self.objects.subjects[position].neighborhood = neighborhood
         events += self._events
         events += map(Helper._make, manifest.helpers)
         events += map(ModuleRead._make, manifest.module_reads)

@@ -14,7 +14,17 @@ from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 
 from ..store import store_for
-from . import bytecode, callbacks, history, interception, parts, registrations, snapshots, units
+from . import (
+    bytecode,
+    callbacks,
+    history,
+    interception,
+    parts,
+    registrations,
+    snapshots,
+    units,
+    watching,
+)
 from .key import NAMESPACE
 from .ownership import cells_of, is_own_function, is_own_module
 from .questions import ask, current_flags, identity
@@ -48,7 +58,7 @@ def _traces_of(template: type) -> dict[object, tuple[Trace, object]]:
 
 
 def _is_own(template: type) -> bool:
-    return id(template) in registrations.own_templates or callbacks.is_asked_whole(template)
+    return id(template) in registrations.own_templates or watching.is_asked_whole(template)
 
 
 def _answering(function: Any, value: object) -> Callable[..., object]:
@@ -137,13 +147,12 @@ def intrinsic_generic(original: Any, self: Any, args: Any, kws: Any) -> Any:
     return signature
 
 
-def dispatcher_init(original: Any, self: Any, *arguments: Any, **keywords: Any) -> None:
+def note_new_dispatcher(dispatcher: Any) -> None:
     """Mark a dispatcher that Numba makes while it compiles. Its function derives from another."""
-    original(self, *arguments, **keywords)
     if (trace := thread.trace) is not None and not trace.in_callback:
-        self._jitstash_scope = trace.scope
-        if self.py_func is trace.implementation:
-            self._jitstash_events = [Implementation(self.py_func)]
+        dispatcher._jitstash_scope = trace.scope
+        if dispatcher.py_func is trace.implementation:
+            dispatcher._jitstash_events = [Implementation(dispatcher.py_func)]
 
 
 def scope_for(owner: Any, function: Any, arguments: tuple[object, ...]) -> Scope | None:

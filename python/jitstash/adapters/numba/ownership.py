@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from _ctypes import CFuncPtr
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
@@ -94,7 +95,11 @@ def holds_foreign_code(callback: object, depth: int = 3) -> bool:
         made = (base for base in callback.__mro__ if is_foreign_class(base))
         members = (member for base in made for member in vars(base).values())
         return depth > 0 and any(holds_foreign_code(member, depth - 1) for member in members)
-    if not isinstance(callback, FunctionType) or is_adapter_function(callback):
+    if not isinstance(callback, FunctionType):
+        # Compiled code calls a C function, and the compiler does not.
+        is_python = callable(callback) and not isinstance(callback, CFuncPtr)
+        return is_python and is_foreign_class(type(callback))
+    if is_adapter_function(callback):
         return False
     if not is_own_function(callback):
         return True

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import callbacks, history, interception
+from . import history, interception, watching
 from .errors import Uncacheable, reason_for
 from .fingerprint import SMALL_TABLES, Fingerprint, Role
 from .snapshots import Snapshot
@@ -38,12 +38,12 @@ class Part:
             walk.finish()
             self.frozen = history.frozen_callees(walk)
             for node in walk.nodes:
-                callbacks.watch(node.subject, is_callback=node.role is Role.CALLBACK)
+                watching.watch(node.subject, is_callback=node.role is Role.CALLBACK)
         except Exception as error:
             walk.problems.insert(0, reason_for(error))
         self.problem = walk.problems[0] if walk.problems else None
         self.content = walk.content()
-        self.digest = hashlib.sha256(self.content + ascii(walk.loops).encode()).digest()
+        self.digest = hashlib.sha256(self.content + ascii(walk.mutable).encode()).digest()
         self.subjects = [node.subject for node in walk.nodes]
         self.code = [node.subject for node in walk.nodes if node.role is Role.CODE]
         self.reads = [node.values for node in walk.nodes if node.values]

@@ -28,7 +28,6 @@ from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..._attach import after_submodules
 from . import (
-    callbacks,
     compiles,
     embedded,
     interception,
@@ -37,6 +36,7 @@ from . import (
     relocations,
     snapshots,
     surroundings,
+    watching,
 )
 
 _Wrapper = tuple[Any, str, str, Callable[..., Any]]
@@ -52,8 +52,11 @@ _WRAPPERS: list[_Wrapper] = [
         Dispatcher,
         "__init__",
         "self py_func locals targetoptions pipeline_class",
-        memos.dispatcher_init,
+        compiles.init_dispatcher,
     ),
+    (UFuncDispatcher, "__init__", "self py_func locals targetoptions", compiles.init_dispatcher),
+    (Dispatcher, "_reduce_states", "self", compiles.reduce_states),
+    (UFuncDispatcher, "_reduce_states", "self", compiles.reduce_states),
     (templates._OverloadFunctionTemplate, "_get_impl", "self args kws", memos.get_impl),
     (templates._IntrinsicTemplate, "generic", "self args kws", memos.intrinsic_generic),
     (
@@ -77,8 +80,8 @@ _WRAPPERS: list[_Wrapper] = [
         "self typ attr",
         memos.resolve_module_constants,
     ),
-    (InlineOverloads, "_get_attr_info", "self state expr", callbacks.inliner_info),
-    (InlineOverloads, "_get_callable_info", "self state expr", callbacks.inliner_info),
+    (InlineOverloads, "_get_attr_info", "self state expr", watching.inliner_info),
+    (InlineOverloads, "_get_callable_info", "self state expr", watching.inliner_info),
     (Interpreter, "get_global_value", "self name", snapshots.get_global_value),
     (Interpreter, "get_closure_value", "self index", snapshots.get_closure_value),
     (BaseContext, "make_constant_array", "self builder typ ary", snapshots.make_constant_array),
@@ -163,9 +166,9 @@ def apply(*, is_late: bool) -> None:
     relocations.make_names_unique()
     CPUContext.add_dynamic_addr = relocations.load_address
 
-    Dispatcher.enable_caching = lambda self: compiles.mark(self, "_cache", self.py_func)
-    CFunc.enable_caching = lambda self: compiles.mark(self, "_cache", self._pyfunc)
-    UFuncDispatcher.enable_caching = lambda self: compiles.mark(self, "cache", self.py_func)
+    Dispatcher.enable_caching = lambda self: compiles.mark(self, "_cache")
+    CFunc.enable_caching = lambda self: compiles.mark(self, "_cache")
+    UFuncDispatcher.enable_caching = lambda self: compiles.mark(self, "cache")
     Dispatcher.overloads = property(compiles.overloads, compiles.set_overloads)
     wrappers.GufWrapperCache = compiles.Marked
     caching.NullCache.load_overload = compiles.load_overload

@@ -47,12 +47,6 @@ Source = tuple[str, int]  # What an address is of, and where to find that in ano
 _cells: dict[str, ctypes.c_void_p] = {}  # By symbol. Code reads its addresses from these.
 _symbols: dict[int, str] = {}
 _counted_before_us = False
-_first_number = 0
-
-
-def process_name() -> int:
-    """Return a number that no other process has."""
-    return _first_number
 
 
 class _Numbers:
@@ -62,9 +56,8 @@ class _Numbers:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        global _first_number
-        _first_number = int.from_bytes(os.urandom(8), "little") >> 2 | 1 << 62
-        self._numbers = itertools.count(_first_number)
+        first = int.from_bytes(os.urandom(8), "little") >> 2 | 1 << 62
+        self._numbers = itertools.count(first)
 
     def __next__(self) -> int:
         return next(self._numbers)

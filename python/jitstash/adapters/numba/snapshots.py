@@ -24,10 +24,10 @@ _copies: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 class Reads:
     """What one function's globals, cells and defaults led to."""
 
-    __slots__ = ("arrays", "attributes", "function", "names")
+    __slots__ = ("arrays", "attributes", "code", "function", "names")
 
     def __init__(self, function: FunctionType) -> None:
-        self.function = function
+        self.function, self.code = function, function.__code__
         self.names: dict[tuple[bool, str], object] = {}  # The flag says that it is a cell.
         self.attributes: list[tuple[ModuleType, str, object]] = []
         self.arrays: list[tuple[Any, Any]] = []
@@ -36,6 +36,17 @@ class Reads:
         if (copy := _copies.get(description)) is None:
             copy = _copies[description] = np.array(content, order="A")
         self.arrays.append((array, copy))
+
+
+def preserved(value: Any) -> object:
+    """Return the value with a copy of each record in it, since a record is a view of an array."""
+    if isinstance(value, np.void):
+        return value.copy()
+    if not isinstance(value, tuple):
+        return value
+    items = [preserved(item) for item in value]
+    is_same = all(item is original for item, original in zip(items, value, strict=True))
+    return value if is_same else tuple.__new__(type(value), items)
 
 
 class Snapshot:
@@ -48,7 +59,7 @@ class Snapshot:
         for reads in reversed(self._reads):
             function = reads.function
             # Numba makes a function of its own for nested code, with the same globals.
-            for code in bytecode.with_nested(function.__code__):
+            for code in bytecode.with_nested(reads.code) if function.__code__ is reads.code else ():
                 for (in_cell, name), value in reads.names.items():
                     holder = _cell(function, name) if in_cell else function.__globals__
                     values[id(code), id(holder), name] = value

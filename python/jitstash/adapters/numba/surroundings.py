@@ -5,7 +5,10 @@ A check has no such function to show it, so its answer cannot be asked for again
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -43,6 +46,29 @@ def _watch(cls: type, name: str, stored_as: str) -> None:
         self.__dict__[stored_as] = value
 
     setattr(cls, name, property(get, original.fset if isinstance(original, property) else put))
+
+
+@functools.cache
+def _watched_class(cls: Any) -> type:
+    def read(self: object, name: str) -> object:
+        if name not in ("type", "__class__") and not callable(getattr(cls, name, None)):
+            _note_read(sys._getframe(1))
+        return object.__getattribute__(self, name)
+
+    return type(cls.__name__, (cls,), {"__getattribute__": read, "__module__": cls.__module__})
+
+
+@contextlib.contextmanager
+def watching(inputs: list[Any]) -> Iterator[None]:
+    """Span a callback that gets these values. A check gives it others of the same types."""
+    classes: list[Any] = [type(value) for value in inputs]
+    for value, cls in zip(inputs, classes, strict=True):
+        value.__class__ = _watched_class(cls)
+    try:
+        yield
+    finally:
+        for value, cls in zip(inputs, classes, strict=True):
+            value.__class__ = cls
 
 
 def start() -> None:
