@@ -6,7 +6,13 @@ import shutil
 import pytest
 from rigs import PROJECT
 
-REASONS = ("over 1 MB", "objmode block", "address as a number", "compiled for before")
+REASONS = (
+    "object mode",
+    "over 1 MB",
+    "objmode block",
+    "address as a number",
+    "compiled for before",
+)
 
 
 @pytest.mark.parametrize("mode", ["marked", "all"])

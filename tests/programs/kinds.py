@@ -274,6 +274,11 @@ log = []
 
 
 @case
+def refused_object_mode_without_types():
+    return nb.jit("()", forceobj=True, cache=CACHE)(lambda x: x + 1)(1)
+
+
+@case
 def refused_large_array():
     return jit(lambda: LARGE.sum())()
 

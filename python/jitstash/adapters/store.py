@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
 
 from .. import _core
 from .._attach import encode, stores
@@ -30,29 +32,13 @@ class Store:
         """Return the value from that snapshot alone, so that all ranks hit or miss alike."""
         return _core.get_agreed(self._handle, key)
 
-    @contextlib.contextmanager
-    def get_or_take_turn(self, key: bytes) -> Iterator[bytes | None]:
+    def get_or_take_turn(self, key: bytes) -> AbstractContextManager[bytes | None]:
         """Give the value, or else None while the node's other processes wait for the key."""
-        found = _core.get_or_take_turn(self._handle, key)
-        if isinstance(found, bytes):
-            yield found
-            return
-        try:
-            yield None
-        finally:
-            _core.end_turn(found)
+        return _value_or_turn(_core.get_or_take_turn, self._handle, key)
 
-    @contextlib.contextmanager
-    def peek_or_take_turn(self, key: bytes) -> Iterator[tuple[bytes, float] | None]:
+    def peek_or_take_turn(self, key: bytes) -> AbstractContextManager[tuple[bytes, float] | None]:
         """The same, for a value that has yet to pass a check. It comes with its compile time."""
-        found = _core.peek_or_take_turn(self._handle, key)
-        if isinstance(found, tuple):
-            yield found
-            return
-        try:
-            yield None
-        finally:
-            _core.end_turn(found)
+        return _value_or_turn(_core.peek_or_take_turn, self._handle, key)
 
     def count_hit(self, key: bytes, seconds: float) -> None:
         """Record that a value from peek_or_take_turn() has served."""
@@ -99,6 +85,18 @@ def store_for(namespace: str) -> Store:
     if (store := stores.get(namespace)) is None:
         store = stores[namespace] = Store(namespace)
     return store
+
+
+@contextlib.contextmanager
+def _value_or_turn(look_up: Callable[..., Any], handle: _core.Handle, key: bytes) -> Iterator[Any]:
+    found = look_up(handle, key)
+    if isinstance(found, (bytes, tuple)):
+        yield found
+        return
+    try:
+        yield None
+    finally:
+        _core.end_turn(found)
 
 
 def _short(content: object) -> str:

@@ -167,7 +167,9 @@ def compile_function(original: Any, self: Any, sig: Any) -> Any:
             entry_point = _compile_new(original, self, sig, tuple(given))
         else:
             entry_point = original(self, sig)
-        units.use_result(self.overloads[tuple(given)], self.py_func.__qualname__, returns)
+        # Object mode files a result under other types, and compiled code cannot call it.
+        if (result := self.overloads.get(tuple(given))) is not None:
+            units.use_result(result, self.py_func.__qualname__, returns)
         return entry_point
 
 
@@ -193,6 +195,8 @@ def _compile_new(original: Any, self: Any, sig: Any, arguments: tuple[object, ..
         except BaseException:
             _note_failure(self, arguments, work)
             raise
+        if arguments not in self.overloads:
+            return entry_point
         with Untraced():
             options = units.options_now(self.targetoptions, sigutils.normalize_signature(sig)[1])
             made = history.Compiled(attempt.state, options, signature=sig)
