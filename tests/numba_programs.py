@@ -47,7 +47,9 @@ class Way(NamedTuple):
 
 
 _CUSTOM_TYPE = """
-    class Tagged(types.Type):
+    class Mixin:
+        def unify(self, context, other): return KIND
+    class Tagged(Mixin, types.Type):
         def __init__(self, n):
             self.n = n
             super().__init__(f"Tagged$ID({n})")
@@ -265,8 +267,7 @@ WAYS = {
         _CUSTOM_TYPE
         + """
     KIND = [types.float64, types.float32][READ % 2]
-    Tagged.unify = functools.cache(lambda self, context, other: KIND)
-    Tagged.can_convert_to = lambda self, context, other: numba.core.typeconv.Conversion.safe
+    Tagged.can_convert_to = functools.cache(lambda *_: numba.core.typeconv.Conversion.safe)
     register_model(Tagged)(models.OpaqueModel)
     lower_cast(Tagged, types.Number)(lambda c, b, old, new, v: c.get_constant(new, 7))
     @intrinsic

@@ -49,7 +49,8 @@ PROGRAMS = {
         callee, other = njit(lambda x: x + 1), njit(lambda x: x * 2)
         jit(lambda x: callee(x) + other(x))(1)
         callee(1.5)
-        print(njit(lambda x: (callee if x else other)(x))(2), callee.nopython_signatures)""",
+        print(njit(lambda x: (callee if x else other)(x))(2), callee.nopython_signatures)
+        print([callee.overloads[one].signature for one in callee.overloads])""",
     "a helper of Numba's": """
         njit(lambda a, b: a / b, fastmath=True, cache=sys.argv[1] == "cache")(1j, 2j)
         exact = njit(lambda a, b: a / b)  # Numba gives it the division that it has already.

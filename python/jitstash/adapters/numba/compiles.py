@@ -224,18 +224,24 @@ def overloads(self: Any) -> Any:
         return found
     if (work := trace.thread.trace) is not None and not work.in_callback:
         note(Refusal(f"it depends on what {self.py_func.__qualname__} was compiled for before"))
-    past = history.past_of(self)
-    with Untraced():
-        for compiled in list(past.values()):
-            if compiled.in_caller_only and compiled.signature is not None and not self.is_compiling:
-                self.compile(compiled.signature)
-        if "_jitstash_was_loaded_within" in vars(self):
-            ranks = {text: rank for rank, text in enumerate(past)}
-            for arguments in sorted(
-                found, key=lambda one: ranks.get(history.signature_text(one), -1)
-            ):
-                found.move_to_end(arguments)
+    if "_jitstash_was_loaded_within" in self.__dict__:
+        with global_compiler_lock, Untraced():
+            _compile_loaded_signatures(self)
     return found
+
+
+def _compile_loaded_signatures(dispatcher: Any) -> None:
+    """Compile each signature that only a loaded caller has, and give it its place in the order."""
+    if dispatcher.is_compiling:
+        return
+    past, found = history.past_of(dispatcher), dispatcher.overloads
+    for compiled in list(past.values()):
+        if compiled.in_caller_only and compiled.signature is not None:
+            dispatcher.compile(compiled.signature)
+    ranks = {text: rank for rank, text in enumerate(past)}
+    for arguments in sorted(found, key=lambda one: ranks.get(history.signature_text(one), -1)):
+        found.move_to_end(arguments)
+    vars(dispatcher).pop("_jitstash_was_loaded_within", None)
 
 
 def _is_for_one_call(start: FrameType) -> bool:

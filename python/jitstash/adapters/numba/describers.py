@@ -178,12 +178,18 @@ def is_method(member: object) -> bool:
 def _type_class(walk: Fingerprint, cls: type) -> None:
     """Numba reads a foreign type's data itself. The type's methods are callbacks."""
     walk.values(is_importable(cls), cls.__bases__)
-    for base in filter(is_foreign_class, cls.__mro__):
-        for name, member in sorted(vars(base).items()):
-            if is_method(member):
-                walk.word(name)
-            elif not name.startswith("__") and name != "_abc_impl":
-                describe_member(walk, name, member)
+    for name, member in sorted(foreign_members(cls).items()):
+        if is_method(member):
+            walk.word(name)
+        elif not name.startswith("__") and name != "_abc_impl":
+            describe_member(walk, name, member)
+
+
+def foreign_members(cls: type) -> dict[str, object]:
+    """Return the members that the class has from itself or from another foreign class."""
+    owners = {name: base for base in reversed(cls.__mro__) for name in vars(base)}
+    foreign = set(filter(is_foreign_class, cls.__mro__))
+    return {name: vars(base)[name] for name, base in owners.items() if base in foreign}
 
 
 def describe_member(walk: Fingerprint, name: str, value: object) -> None:

@@ -129,7 +129,8 @@ def watch(subject: object, *, is_callback: bool) -> None:
     """See to it that a foreign class's code is a question whenever Numba calls it."""
     if isinstance(subject, type) and types.Type in subject.__mro__:
         for cls in filter(is_foreign_class, subject.__mro__):
-            _watch_type_class(cls)
+            if types.Type in cls.__mro__:
+                _watch_type_class(cls)
     elif is_callback and isinstance(subject, templates.AttributeTemplate):
         _watch_template(type(subject), "resolve")
     elif (
@@ -156,9 +157,8 @@ def _watch_template(cls: type, name: str) -> None:
 
 
 def _watch_type_class(cls: type) -> None:
-    if cls.__module__ in ("abc", "typing", "collections.abc"):
-        return  # Other classes share these bases, which only declare what a subclass has.
-    for name, member in list(vars(cls).items()):
+    """Watch the class's members. A mixin has other users, so its members are overridden here."""
+    for name, member in describers.foreign_members(cls).items():
         wrapper: Callable[[type, str, Any], _Watched]
         if isinstance(member, _Watched) or not describers.is_method(member):
             continue
