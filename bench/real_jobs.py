@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from rigs import PROJECT, Site, files_in
+from rigs import PROJECT, Site
 
 # Each has the least speed-up of a warm run, and the most compiles in it.
 WARM_TARGETS = {
@@ -48,12 +48,12 @@ def measure(name: str, site: Site) -> bool:
         return site.python(*job, env=common | {"JITSTASH_CACHE": "all"}, timeout=1200)
 
     stock_cold, cold = timed(stock), timed(ours)
-    published = files_in(site.tier)
+    published = site.packs()
     stock_warm, warm = timed(stock), [timed(ours) for _ in range(3)]
     warm_seconds = statistics.median(seconds for seconds, _ in warm)
     speed_up, slow_down = stock_warm[0] / warm_seconds, cold[0] / stock_cold[0]
     same = len({output["checksum"] for _, output in (stock_cold, cold, *warm)}) == 1
-    grew = files_in(site.tier) != published
+    grew = site.packs() != published
     print(
         f"{name}: cold {stock_cold[0]:.1f} s stock, {cold[0]:.1f} s ours ({slow_down:.2f}x); "
         f"warm {stock_warm[0]:.1f} s and {stock_warm[1]['compiles']} compiles stock, "

@@ -30,6 +30,14 @@ PROGRAMS = {
         VALUE = TABLE[0] = settings.n = RECORD["x"] = 2
         change()
         print(jit(lambda: (reads(), jitable()))(), closure())""",
+    "an overload that is inlined into another": """
+        VALUE = 1
+        def inlined(): pass
+        overload(inlined, inline="always")(lambda: lambda: VALUE)
+        jitable = register_jitable(lambda: inlined())
+        jit(lambda: jitable())()
+        VALUE = 2
+        print(jit(lambda: jitable() + 0)(), jit(lambda: inlined())())""",
     "a callee that is compiled again": """
         VALUE = 1
         callee = njit(lambda: VALUE)

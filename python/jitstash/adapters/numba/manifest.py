@@ -20,6 +20,7 @@ from .memos import module_values
 from .parts import Objects, Part
 from .questions import Answer, Question, Step
 from .references import References
+from .snapshots import Snapshot
 from .trace import Callee, Helper, Implementation, ModuleRead, NewLoop, Refusal, Scope, Trace
 
 _NO_SCOPE, _ROOT_SCOPE = -1, -2
@@ -235,8 +236,13 @@ class Check:
         """Leave the process as the compile would have. Return the loops that it gave to ufuncs."""
         for question, count in self._asked.items():
             del question.waiting[:count]
+        # An answer's code can have other answers inlined within it.
+        answers = dict.fromkeys(event.answer for event in self._events if isinstance(event, Step))
+        reads = [one for answer in answers for part in answer.parts for one in part.reads]
         for step in self._new_steps:
             step.enter()
+            if own := [one for part in step.answer.parts for one in part.reads]:
+                step.answer.snapshot = Snapshot(own + reads)
             if step.answer.error is not None:
                 step.answer.error.__traceback__ = None  # It would keep the program's frames.
         for event in self._events:

@@ -16,12 +16,12 @@ from numba.core import targetconfig
 from numba.core.typing.templates import Signature
 
 from . import bytecode, parts
-from .snapshots import Snapshot
 from .surroundings import WERE_READ
 from .trace import Scope, Trace, Untraced
 
 if TYPE_CHECKING:
     from .fingerprint import Fingerprint
+    from .snapshots import Snapshot
 
 _questions: weakref.WeakValueDictionary[object, Question] = weakref.WeakValueDictionary()
 _remembered: set[Question] = set()  # Numba would keep the answers to these for good.
@@ -230,7 +230,6 @@ def _take_waiting(question: Question, scope: Scope | None, number: int) -> Answe
         if place is not None and (step := place.steps.get((question, at))) and not step.is_used:
             step.is_used = True
             answer: Answer = step.answer
-            answer.snapshot = Snapshot(reads for part in answer.parts for reads in part.reads)
             return answer
     return None
 
