@@ -14,7 +14,8 @@ import builtins
 import enum
 import hashlib
 import inspect
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -261,14 +262,9 @@ def _items_of(value: Any) -> Iterable[object] | None:
     if isinstance(value, (tuple, list)):
         return value
     if isinstance(value, (dict, MappingProxyType)):
-        return _flattened(value.items())
+        return itertools.chain.from_iterable(value.items())
     if kind is set or kind is frozenset:
         return sorted(value, key=lambda item: registrations.without_addresses(repr(item)))
     if kind is slice or kind is range:
         return value.start, value.stop, value.step
     return None
-
-
-def _flattened(pairs: Iterable[tuple[object, object]]) -> Iterator[object]:
-    for pair in pairs:
-        yield from pair

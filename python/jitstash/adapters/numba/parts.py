@@ -16,17 +16,15 @@ class Part:
     """Describes what `fill` adds to a fingerprint. It must be made outside any trace."""
 
     __slots__ = (
-        *(
-            "code",
-            "content",
-            "data",
-            "digest",
-            "frozen",
-            "module_reads",
-            "problem",
-            "reads",
-            "subjects",
-        ),
+        "code",
+        "content",
+        "data",
+        "digest",
+        "frozen",
+        "module_reads",
+        "problem",
+        "reads",
+        "subjects",
     )
 
     def __init__(self, fill: Callable[[Fingerprint], None], walk: Fingerprint | None = None):
