@@ -316,11 +316,17 @@ def hit_ratio(cache, keys):
 def test_epochs_over_more_than_fits_mostly_hit_and_so_do_later_ones_over_other_data(
     room, own_limit
 ):
-    cache = MemoryCache()
-    (cache.resize if own_limit else set_memory_limit)(room * 256)
-    for first in (0, MB):
-        assert hit_ratio(cache, [*range(first, first + room * 5 // 4)] * 20) >= 0.5
-    assert hit_ratio(cache, [*range(-room // 2, 0)] * 20) >= 0.7
+    def ratios():
+        cache = MemoryCache()
+        (cache.resize if own_limit else set_memory_limit)(room * 256)
+        epochs = (range(room * 5 // 4), range(MB, MB + room * 5 // 4), range(-room // 2, 0))
+        return [hit_ratio(cache, [*keys] * 20) for keys in epochs]
+
+    # Each cache salts its hashes, and in about one small cache of a hundred many ghosts collide.
+    first, second, fitting = np.median([ratios() for _ in range(15)], axis=0)
+    assert first >= 0.6
+    assert second >= 0.55
+    assert fitting >= 0.75
 
 
 def test_a_scan_through_another_cache_leaves_what_is_in_use():
