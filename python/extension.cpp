@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "admin/parcel.h"
+#include "admin/pytools_data.h"
 #include "api/handle.h"
 #include "base/text.h"
 
@@ -174,15 +175,16 @@ template <class Store> PyObject* store(PyObject* arguments, const Store& method)
         &label.data, &label.size, &seconds);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
   without_gil([&](const auto&) {
-    (handle.*method)(key.view(), content.view(), label.view(), from_seconds(seconds));
+    std::invoke(method, handle, key.view(), content.view(), label.view(), from_seconds(seconds));
   });
   return none();
 }
 
 PyObject* put(PyObject* arguments) { return store(arguments, &Handle::put); }
-PyObject* offer(PyObject* arguments) { return store(arguments, &Handle::offer); }
-PyObject* offer_to_owner(PyObject* arguments) { return store(arguments, &Handle::offer_to_owner); }
-PyObject* keep(PyObject* arguments) { return store(arguments, &Handle::keep); }
+template <Reach HowFar> PyObject* offer(PyObject* arguments) {
+  return store(arguments,
+               [](const Handle& handle, auto... entry) { handle.offer(entry..., HowFar); });
+}
 PyObject* decline(PyObject* arguments) { return store(arguments, &Handle::decline); }
 
 PyObject* settings_as_variables(PyObject* arguments) {
@@ -288,6 +290,27 @@ PyObject* take_delivery(PyObject* arguments) {
   });
 }
 
+PyObject* pytools_data(PyObject* /*arguments*/) {
+  Node* node = current_session().node();
+  if (node == nullptr) throw std::runtime_error("there is no usable node directory");
+  const auto entries = read_pytools_data(*node);
+  if (!entries) throw std::runtime_error(entries.error().message());
+  PyObject* list = PyList_New(0);
+  for (const auto& [key, value] : *entries) {
+    PyObject* pair =
+        list == nullptr ? nullptr : Py_BuildValue("NN", to_bytes(key), to_bytes(value));
+    if (pair == nullptr || PyList_Append(list, pair) != 0) Py_CLEAR(list);
+    Py_DecRef(pair);
+  }
+  return list;
+}
+
+PyObject* is_in_node_directory(PyObject* arguments) {
+  const char* path = nullptr;
+  parse(arguments, "y", &path);
+  return PyBool_FromLong(NodeDirectory::lies_in_one(path) ? 1 : 0);
+}
+
 PyObject* warn(PyObject* arguments) {
   const char* topic = nullptr;
   Bytes message;
@@ -320,9 +343,9 @@ constinit std::array g_methods{
     method<count_hit>("count_hit"),
     method<end_turn>("end_turn"),
     method<put>("put"),
-    method<offer>("offer"),
-    method<offer_to_owner>("offer_to_owner"),
-    method<keep>("keep"),
+    method<offer<Reach::tiers>>("offer"),
+    method<offer<Reach::owner>>("offer_to_owner"),
+    method<offer<Reach::node>>("keep"),
     method<decline>("decline"),
     method<settings_as_variables>("settings_as_variables"),
     method<node_variables>("node_variables"),
@@ -333,6 +356,8 @@ constinit std::array g_methods{
     method<write_parcel>("make_parcel"),
     method<adopt_delivery>("adopt_delivery"),
     method<take_delivery>("take_delivery"),
+    method<pytools_data>("pytools_data"),
+    method<is_in_node_directory>("is_in_node_directory"),
     method<warn>("warn"),
     method<finish>("finish"),
     PyMethodDef{},

@@ -2,7 +2,9 @@
 
 import importlib.util
 import json
+import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,22 @@ def release(name):
     if not directory.exists():
         pytest.skip(f"{name} is not installed; `make test-releases` does that")
     return {"PYTHONPATH": directory}
+
+
+def with_nvrtc(version="installed"):
+    """Return the variables for a release of CuPy. CuPy 13 does not look among Python packages."""
+    places = importlib.util.find_spec("nvidia").submodule_search_locations
+    libraries = [str(Path(place, "cuda_nvrtc/lib")) for place in places]
+    path = ":".join(filter(None, [*libraries, os.environ.get("LD_LIBRARY_PATH")]))
+    return release(version) | {"LD_LIBRARY_PATH": path}
+
+
+def with_pycuda(site):
+    """Return the variables for PyCUDA. The toolkit's stub of the driver lets it load."""
+    variables = release("pycuda-2026.1")
+    toolkit = Path(shutil.which("nvcc") or pytest.skip("there is no nvcc")).resolve().parent.parent
+    (site.root / "libcuda.so.1").symlink_to(toolkit / "lib64/stubs/libcuda.so")
+    return variables | {"LD_LIBRARY_PATH": f"{site.root}:{toolkit}/lib64"}
 
 
 def llvm(at_least):

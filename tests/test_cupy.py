@@ -1,27 +1,19 @@
 """The real CuPy and NVRTC, without a GPU. tests/gpu has the rest."""
 
-import importlib.util
-import os
 import shutil
-from pathlib import Path
 
 import pytest
-from kernel_rigs import PROGRAMS, needs, printed, python_together, release
+from kernel_rigs import PROGRAMS, needs, printed, python_together, with_nvrtc
 
 pytestmark = needs("cupy")
 
 PROGRAM = PROGRAMS / "cupy_compile.py"
 KERNEL = 'extern "C" __global__ void NAME(float* x) { x[threadIdx.x] *= 2; }\n'
-WITH_BACKEND = ["installed", "cupy-14.1.0"]
-ALL = [*WITH_BACKEND, "cupy-14.0.1", "cupy-13.6.0"]
+ALL = ["installed", "cupy-14.1.0", "cupy-14.0.1", "cupy-13.6.0"]
 
 
 def variables(version="installed", **more):
-    # CuPy 13 does not look for NVRTC among Python packages.
-    places = importlib.util.find_spec("nvidia").submodule_search_locations
-    libraries = [str(Path(place, "cuda_nvrtc/lib")) for place in places]
-    path = ":".join(filter(None, [*libraries, os.environ.get("LD_LIBRARY_PATH")]))
-    return release(version) | {"LD_LIBRARY_PATH": path} | more
+    return with_nvrtc(version) | more
 
 
 def compile_on(site, *options, version="installed", node=None, **more):
@@ -51,13 +43,15 @@ def test_a_cubin_goes_into_the_tier_and_back_until_its_header_changes(site, vers
 
 
 @pytest.mark.parametrize("version", ALL)
-def test_a_header_that_a_macro_names_keeps_the_entry_within_the_run(site, version):
+def test_a_header_that_a_macro_names_keeps_the_entry_within_the_process(site, version):
     site.write("k.cu", "#include HEADER\n" + KERNEL)
     options = ("-Iinclude", "-DHEADER=<name.h>")
     for name in ("first", "second"):
         site.write("include/name.h", f"#define NAME {name}\n")
         found = compile_on(site, *options, version=version, node="a", TIMES=2)
         assert (found["compiles"], found["kernels"]) == (1, [name])
+    [compiled] = site.json("explain", node="a")["compiled"]
+    assert (compiled["reason"], compiled["detail"]) == ("uncacheable", "a macro names a header")
     assert site.packs() == []
 
 
@@ -67,7 +61,7 @@ def test_none_turns_the_cache_off(site, version):
     assert not site.tier.exists()
 
 
-@pytest.mark.parametrize("version", WITH_BACKEND)
+@pytest.mark.parametrize("version", ALL)
 def test_one_rank_of_a_node_compiles(site, version):
     ranks = python_together(site, 3, PROGRAM, "k.cu", env=variables(version, COMPILE_SECONDS=1))
     assert sorted(rank["compiles"] for rank in ranks) == [0, 0, 1]
@@ -92,10 +86,16 @@ def test_what_nvcc_reads_from_variables_is_in_the_key(site):
     assert site.labels() == ["NAME", "NAME"]
 
 
-def test_a_header_that_changes_during_the_compile_is_not_stored(site):
+@pytest.mark.parametrize("version", ["installed", "cupy-13.6.0"])
+def test_a_header_that_changes_during_the_compile_is_not_stored(site, version):
     site.write("k.cu", "#include <name.h>\n" + KERNEL)
     site.write("name.h", "#define NAME first\n")
-    compile_on(site, "-I.", DURING_COMPILE="open('name.h', 'w').write('#define NAME second')")
+    compile_on(
+        site,
+        "-I.",
+        version=version,
+        DURING_COMPILE="open('name.h', 'w').write('#define NAME second')",
+    )
     assert site.packs() == []
 
 

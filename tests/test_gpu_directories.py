@@ -1,10 +1,9 @@
 """Warp, PyCUDA, and the GPU caches that stay on the node."""
 
-import shutil
+import textwrap
 from pathlib import Path
 
-import pytest
-from kernel_rigs import needs, printed, release
+from kernel_rigs import needs, printed, with_pycuda
 
 WARP = """
     import json
@@ -14,10 +13,21 @@ WARP = """
     def fill(out: wp.array(dtype=int)):
         out[wp.tid()] = wp.tid() * wp.tid()
 
-    wp.set_module_options({"strip_hash": STRIP})
     out = wp.zeros(8, dtype=int, device="cpu")
     wp.launch(fill, 8, [out], device="cpu")
     print(json.dumps(int(out.numpy().sum())))
+"""
+WARP_TILES = """
+    import hashlib, json
+    import warp as wp
+
+    @wp.kernel(enable_backward=False)
+    def square(matrix: wp.array2d(dtype=float)):
+        tile = wp.tile_load(matrix, shape=(4, 4))
+        wp.tile_store(matrix, wp.tile_matmul(tile, tile))
+
+    [binary] = wp.compile_aot_module("__main__", arch=80, use_ptx=True)
+    print(json.dumps(hashlib.sha256(binary.read_bytes()).hexdigest()))
 """
 PYCUDA = """
     import hashlib, json
@@ -46,7 +56,7 @@ OFF = {
 
 @needs("warp")
 def test_warp_is_warm_on_a_second_node(site):
-    program = site.write("app.py", WARP.replace("STRIP", "False"))
+    program = site.write("app.py", WARP)
     for variables, outcome in (
         ({}, "compiled"),
         ({}, "cached"),
@@ -58,17 +68,24 @@ def test_warp_is_warm_on_a_second_node(site):
 
 
 @needs("warp")
-def test_a_warp_module_with_no_hash_in_its_name_is_not_shared(site):
-    assert printed(site.python(site.write("app.py", WARP.replace("STRIP", "True")))) == 140
-    assert site.packs() == []
+def test_warp_finds_what_an_earlier_job_compiled_ahead_of_time(site):
+    kernel, launch = textwrap.dedent(WARP).split("out = wp.zeros")
+    site.python(site.write("app.py", kernel + 'wp.compile_aot_module("__main__", device="cpu")'))
+    load = 'wp.load_aot_module("__main__", device="cpu")\n'
+    result = site.python(site.write("app.py", kernel + load + "out = wp.zeros" + launch))
+    assert (printed(result), result.report["hits"]) == (140, 1)
+
+
+@needs("warp")
+def test_warp_shares_a_module_for_a_gpu_with_the_tile_operations_that_it_links(site):
+    program = site.write("app.py", WARP_TILES)
+    cold, warm = site.python(program), site.python(program)
+    assert (cold.report["compiles"], warm.report["compiles"]) == (2, 0)
+    assert printed(cold) == printed(warm)
 
 
 def test_pycuda_is_warm_on_a_second_node(site):
-    variables, program = release("pycuda-2026.1"), site.write("app.py", PYCUDA)
-    toolkit = Path(shutil.which("nvcc") or pytest.skip("there is no nvcc")).resolve().parent.parent
-    # The toolkit's stub of the driver lets PyCUDA load where there is none.
-    (site.root / "libcuda.so.1").symlink_to(toolkit / "lib64/stubs/libcuda.so")
-    variables["LD_LIBRARY_PATH"] = f"{site.root}:{toolkit}/lib64"
+    variables, program = with_pycuda(site), site.write("app.py", PYCUDA)
     compiles, cubin = printed(site.python(program, env=variables))
     assert compiles == 1
     assert printed(site.python(program, env=variables)) == [0, cubin]

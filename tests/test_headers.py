@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from jitstash.adapters import files
 from jitstash.adapters import headers as search
 from jitstash.adapters.headers import find_headers
 
@@ -64,7 +65,7 @@ def test_it_finds_all_that_the_preprocessor_reads(seed):
     listed = subprocess.run(command, input=source, text=True, capture_output=True, check=True)
     read = {os.path.relpath(word) for word in listed.stdout.split() if word.endswith(".h")}
     found = find(source, *options)
-    assert found.complete
+    assert found.problem == ""
     assert len(read) >= 2
     assert read <= paths(found)
 
@@ -117,12 +118,32 @@ def test_a_header_that_appears_changes_the_stamp():
         ("", "--options-file=more", False),
         ("", "libdevice.a", False),
         ("", "-lineinfo", True),
+        ("", "--sysroot=/opt/other", False),
+        ("??=include NAME", "", False),
+        ("char built[] = __TIME__;", "", False),
+        ("", "-DBUILT=__DATE__", False),
+        ('asm(".incbin \\"table\\"");', "", False),
     ],
 )
 def test_what_cannot_be_followed_is_known(source, option, complete):
     write("own/computed.h", "#include NAME")
     write("kit/computed.h", "#include NAME")
-    assert find(source, option).complete == complete
+    assert (find(source, option).problem == "") == complete
+
+
+@pytest.mark.parametrize(
+    ("source", "option"),
+    [
+        ('#define NAME "x.h"', ""),
+        ("", "-DNAME=<x.h>"),
+        ("", '-DNAME=\\"x.h\\"'),
+        ("", "-DNAME=x.h"),
+    ],
+)
+def test_a_header_counts_where_a_toolkit_includes_the_user_s_macro(source, option):
+    write("kit/computed.h", "#include NAME")
+    write("own/x.h")
+    assert find(f"{source}\n#include <computed.h>", "-Ikit", "-Iown", option).own == ["own/x.h"]
 
 
 def test_a_user_s_header_counts_where_only_the_framework_s_includes_it():
@@ -145,7 +166,7 @@ def test_a_header_with_an_absolute_name_is_read_afresh(tmp_path):
 @pytest.mark.parametrize("settled", [False, True])
 def test_a_header_among_a_toolkit_s_may_appear_and_change(monkeypatch, settled):
     if settled:
-        monkeypatch.setattr(search, "_SETTLING_SECONDS", -60)
+        monkeypatch.setattr(files, "_SETTLING_SECONDS", -60)
     write("kit/outer.h", "#include <x.h>")
     stamps = {find("#include <outer.h>", "-Ikit").stamp()}
     for text in ("1", "22") if settled else ("1", "2"):
@@ -155,7 +176,7 @@ def test_a_header_among_a_toolkit_s_may_appear_and_change(monkeypatch, settled):
 
 
 def test_a_toolkit_is_read_once_and_not_asked_for_the_framework_s_headers(monkeypatch):
-    monkeypatch.setattr(search, "_SETTLING_SECONDS", -60)
+    monkeypatch.setattr(files, "_SETTLING_SECONDS", -60)
     write("kit-covered/bundled.h")
     write("kit/library.h")
     source, options = "#include <bundled.h>\n#include <library.h>", ("-Ikit-covered", "-Ikit")

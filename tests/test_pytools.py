@@ -1,12 +1,14 @@
-"""pytools' write-once dictionaries keep their contract; its other dictionaries are not ours."""
+"""The caches of PyOpenCL and loopy are jitstash's. A program's own dictionaries are its data."""
 
+import os
+import shutil
 import textwrap
 
 import pytest
 from kernel_rigs import needs, release, stock_home
-from rigs import files_in
+from rigs import JITSTASH, PROJECT, files_in
 
-pytestmark = needs("pytools")
+pytestmark = [needs("pytools"), needs("pyopencl")]
 
 START = """
 from pytools.persistent_dict import *
@@ -18,6 +20,12 @@ def raises(error, call):
         return True
     return False
 """
+STUBS = "from pyopencl.invoker import invoker_cache as d\n"
+OWN = "d = WriteOncePersistentDict('results', safe_sync=True)\n"
+# Version 0.1 wrote it, under Python 3.11.2. tests/data/README.md has the program.
+OLD_TIER = PROJECT / "tests/data/pytools-0.1"
+AS_THAT_PYTHON = "import sys; sys.version_info = (3, 11, 2, 'final', 0)\n"
+RECOVER = "from jitstash.recover_pytools import main\n" + AS_THAT_PYTHON + "sys.exit(main())"
 
 
 def run(site, script, **options):
@@ -25,99 +33,103 @@ def run(site, script, **options):
 
 
 @pytest.mark.parametrize("version", ["installed", "pyopencl-2023.1.4"])
-@pytest.mark.parametrize("mode", ["marked", "none"])
-def test_a_process_sees_what_it_would_without_jitstash(site, version, mode):
+def test_a_cache_keeps_pytools_contract_and_reaches_other_nodes_until_it_is_cleared(site, version):
     script = """
-        d = WriteOncePersistentDict("mine")
         assert raises(NoSuchEntryError, lambda: d["a"])
         d["a"] = [1]
         d.store_if_not_present("a", [2])
         d.store(("b", 1), None)
         assert raises(ReadOnlyEntryError, lambda: d.store("a", [3]))
-        assert d["a"] == [1] and d.fetch(("b", 1)) is None and d["a"] is d["a"]
+        assert d["a"] == [1] and d.fetch(("b", 1)) is None
         if hasattr(d, "keys"):
             assert list(d.items()) == [("a", [1]), (("b", 1), None)]
             assert len(d) == 2 and "a" in d and "c" not in d and d.nbytes() > 0 and repr(d)
-        assert raises(NoSuchEntryError, lambda: WriteOncePersistentDict("other")["a"])
-        d.clear()
-        assert raises(NoSuchEntryError, lambda: d["a"])
-        d["a"] = [4]
-        print(d["a"])
     """
-    stock = site.stock(
-        "-c", START + textwrap.dedent(script), env=release(version) | stock_home(site)
-    )
-    assert run(site, script, env=release(version) | {"JITSTASH_CACHE": mode}) == "[4]"
-    assert stock.stdout == "[4]\n"
+    variables = release(version)
+    run(site, STUBS + textwrap.dedent(script), env=variables)
+    assert run(site, STUBS + "print(d['a']); d.clear(); d['a'] = 3", env=variables) == "[1]"
+    later = "print(d['a'], raises(NoSuchEntryError, lambda: d['b', 1]))"
+    assert run(site, STUBS + later, env=variables) == "3 True"
 
 
-def test_values_and_a_clear_reach_other_nodes(site):
-    opened = "d = WriteOncePersistentDict('mine'); "
-    run(site, opened + "d['a'] = 1; d['b'] = 2")
-    assert (
-        run(site, opened + "print(d['a'], raises(ReadOnlyEntryError, lambda: d.store('b', 0)))")
-        == "1 True"
-    )
-    assert run(site, opened + "print(d.get('a'))", env={"JITSTASH_CACHE": "none"}) == "None"
-    run(site, opened + "d.clear(); d['a'] = 3")
-    assert run(site, opened + "print(d['a'], d.get('b'))") == "3 None"
+def test_a_program_s_own_dictionary_stays_where_pytools_puts_it(site):
+    home = stock_home(site)
+    site.stock("-c", START + OWN + "d[1] = 10", env=home)
+    site.tier.mkdir()
+    (site.tier / "promoted").touch()  # Nothing could be published.
+    run(site, OWN + "d[2] = 20; d.store_if_not_present(1, 0)", env=home)
+    look = "print(len(d), dict(d.items()), raises(ReadOnlyEntryError, lambda: d.store(2, 0)))"
+    for mode in ("marked", "none"):
+        found = run(site, OWN + look, env=home | {"JITSTASH_CACHE": mode})
+        assert found == "2 {1: 10, 2: 20} True"
+    run(site, OWN + "d.clear()", env=home)
+    assert site.stock("-c", START + OWN + "print(len(d))", env=home).stdout == "0\n"
 
 
-def test_a_later_process_does_not_replace_a_value_that_it_has_not_fetched(site):
-    script = "d = WriteOncePersistentDict('mine'); d.store_if_not_present('a', {}); print(d['a'])"
-    assert [run(site, script.format(value)) for value in (1, 2)] == ["1", "1"]
-
-
-def test_fetched_values_stay_in_memory_no_longer_than_the_program_asks(site):
-    opened = "d = WriteOncePersistentDict('mine', in_mem_cache_size=1)\n"
-    run(site, opened + "for n in range(20): d[n] = bytes([n]) * 10**5")
+def test_a_name_like_loopy_s_or_a_subclass_makes_no_dictionary_a_cache(site):
     script = """
-        import tracemalloc
-        d[0]
-        tracemalloc.start()
-        assert all(d[n][0] == n for n in range(20))
-        print(tracemalloc.get_traced_memory()[0] // 10**5, len(d), sum(v[0] for v in d.values()))
-    """
-    assert run(site, opened + textwrap.dedent(script)) == "1 20 190"
-
-
-def test_a_colliding_key_and_a_value_that_cannot_be_loaded_are_misses(site):
-    opened = "d = WriteOncePersistentDict('mine', key_builder=lambda key: key[0]); "
-    run(site, "class Gone: pass\n" + opened + "d['a1'] = 1; d['b1'] = Gone()")
-    assert run(site, opened + "print(d['a1'], d.get('a2'), d.get('b1'))") == "1 None None"
-
-
-def test_mutable_dictionaries_and_chosen_directories_stay_as_they_are(site):
-    script = """
+        class Own(WriteOncePersistentDict): pass
         PersistentDict("data", safe_sync=False)["a"] = 1
-        WriteOncePersistentDict("mine", None, "chosen", safe_sync=False)["a"] = 1
+        WriteOncePersistentDict("loopy-schedule-cache-v4", safe_sync=False)["a"] = 1
+        Own("pyopencl-results", safe_sync=False)["a"] = 1
     """
     home = stock_home(site)
     run(site, script, env=home)
-    assert [path.suffix for path in files_in(home["HOME"]) + files_in(site.app)] == [".sqlite"] * 2
+    assert [path.suffix for path in files_in(home["HOME"])] == [".sqlite"] * 3
     assert site.packs() == []
 
 
-@needs("pyopencl")
-def test_enable_takes_over_what_an_earlier_import_opened(site):
-    script = """
-        import jitstash, pyopencl.invoker
-        jitstash.enable()
-        pyopencl.invoker.invoker_cache["a"] = 1
-    """
-    site.stock(site.write("late.py", script), env=stock_home(site))
-    assert len(site.labels()) == 1
+def test_enable_takes_over_only_the_caches_that_an_earlier_import_opened(site):
+    script = (
+        STUBS
+        + """
+own = WriteOncePersistentDict("pyopencl-results", safe_sync=False)
+import jitstash; jitstash.enable()
+d["a"] = own["a"] = 1
+"""
+    )
+    site.stock(site.write("late.py", START + script), env=stock_home(site))
+    assert site.labels() == ["pyopencl-invoker-cache-v42-nano"]
+
+
+def test_what_version_0_1_stored_is_never_evicted_and_can_be_recovered(site):
+    shutil.copytree(OLD_TIER, site.tier)
+    os.utime(site.packs()[0], (0, 0))
+    site.call(JITSTASH, "gc", site.tier, "--older-than", "1s")
+    home = stock_home(site)
+
+    def recover(*options, status=0):
+        return site.stock("-c", RECOVER, *options, env=home, status=status).stdout.splitlines()
+
+    assert recover("--dry-run") == ["'models': 1 to restore", "'results': 2 to restore"]
+    assert files_in(home["HOME"]) == []
+    models, results = recover(status=1)
+    assert ("No module named 'models'" in models, "2 restored" in results) == (True, True)
+    site.write("models.py", "class Model: pass")
+    models, results = recover()
+    assert ("1 restored" in models, "2 already there" in results) == (True, True)
+    look = AS_THAT_PYTHON + OWN + "print(sorted(d.items()), d['energy'])"
+    assert run(site, look, env=home) == "[('energy', 42), ('mass', [1.5])] 42"
+
+
+def test_recovery_names_a_damaged_pack_and_restores_nothing(site):
+    shutil.copytree(OLD_TIER, site.tier)
+    pack = site.packs()[0]
+    pack.write_bytes(pack.read_bytes()[:100])
+    assert pack.name in site.stock("-m", "jitstash.recover_pytools", status=1).stderr
 
 
 @needs("loopy")
-def test_loopy_does_not_confuse_two_functions_of_one_name(site):
+def test_a_memoized_function_s_result_serves_its_process_alone(site):
     script = """
         from loopy.tools import memoize_on_disk
         @memoize_on_disk
         def transform(x):
             print("called")
-            return x + {}
-        print(transform(1))
+            return x + 1
+        print(transform(1), transform(1))
     """
-    for step, output in ((1, "called\n2\n"), (1, "2\n"), (2, "called\n3\n")):
-        assert site.python(site.write("app.py", script.format(step))).stdout == output
+    program = site.write("app.py", script)
+    assert [site.python(program, node="a").stdout for _ in range(2)] == ["called\n2 2\n"] * 2
+    [compiled] = site.json("explain", node="a")["compiled"]
+    assert compiled["detail"] == "no key covers what __main__.transform does"

@@ -69,6 +69,41 @@ def test_what_the_names_leave_out_keeps_entries_apart(site, tool):
     assert compiles("-O0", "env", "TOOL_FLAGS=-O3")
 
 
+def test_a_library_counts_wherever_the_tool_may_find_it(site, tool):
+    more = f'depends_on = ["file:$TOOL_PATH/libtool.so", "file:{site.app}/system/lib*"]'
+
+    def compiles(file, text):
+        site.write(file, text)
+        return "compiled" in tool("ab", more=more, env={"TOOL_PATH": "one:two"}).stdout
+
+    assert compiles("two/libtool.so", "1")
+    assert not compiles("system/other", "1")
+    assert compiles("two/libtool.so", "2")
+    assert compiles("system/libtool-2.so", "1")
+    assert not compiles("two/libother.so", "1")
+
+
+def test_files_that_end_with_the_run_are_explained(site, tool):
+    def explained(**options):
+        tool(more='unshared_with = ["TOOL_PLUGIN"]', **options)
+        [compiled] = site.json("explain")["compiled"]
+        assert (compiled["label"], compiled["reason"], site.packs()) == (
+            "a/ab.bin",
+            "uncacheable",
+            [],
+        )
+        return compiled["detail"]
+
+    plugged = explained(command=("./tool", "ab"), env={"TOOL_PLUGIN": "x"})
+    assert plugged == "its name does not cover TOOL_PLUGIN"
+    assert "set JITSTASH_STAGE=tool" in explained(command=("env", "./tool", "ab"))
+
+
+def test_a_higher_key_version_finds_no_older_file(tool):
+    versions = ("", "key_version = 1", "key_version = 2")
+    assert ["compiled" in tool("ab", more=line).stdout for line in versions] == [True, False, True]
+
+
 def test_a_directory_that_was_named_on_another_node_is_not_harvested(site, tool):
     tool(command=("sh", "-c", "TOOL_CACHE=$TOOL_CACHE-of-another-cpu ./tool ab"))
     assert site.packs() == []

@@ -26,15 +26,14 @@ if TYPE_CHECKING:
 # _hook/sitecustomize.py repeats these names, so that other programs load nothing more of ours.
 ADAPTED = (
     *("numba", "cupy", "pyopencl", "pytools", "drjit"),
-    *("triton", "jax", "torch", "cloudvolume"),
+    *("triton", "jax", "torch", "cloudvolume", "pycuda", "warp"),
 )
-STAGED_ONLY = ("pycuda", "warp")
 _MORE_MODULES = "_JITSTASH_MODULES"  # Those that the site's own declarations name.
 
 _attached: set[str] = set()
 _variants: dict[str, str] = {}
 _waiting: dict[str, list[_Context]] = {}
-_for_submodules: dict[str, Callable[[ModuleType], object]] = {}
+_for_submodules: dict[str, Callable[[ModuleType], contextlib.AbstractContextManager[object]]] = {}
 stores: dict[str, Any] = {}  # See adapters.store. They hold for the present settings.
 
 
@@ -69,8 +68,21 @@ def around_import(module: str, context: _Context) -> None:
 
 def after_submodules(package: str, visit: Callable[[ModuleType], object]) -> None:
     """Call `visit`, which must not raise, with each module of the package that runs from now on."""
+
+    @contextlib.contextmanager
+    def then_visit(module: ModuleType) -> Iterator[None]:
+        yield
+        visit(module)
+
+    around_submodules(package, then_visit)
+
+
+def around_submodules(
+    package: str, context: Callable[[ModuleType], contextlib.AbstractContextManager[object]]
+) -> None:
+    """Run each further module of the package within `context(module)`, which must not raise."""
     _install_finder()
-    _for_submodules[package] = visit
+    _for_submodules[package] = context
 
 
 def is_imported(module: str) -> bool:
@@ -107,6 +119,11 @@ def publish_for_workers() -> None:
     _core.finish()
 
 
+def is_users_directory(path: str | os.PathLike[str] | None) -> bool:
+    """Tell whether the user chose this directory for a framework, and not jitstash."""
+    return bool(path) and not _core.is_in_node_directory(os.fsencode(path or ""))
+
+
 def encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
@@ -133,12 +150,12 @@ class _AttachingLoader:
         if name in _frameworks() and _redirect():
             _prepare(name)
         with contextlib.ExitStack() as contexts:
+            if around := _for_submodules.get(name.partition(".")[0]):
+                contexts.enter_context(around(module))
             for context in reversed(_waiting[name]):
                 contexts.enter_context(context())
             self._loader.exec_module(module)
             _waiting.pop(name, None)  # Not before: a failed import can be tried again.
-        if visit := _for_submodules.get(name.partition(".")[0]):
-            visit(module)
 
 
 class _Finder:
@@ -172,7 +189,7 @@ def _install_finder() -> None:
 
 
 def _frameworks() -> tuple[str, ...]:
-    return (*ADAPTED, *STAGED_ONLY, *os.environ.get(_MORE_MODULES, "").split())
+    return (*ADAPTED, *os.environ.get(_MORE_MODULES, "").split())
 
 
 def _redirect() -> bool:

@@ -59,6 +59,12 @@ def adopt_delivery(name: str, /) -> None:
 def take_delivery(agreed: bool, nodes: int, /) -> None:
     """Use the delivery from now on, and confirm it if all the job's `nodes` have it."""
 
+def pytools_data() -> list[tuple[bytes, bytes]]:
+    """Return the keys and values that version 0.1 stored for pytools, or raise RuntimeError."""
+
+def is_in_node_directory(path: bytes, /) -> bool:
+    """Tell a directory that jitstash gave to a framework from one that the user chose."""
+
 def warn(topic: str, message: bytes, /) -> None:
     """Print the message once for each topic, node and job."""
 

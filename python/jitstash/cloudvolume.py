@@ -7,9 +7,11 @@ import dataclasses
 import functools
 import inspect
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import Any
 
 from . import _memory_cache
@@ -21,21 +23,20 @@ __all__ = ["open"]
 
 @dataclasses.dataclass(slots=True)
 class _Pooled:
-    volume: Any
-    mip: int
-    source: Volume | None = None  # Where the handle read its info.
-    info_seen: str | None = None
+    """What CloudVolume read when it opened a volume, and the chunks that its handles share."""
+
+    pickled: bytes  # Each caller gets a copy, and so keeps the options that it assigns to itself.
+    info: str
+    source: Volume | None  # Where it read its info, unless the caller gave one.
+    files: dict[str, bytes | None]  # A local volume's metadata, as they were just before.
+    chunks: ChunkCache | None = None
     used: bool = False
 
     def is_current(self) -> bool:
-        """Not if its mip was set, or another info committed: it would give other voxels."""
-        if self.source is not None and (info := self.source.info) is not self.info_seen:
-            from cloudvolume.lib import jsonify
-
-            if info != jsonify(self.volume.info, sort_keys=True):
-                return False
-            self.info_seen = info
-        return bool(self.volume.mip == self.mip)
+        """Not after another info was committed, since it would give other voxels."""
+        if self.source is not None and self.source.info not in (None, self.info):
+            return False
+        return all(_content_of(file) == content for file, content in self.files.items())
 
 
 _pool: collections.OrderedDict[Hashable, _Pooled] = collections.OrderedDict()
@@ -43,51 +44,55 @@ _lock = threading.RLock()
 
 
 def open(path: str | os.PathLike[str], lru_bytes: float | None = None, **options: Any) -> Any:
-    """Return `CloudVolume(path, **options)`: the same handle for the same path and options.
+    """Return a handle like `CloudVolume(path, **options)`, whose settings are the caller's own.
 
-    Its chunk cache is on the memory budget, and limited to the smallest `lru_bytes` given so far.
-    The pool keeps JITSTASH_MAX_HANDLES handles.
+    With no `lru_bytes` it caches no chunk. With them, it shares one cache with the other such
+    handles of this path and these options. That is on the memory budget, and limited to the
+    smallest `lru_bytes` given so far. The pool keeps JITSTASH_MAX_HANDLES volumes.
     """
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"the path must be text or a path, not {type(path).__name__}")
     path = _absolute(os.fspath(path))
-    limit = sys.maxsize if lru_bytes is None else _checked(lru_bytes)
+    limit = None if lru_bytes is None else _checked(lru_bytes)
     key = _key(path, options)
     pooled = _pool.get(key)
-    if pooled is not None and pooled.is_current():
+    # Only a caller who wants a cache gets metadata that another process may have changed.
+    if pooled is not None and (limit is not None or pooled.files) and pooled.is_current():
         pooled.used = True
+        volume = pickle.loads(pooled.pickled)
     else:
-        if pooled is not None and (lru := _lru_of(pooled.volume)) is not None:
-            limit = min(limit, lru.size)
-        volume = _volume_class()(path, lru_bytes=0 if lru_bytes is None else limit, **options)
-        new = _Pooled(volume, volume.mip)
-        if isinstance(lru := _lru_of(volume), ChunkCache):  # Only the budget makes no limit safe.
-            lru.resize(limit)
-            if options.get("info") is None:
-                new.source, new.info_seen = lru.volume, lru.volume.info
-        pooled = _admit(key, new)
-    if lru_bytes is not None and (lru := _lru_of(pooled.volume)) is not None:
+        files = {file: _content_of(file) for file in _metadata_files(path)}
+        volume = _volume_class()(path, **options)
+        if not isinstance(lru := _lru_of(volume), ChunkCache):  # There is no cache to share.
+            return _volume_class()(path, lru_bytes=limit, **options) if limit else volume
+        source = lru.volume if options.get("info") is None else None
+        pooled = _admit(key, _Pooled(pickle.dumps(volume), _info_of(volume), source, files))
+    if limit is not None:
         with _lock:
-            if limit < lru.size:
-                lru.resize(limit)
-    return pooled.volume
+            if pooled.chunks is None:
+                pooled.chunks = ChunkCache(volume.image.lru.volume.path, limit, is_shared=True)
+            elif limit < pooled.chunks.size:
+                pooled.chunks.resize(limit)
+        vars(volume.image)["lru"] = pooled.chunks  # An assignment would give it a cache of its own.
+    return volume
 
 
 def _admit(key: Hashable, new: _Pooled) -> _Pooled:
     """Evict by second chance, so that a hit only sets a flag."""
     most = _memory_cache.max_handles()
     with _lock:
-        known = _pool.get(key)
-        if known is not None and known.is_current():
-            return known  # Another thread was faster.
-        _pool.pop(key, None)
+        if (known := _pool.pop(key, None)) and (old := known.chunks) is not None:
+            renewed = ChunkCache(old.volume.path, old.size, is_shared=True)
+            new.chunks = old if known.info == new.info else renewed
+        if new.source is not None:
+            new.source.info = new.info
         while len(_pool) >= most:
             oldest_key, oldest = next(iter(_pool.items()))
             if oldest.used:
                 oldest.used = False
                 _pool.move_to_end(oldest_key)
-            elif (lru := _lru_of(_pool.pop(oldest_key).volume)) is not None:
-                lru.clear()
+            elif (chunks := _pool.pop(oldest_key).chunks) is not None:
+                chunks.clear()
         _pool[key] = new
         return new
 
@@ -98,6 +103,26 @@ def _checked(lru_bytes: Any) -> int:
     if not lru_bytes >= 0:
         raise ValueError(f"lru_bytes must be 0 or more, not {lru_bytes}")
     return int(min(lru_bytes, sys.maxsize))
+
+
+def _metadata_files(path: str) -> list[str]:
+    """Return none for a remote volume, where reading them is what makes opening it slow."""
+    local = path.removeprefix("precomputed://").removeprefix("file://")
+    names = () if "://" in local or "|" in local else ("info", "provenance")
+    return [os.path.join(os.path.expanduser(local), name) for name in names]
+
+
+def _content_of(file: str) -> bytes | None:
+    try:
+        return Path(file).read_bytes()
+    except OSError:
+        return None
+
+
+def _info_of(volume: Any) -> str:
+    from cloudvolume.lib import jsonify
+
+    return str(jsonify(volume.info, sort_keys=True))
 
 
 def _lru_of(volume: Any) -> Any:

@@ -1,5 +1,6 @@
 #include "admin/eviction.h"
 
+#include "admin/pytools_data.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "cache/ledger.h"
@@ -109,6 +110,8 @@ std::uint64_t size_of(const std::vector<PackRef>& packs) {
                                [](const PackRef& pack) { return pack.size; });
 }
 
+bool is_data(const PackRef& pack) { return holds_pytools_data(from_file_name(pack.directory())); }
+
 std::uint64_t less(std::uint64_t amount, std::uint64_t part) {
   return amount - std::min(amount, part);
 }
@@ -187,6 +190,7 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
   }
   outcome.packs_of_others =
       std::erase_if(listing.packs, [&](const PackRef& ref) { return !is_own(tier, ref); });
+  std::erase_if(listing.packs, is_data);
 
   const bool evicts = request.older_than || request.max_size != k_unlimited;
   Ledger ledger = evicts ? read_ledger(tier, k_unlimited) : Ledger{};
@@ -224,7 +228,7 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
                          Duration patience, Deadline deadline) {
   if (max_size == k_unlimited) return {};
   auto packs = TRY(tier.list_own()).packs;
-  std::erase_if(packs, [&](const PackRef& ref) { return !is_own(tier, ref); });
+  std::erase_if(packs, [&](const PackRef& ref) { return !is_own(tier, ref) || is_data(ref); });
   if (size_of(packs) <= less(max_size, usage_bytes(tier))) return {};
 
   const TierWriter own = TRY(open_ledger(tier));

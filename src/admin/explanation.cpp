@@ -123,9 +123,11 @@ public:
   void add_node(const std::shared_ptr<const NodeDirectory>& node) {
     for (const auto& escaped : node->list(node_path::k_spaces)) {
       if (!m_frameworks.contains(framework_of(from_file_name(escaped)))) continue;
-      const LooseEntries compiled(node, node_path::compiled(escaped));
-      for (const Digest& id : compiled.ids()) {
-        if (const auto record = compiled.read(id)) add(Inventory::Entry::of(*record, {}));
+      for (const auto& directory : {node_path::compiled(escaped), node_path::restricted(escaped)}) {
+        const LooseEntries compiled(node, directory);
+        for (const Digest& id : compiled.ids()) {
+          if (const auto record = compiled.read(id)) add(Inventory::Entry::of(*record, {}));
+        }
       }
     }
   }
@@ -140,7 +142,12 @@ public:
     }
     if (m_untrusted.contains(compile.id)) return {"untrusted owner", m_untrusted.at(compile.id)};
     const auto same = m_by_label.find({framework_of(compile.space), compile.label});
-    if (compile.label.empty() || same == m_by_label.end()) return {"never seen", ""};
+    if (compile.label.empty() || same == m_by_label.end()) {
+      const bool is_restricted = topics_in(compile.notes).contains(k_owner_only_topic);
+      return {"never seen", is_restricted ? "it may hold data, so it is published only to a tier "
+                                            "that no other user can read"
+                                          : ""};
+    }
     const auto distance = [&](const Inventory::Entry& entry) {
       return std::tuple(entry.space != compile.space, entry.notes.empty(),
                         changed_topics(compile.notes, entry.notes).size(), Time{} - entry.created);

@@ -61,35 +61,19 @@ void Handle::count_hit(std::string_view key, Duration compile_time) const {
 
 void Handle::put(std::string_view key, std::string_view value, std::string_view label,
                  Duration compile_time) const {
-  check_key(key);
   check_size("value", value, k_largest_value, "store it in parts");
-  if (m_shelf == nullptr) return;
-  m_shelf->put(key, value, label, compile_time, Reach::tiers);
-  m_session->watch_for_quiet();
+  offer(key, value, label, compile_time);
 }
 
 void Handle::offer(std::string_view key, std::string_view value, std::string_view label,
-                   Duration compile_time) const {
+                   Duration compile_time, Reach reach) const {
+  check_key(key);
   if (value.size() > k_largest_value) {
-    decline(key, "the value is over the limit of 1 GiB", label, compile_time);
-  } else {
-    put(key, value, label, compile_time);
+    return decline(key, "the value is over the limit of 1 GiB", label, compile_time);
   }
-}
-
-void Handle::offer_to_owner(std::string_view key, std::string_view value, std::string_view label,
-                            Duration compile_time) const {
-  check_key(key);
-  if (m_shelf == nullptr || value.size() > k_largest_value) return;
-  m_shelf->put(key, value, label, compile_time, Reach::owner);
-  m_session->watch_for_quiet();
-}
-
-void Handle::keep(std::string_view key, std::string_view value, std::string_view label,
-                  Duration compile_time) const {
-  check_key(key);
-  if (m_shelf == nullptr || value.size() > k_largest_value) return;
-  m_shelf->put(key, value, label, compile_time, Reach::node);
+  if (m_shelf == nullptr) return;
+  m_shelf->put(key, value, label, compile_time, reach);
+  if (reach != Reach::node) m_session->watch_for_quiet();
 }
 
 void Handle::decline(std::string_view key, std::string_view reason, std::string_view label,

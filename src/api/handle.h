@@ -21,13 +21,7 @@ public:
            Duration compile_time) const;
   /// Like put(), but a value that is too large is no error: the caller has it, and wants it.
   void offer(std::string_view key, std::string_view value, std::string_view label,
-             Duration compile_time) const;
-  /// Like offer(), but the entry is published only where no other user can read it.
-  void offer_to_owner(std::string_view key, std::string_view value, std::string_view label,
-                      Duration compile_time) const;
-  /// Like offer(), but the entry never leaves the node.
-  void keep(std::string_view key, std::string_view value, std::string_view label,
-            Duration compile_time) const;
+             Duration compile_time, Reach reach = Reach::tiers) const;
   void decline(std::string_view key, std::string_view reason, std::string_view label,
                Duration compile_time) const;
 

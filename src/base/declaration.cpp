@@ -47,6 +47,7 @@ private:
     const std::map<std::string, std::vector<std::string>*> lists{
         {"files", &m_result.files},
         {"depends_on", &m_result.depends_on},
+        {"unshared_with", &m_result.unshared_with},
         {"programs", &m_result.programs},
         {"libraries", &m_result.libraries},
         {"modules", &m_result.modules}};
@@ -66,8 +67,11 @@ private:
       (key == "set" ? m_result.set : m_result.off) = TRY(variables_in(node));
     } else if (key == "variable") {
       m_result.variable = TRY(variable_named(node.value_or("")));
+    } else if (key == "key_version") {
+      m_result.key_version = node.value_exact<std::int64_t>().value_or(0);
+      if (m_result.key_version < 1) return refuse("write a number from 1 up, with no quotes");
     } else {
-      std::vector<std::string> keys{"variable", "set", "off"};
+      std::vector<std::string> keys{"variable", "set", "off", "key_version"};
       for (const auto& [known, list] : lists) keys.push_back(known);
       for (const auto& [known, flag] : flags) keys.push_back(known);
       return refuse("there is no such key; " + suggestion(key, keys, "keys"));
@@ -126,8 +130,12 @@ private:
     } else if (key == "depends_on") {
       const bool known = item == "cpu" || item == "gpu_driver" || item == "libc" ||
                          (item.starts_with('$') && consists_of(item.substr(1), "")) ||
-                         item.starts_with("file:/");
-      if (!known) return wrong("is not cpu, gpu_driver, libc, $VARIABLE or file:/PATH");
+                         item.starts_with("file:/") || item.starts_with("file:$");
+      if (!known) {
+        return wrong("is not cpu, gpu_driver, libc, $VARIABLE, file:/PATH or file:$VARIABLE/PATH");
+      }
+    } else if (key == "unshared_with") {
+      TRY(variable_named(item));
     } else if (key == "modules" && !consists_of(item, ".")) {
       return wrong("is not the name of a Python module");
     }

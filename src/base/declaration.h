@@ -14,9 +14,11 @@ struct Declaration {
   std::string variable;
   std::vector<std::string> files; ///< Patterns of finished files. With none, nothing is shared.
   std::vector<std::string> depends_on;
+  std::vector<std::string> unshared_with; ///< Variables with which the directory ends with the run.
   std::vector<std::string> programs;
   std::vector<std::string> libraries;
   std::vector<std::string> modules;
+  std::int64_t key_version = 1;
   bool ends_with_run = false;
   bool in_place = false;
   bool executable = false;

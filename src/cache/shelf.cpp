@@ -110,9 +110,10 @@ void Shelf::put(std::string_view key, std::string_view value, std::string_view l
   info.describe(label);
   // Each framework names the CPU in its own way; `doctor` needs one that it can compare.
   const bool for_cpu = topics_in(info.notes).contains("cpu");
-  const std::string notes =
-      for_cpu ? fmt::format("{}\t{}\n{}", k_host_topic, cpu_identity(), info.notes) : "";
-  if (for_cpu) info.notes = notes;
+  std::string notes = for_cpu ? fmt::format("{}\t{}\n", k_host_topic, cpu_identity()) : "";
+  if (reach == Reach::owner) notes += fmt::format("{}\tyes\n", k_owner_only_topic);
+  notes += info.notes;
+  info.notes = notes;
   if (!find(key)) {
     const Owners owners = given ? *given : m_node->loaded_by_process();
     const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;

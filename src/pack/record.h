@@ -43,6 +43,8 @@ struct EntryInfo {
 
 /// The topic of the note that holds cpu_identity(), in entries whose code is for one CPU.
 constexpr std::string_view k_host_topic = "host";
+/// The topic of a note in entries that are published only where their owner alone can read them.
+constexpr std::string_view k_owner_only_topic = "owner only";
 /// The hashes in an entry's notes, by topic.
 std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes);
 

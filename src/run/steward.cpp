@@ -95,7 +95,10 @@ void Steward::close_journal(const Outcome& outcome) {
   // A forked child publishes, but the run is its parent's to end.
   if (m_process != getpid() || !std::exchange(m_keeps_journal, false)) return;
   guarded([&] {
-    if (!outcome.failed() && !m_node->context().run.inherited) m_stage.harvest_own();
+    if (!m_node->context().run.inherited) {
+      if (!outcome.failed()) m_stage.harvest_own();
+      m_stage.report_unshared();
+    }
     if (m_tells) m_stage.harvest();
     m_events = m_node->journal().close();
   });

@@ -1,9 +1,9 @@
 #include "stage/stage.h"
 
-#include "base/machine.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "stage/catalog.h"
+#include "stage/dependencies.h"
 #include "stage/staged_directory.h"
 
 #include <fmt/format.h>
@@ -25,22 +25,22 @@ bool is_lent_here(const NodeDirectory& place, const std::string& directory) {
   return (place.root().status(directory).value_or(FileStatus{}).mode & S_ISVTX) != 0;
 }
 
-/// A large file counts by its size and time, since every rank asks.
-std::string file_identity(FileSystem& file_system, const std::string& path) {
-  const auto file = file_system.top().open_to_read(path, Links::follow);
-  const auto status = file.and_then([](const File& opened) { return opened.status(); });
-  if (!status) return {};
-  const std::string stamp = fmt::format("{} {}", status->size, to_nanoseconds(status->modified));
-  return status->size > k_mib ? stamp : file->read_to_end(k_mib).value_or(stamp);
-}
-
-std::string identity_of(const std::string& item, FileSystem& file_system,
-                        const Environment& environment) {
-  if (item == "cpu") return cpu_identity();
-  if (item == "libc") return libc_identity();
-  if (item == "gpu_driver") return gpu_driver_identity(file_system);
-  if (item.starts_with('$')) return environment.get(item.substr(1));
-  return file_identity(file_system, item.substr(item.find('/')));
+/// Why nothing shows what the directory's files were built from, or "" if they can be shared.
+std::string why_unshared(const Declaration& declaration, std::optional<std::string_view> filled_for,
+                         const Environment& environment) {
+  if (declaration.needs_variant && filled_for.value_or("").empty()) {
+    return "its name does not cover all that it was built from, and no adapter was attached";
+  }
+  std::vector<std::string> variables = declaration.unshared_with;
+  for (const auto& name : variables) {
+    if (!environment.get(name).empty()) return fmt::format("its name does not cover {}", name);
+  }
+  for (const auto& item : declaration.depends_on) variables.push_back(variable_in(item));
+  std::erase(variables, "");
+  if (filled_for || declaration.harvest_unfilled || variables.empty()) return {};
+  return fmt::format("its name does not cover {}, which a wrapper may have changed; if none does, "
+                     "set JITSTASH_STAGE={}",
+                     variables.front(), declaration.name);
 }
 
 } // namespace
@@ -71,7 +71,8 @@ bool Stage::is_users_choice(const Declaration& declaration, const Environment& e
 
 bool Stage::can_lend(const Declaration& declaration, const Environment& environment) const {
   // Some frameworks have no switch; they are off only if they get an empty directory.
-  const bool must_move = m_node->settings().cache == CacheMode::none && !declaration.files.empty();
+  const bool must_move = m_node->settings().cache == CacheMode::none &&
+                         (!declaration.files.empty() || declaration.ends_with_run);
   return m_place && !declaration.variable.empty() && (m_runs_code || !declaration.executable) &&
          (must_move || !is_users_choice(declaration, environment));
 }
@@ -84,17 +85,16 @@ std::string Stage::parent_of_spaces(const Declaration& declaration) const {
   return node_path::within(node_path::k_lent, declaration.name);
 }
 
+std::string Stage::unshared_directory(const Declaration& declaration) const {
+  return node_path::within(node_path::run(m_node->context().run), declaration.name + ".unshared");
+}
+
 std::string Stage::directory_of(const Declaration& declaration,
                                 std::optional<std::string_view> filled_for,
                                 const Environment& environment) const {
   const std::string_view variant = filled_for.value_or("");
-  // Unless it is filled, a wrapper stands before the framework, and may change the variable.
-  const bool may_differ = !filled_for && !declaration.harvest_unfilled &&
-                          std::ranges::any_of(declaration.depends_on, [](const std::string& item) {
-                            return item.starts_with('$');
-                          });
-  if (declaration.ends_with_run || (declaration.needs_variant && variant.empty()) || may_differ ||
-      m_node->settings().cache == CacheMode::none) {
+  if (declaration.ends_with_run || m_node->settings().cache == CacheMode::none ||
+      !why_unshared(declaration, filled_for, environment).empty()) {
     return {};
   }
   Digest salt = digest(variant);
@@ -103,16 +103,13 @@ std::string Stage::directory_of(const Declaration& declaration,
     salt = digest_of_parts({salt.hex(), item, identity});
   }
   const std::string shown = replace_all(to_file_name(variant), "%", "_");
-  return fmt::format("{}/{}{}{}-k1-{}", parent_of_spaces(declaration), declaration.name,
+  return fmt::format("{}/{}{}{}-k{}-{}", parent_of_spaces(declaration), declaration.name,
                      shown.empty() ? "" : "-", shown.substr(0, k_longest_variant_shown),
-                     salt.hex().substr(0, 16));
+                     declaration.key_version, salt.hex().substr(0, 16));
 }
 
 Variables Stage::lend(const Declaration& declaration, const std::string& directory) const {
-  const std::string name =
-      directory.empty()
-          ? node_path::within(node_path::run(m_node->context().run), declaration.name + ".unshared")
-          : directory;
+  const std::string name = directory.empty() ? unshared_directory(declaration) : directory;
   if (directory.empty() && declaration.makes_directory) {
     return {{declaration.variable, m_place->root().path_of(name)}};
   }
@@ -193,6 +190,20 @@ Variables Stage::fill_for_module(std::string_view module, const Environment& env
 
 void Stage::harvest() const { harvest(false); }
 void Stage::harvest_own() const { harvest(true); }
+
+void Stage::report_unshared() const {
+  if (!m_place || m_node->settings().cache == CacheMode::none) return;
+  const Environment environment = Environment::current();
+  for (const Declaration& declaration : m_declarations) {
+    const std::string directory = unshared_directory(declaration);
+    if (declaration.files.empty() || m_place->list(directory).empty()) continue;
+    const std::string reason = why_unshared(declaration, std::nullopt, environment);
+    StagedDirectory::for_each_file(*m_place, directory, [&](const std::string& path, const auto&) {
+      if (!is_finished(declaration, path)) return;
+      m_node->journal().add_compile({declaration.name, {}, path, {}, {}}, reason, false);
+    });
+  }
+}
 
 void Stage::harvest(bool in_place) const {
   if (!m_place || m_node->settings().cache == CacheMode::none) return;

@@ -32,6 +32,8 @@ public:
   void harvest() const;
   /// Harvests this run's own: those written in place. Only for a run that has succeeded.
   void harvest_own() const;
+  /// Records each file that ends with this run as a compile that could not be stored, with why.
+  void report_unshared() const;
   /// Whether a cache that stays on the node has gained or lost a file at its top since `time`.
   [[nodiscard]] bool has_changed_since(Time time) const;
 
@@ -47,6 +49,7 @@ public:
 private:
   [[nodiscard]] bool can_lend(const Declaration& declaration, const Environment& environment) const;
   [[nodiscard]] std::string parent_of_spaces(const Declaration& declaration) const;
+  [[nodiscard]] std::string unshared_directory(const Declaration& declaration) const;
   /// The directory's path within place(). Empty for one that ends with the run and is not shared.
   [[nodiscard]] std::string directory_of(const Declaration& declaration,
                                          std::optional<std::string_view> filled_for,

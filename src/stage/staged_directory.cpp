@@ -82,13 +82,14 @@ std::optional<Lock> StagedDirectory::lock() const {
                                  deadline_in((2 * m_node->settings().timeout) + k_grace));
 }
 
-void StagedDirectory::walk(const std::string& below, const Visit& visit) const {
+void StagedDirectory::for_each_file(const NodeDirectory& place, const std::string& top,
+                                    const Visit& visit, const std::string& below) {
   if (std::ranges::count(below, '/') >= std::ptrdiff_t{k_deepest}) return;
-  for (const auto& name : m_place->list(below.empty() ? m_name : name_of(below))) {
+  for (const auto& name : place.list(below.empty() ? top : node_path::within(top, below))) {
     const std::string path = below.empty() ? name : join({below, name}, "/");
-    const auto status = m_place->root().status(name_of(path));
+    const auto status = place.root().status(node_path::within(top, path));
     if (status && status->is_directory()) {
-      walk(path, visit);
+      for_each_file(place, top, visit, path);
     } else if (status) {
       visit(path, *status);
     }
@@ -136,16 +137,19 @@ void StagedDirectory::fill() {
 void StagedDirectory::sweep(const std::set<std::string, std::less<>>& verified) const {
   const bool alone = !m_node->locks().others_present(digest(m_name));
   const Time old = m_place->now() - k_litter_lifetime;
-  walk({}, [&](const std::string& path, const FileStatus& status) {
-    if (verified.contains(path)) return;
-    const bool unwanted = is_finished(*m_declaration, path)
-                              ? may_be_torn(status) || (alone && is_cached(status))
-                              : alone && status.modified < old;
+  bool has_new_files = false;
+  for_each_file(*m_place, m_name, [&](const std::string& path, const FileStatus& status) {
+    if (verified.contains(path) || path == k_owner_only_mark) return;
+    const bool finished = is_finished(*m_declaration, path);
+    const bool unwanted = finished ? may_be_torn(status) || (alone && is_cached(status))
+                                   : alone && status.modified < old;
     if (unwanted) best_effort(m_place->root().remove(name_of(path)));
+    has_new_files = has_new_files || (finished && !unwanted);
   });
+  if (alone && !has_new_files) best_effort(m_place->root().remove(name_of(k_owner_only_mark)));
 }
 
-Result<void> StagedDirectory::take(const std::string& path, const Owners& owners) {
+Result<void> StagedDirectory::take(const std::string& path, const Owners& owners, Reach reach) {
   const File file = TRY(m_place->root().open_to_read(name_of(path)));
   const FileStatus status = TRY(file.status());
   if (is_cached(status)) {
@@ -155,14 +159,14 @@ Result<void> StagedDirectory::take(const std::string& path, const Owners& owners
   } else {
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
     const std::string notes = for_cpu ? fmt::format("{}cpu\t{}", k_notes_mark, cpu_identity()) : "";
-    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, Reach::tiers, owners);
+    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, reach, owners);
   }
   return mark_as_cached(file);
 }
 
 void StagedDirectory::harvest() {
   std::vector<std::string> due;
-  walk({}, [&](const std::string& path, const FileStatus& status) {
+  for_each_file(*m_place, m_name, [&](const std::string& path, const FileStatus& status) {
     const bool is_due = !is_cached(status) || status.accessed >= status.modified;
     if (is_due && !may_be_torn(status) && is_finished(*m_declaration, path)) due.push_back(path);
   });
@@ -170,7 +174,9 @@ void StagedDirectory::harvest() {
   const auto turn = lock();
   // Any process of the node may have compiled them, from anything that it had loaded.
   const Owners owners = m_node->loaded_on_node();
-  for (const auto& path : due) best_effort(take(path, owners));
+  const Reach reach =
+      m_place->root().status(name_of(k_owner_only_mark)) ? Reach::owner : Reach::tiers;
+  for (const auto& path : due) best_effort(take(path, owners, reach));
 }
 
 } // namespace jitstash

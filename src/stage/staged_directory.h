@@ -15,6 +15,16 @@ bool is_finished(const Declaration& declaration, std::string_view path);
 /// Its access time is set before its modification time, so a later one shows that it was read.
 class StagedDirectory {
 public:
+  using Visit = std::function<void(const std::string& path, const FileStatus&)>;
+
+  /// While an adapter's file of this name lies at the top, new files may hold a data set, and are
+  /// published only where no other user can read them.
+  static constexpr const char* k_owner_only_mark = ".owner-only";
+
+  /// Visits all that is no directory in `top`, with its path from there.
+  static void for_each_file(const NodeDirectory& place, const std::string& top, const Visit& visit,
+                            const std::string& below = {});
+
   /// `name` is its path within `place`, and ends in the namespace. `place` is the node directory,
   /// unless that cannot run code.
   StagedDirectory(Node& node, const NodeDirectory& place, const Declaration& declaration,
@@ -28,14 +38,11 @@ public:
   void harvest();
 
 private:
-  using Visit = std::function<void(const std::string& path, const FileStatus&)>;
-
   [[nodiscard]] std::optional<Lock> lock() const;
-  void walk(const std::string& below, const Visit& visit) const;
   [[nodiscard]] bool holds(const std::string& path, std::string_view content) const;
   [[nodiscard]] bool may_be_torn(const FileStatus& status) const;
   void sweep(const std::set<std::string, std::less<>>& verified) const;
-  [[nodiscard]] Result<void> take(const std::string& path, const Owners& owners);
+  [[nodiscard]] Result<void> take(const std::string& path, const Owners& owners, Reach reach);
   [[nodiscard]] std::string name_of(const std::string& path) const { return m_name + '/' + path; }
 
   Node* m_node;

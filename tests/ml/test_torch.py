@@ -53,6 +53,7 @@ def run(site, tmp_path_factory):
         result = site.python(script, node=node, env={"TMPDIR": headers} | variables)
         run.reasons, run.warnings = reasons(result), result.report["warnings"]
         assert run.warnings == [] or before
+        assert "FutureWarning" not in result.stderr
         return tuple(printed(result).values())
 
     return run
@@ -104,7 +105,7 @@ def test_keys_cover_the_processor_the_vector_width_and_the_compiler(site, run):
     assert run(SUM, before=ON_ANOTHER_CPU) == (9900, 1, 1, 1)
     assert {*explained(site).values()} == {"other CPU"}
     # As when the compiler's trial of an instruction set fails.
-    narrow = "import torch._inductor.cpu_vec_isa as isa\nisa.valid_vec_isa_list = list\n"
+    narrow = "import torch._inductor.cpu_vec_isa as isa\nisa.supported_vec_isa_list = []\n"
     assert run(narrow + SUM) == (9900, 2, 1, 1)  # The graph misses within the trace's entry too.
     other = site.write(
         "bin/g++", '#!/bin/sh\n[ "$1" = -v ] && echo 99\nPATH=${PATH#*:} exec g++ "$@"'
@@ -139,19 +140,51 @@ def test_a_custom_operators_new_backward_formula_takes_effect(run):
     assert run.reasons == ["its key lacks the backward formula of test.same.default"]
 
 
-def test_a_new_lowering_takes_effect(site, run):
-    lowering = """
-        import torch
-        from torch._inductor.lowering import lowerings, register_lowering
+def test_with_a_foreign_registration_only_the_kernels_are_shared(run):
+    fallback = "from torch._inductor.lowering import make_fallback\n"
+    fallback += "make_fallback(torch.ops.aten.tan, warn=False, override_decomp=True)\n"
+    assert run(SUM) == (9900, 1, 1, 1)
+    assert run(fallback + SUM) == run(fallback + SUM) == (9900, 1, 1, 0)
+    assert {reason.rpartition(".")[0] for reason in run.reasons} == {
+        "the program has changed torch._inductor.lowering"
+    }
 
-        @register_lowering(torch.ops.aten.sin.default)
-        def sin(x):
-            return lowerings[torch.ops.aten.mul.Tensor](x, {})
+
+def test_common_models_are_not_taken_for_foreign_code(run):
+    text = """
+        import torch.distributed.tensor, torch.ao.quantization
+        from torch import nn
+        torch.manual_seed(0)
+        layers = nn.Sequential(nn.Conv2d(2, 2, 3), nn.BatchNorm2d(2), nn.ReLU(), nn.Flatten(2))
+        model = nn.Sequential(layers, nn.TransformerEncoderLayer(4, 2, 8, batch_first=True))
+        optimizer = torch.optim.Adam(model.parameters())
+        compiled = torch.compile(model)
+        compiled(torch.ones(2, 2, 4, 4)).sum().backward()
+        optimizer.step()
+        with torch.no_grad():
+            compiled.eval()(torch.ones(2, 2, 4, 4))
+        torch._dynamo.reset()
+        torch.compile(torch.linalg.eigvalsh)(torch.eye(2))
+        torch.compile(lambda x: x @ x, dynamic=True)(torch.ones(32, 32))
+        finish()
     """
-    for factor in (2, 3):
-        site.write("extension.py", lowering.format(factor))
-        text = "import extension\nfinish(torch.compile(torch.sin)(torch.ones(())).item())"
-        assert run(text, node="a")[0] == factor
+    assert (run(text)[1] > 3, run.reasons) == (True, [])
+    assert run(text) == (None, 0, 0, 0)
+
+
+def test_a_backend_switch_that_pytorchs_key_lacks_is_a_miss(run):
+    assert run(PRODUCT)[1:3] == (1, 1)
+    assert run("torch.backends.cuda.enable_flash_sdp(False)\n" + PRODUCT)[1:3] == (1, 1)
+
+
+def test_a_graph_that_holds_a_data_set_stays_on_the_node(site, run):
+    text = """
+        data = [n / 7 for n in range(2000)]
+        finish(torch.compile(lambda x: x @ torch.tensor(data))(torch.ones(40, 2000))[0].item())
+    """
+    assert run(text, node="a")[1:3] == (1, 1)
+    assert [label for label in site.labels() if "lambda" in label] == []
+    assert run(text, node="a")[1:3] == (0, 0)
 
 
 def test_a_rank_never_loads_another_ranks_slice_of_a_dtensor(run):
@@ -174,7 +207,7 @@ def test_a_rank_never_loads_another_ranks_slice_of_a_dtensor(run):
 def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_snapshot(run):
     text = """
         from torch.distributed._functional_collectives import all_reduce
-        from torch._inductor import comms, config_comms
+        from torch._inductor import config_comms
         join(0)
 
         def misses(function, **options):
@@ -189,7 +222,7 @@ def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_sna
         def together(x):
             return all_reduce(x @ x, "sum", torch.distributed.group.WORLD)
 
-        comms.align_runtime_estimations_across_all_distributed_ranks = id
+        torch.distributed.all_gather_object = lambda found, one, *_, **__: found.__setitem__(slice(None), [one, one])
         config_comms.runtime_estimations_align_across_all_distributed_ranks = True
         finish([
             misses(together),
@@ -250,18 +283,6 @@ def test_inductors_workers_share_the_triton_kernels_that_they_compile(run):
     assert run(text, KERNELS=PROGRAMS / "triton_kernels.py")[0] == [True] * 4
 
 
-@needs("triton")
-def test_no_helper_of_inductors_triton_kernels_keeps_them_from_being_cached(run):
-    text = """
-        import types, triton
-        from jitstash.adapters.triton.dependencies import left_out
-        from torch._inductor.runtime import triton_helpers
-        helpers = [f for f in vars(triton_helpers).values() if isinstance(f, triton.JITFunction)]
-        finish(len([left_out(types.SimpleNamespace(fn=f, constants={})) for f in helpers]))
-    """
-    assert run(text)[0] > 20
-
-
 def test_the_best_launch_configuration_is_shared_and_a_refined_one_wins(run):
     text = """
         from torch._inductor.runtime.autotune_cache import AutotuneCache
@@ -298,8 +319,8 @@ def test_loaded_artifacts_are_used_and_not_published(site, run):
     save = "open('saved', 'wb').write(torch.compiler.save_cache_artifacts()[0])\n"
     run(PRODUCT + save, JITSTASH_SHARE="none")
     load = "torch.compiler.load_cache_artifacts(open('saved', 'rb').read())\n"
-    assert run(load + PRODUCT) == (32, 0, 0, 0)
-    assert run(PRODUCT)[:3] == (32, 1, 1)
+    assert run(load + PRODUCT, node="a") == (32, 0, 0, 0)
+    assert run(PRODUCT, node="a")[:3] == (32, 1, 1)
 
 
 def test_none_compiles_what_the_tier_holds(site, run):

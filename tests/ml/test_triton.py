@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 from kernel_rigs import PROGRAMS, needs, printed
-from ml_rigs import cold_then_warm_on_fresh_nodes, explained, hits_in_stats, needs_cluster, reasons
+from ml_rigs import cold_then_warm_on_fresh_nodes, explained, hits_in_stats, needs_cluster
 from rigs import JITSTASH, PYTHON, files_in
 
 pytestmark = needs("triton")
@@ -20,132 +20,6 @@ from triton.compiler import ASTSource
 def build(kernel, **constants):
     signature = {"out": "*fp32"} | dict.fromkeys(constants, "constexpr")
     return triton.compile(ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32))
-"""
-# Each kernel stores N, or for the dtype converts by it. None of these ways is in Triton's key.
-HIDDEN = """
-import types
-N = int(os.environ["N"])
-settings = types.ModuleType("settings")
-settings.VALUE = tl.constexpr(N)
-KIND = {11: tl.float16, 22: tl.bfloat16}[N]
-DEFAULT = tl.constexpr(N)
-
-@triton.jit
-def by_attribute(out):
-    tl.store(out, settings.VALUE)
-
-@triton.jit
-def by_dtype(out):
-    tl.store(out, tl.load(out).to(KIND))
-
-@tl.core.builtin
-def builtin(_semantic=None):
-    return tl.constexpr(N)
-
-@triton.jit
-def by_builtin(out):
-    tl.store(out, builtin())
-
-@triton.jit
-def with_default(value: tl.constexpr = DEFAULT):
-    return value
-
-@triton.jit
-def by_default(out):
-    tl.store(out, with_default())
-
-@triton.constexpr_function
-def computed():
-    return N
-
-@triton.jit
-def by_constexpr_function(out):
-    tl.store(out, computed())
-
-@triton.jit
-def by_argument(out, callee: tl.constexpr):
-    callee(out)
-
-class Base:
-    SCALE = N
-
-class Child(Base):
-    pass
-
-class Private:
-    _K = N
-
-@triton.jit
-def by_base(out, CFG: tl.constexpr):
-    tl.store(out, CFG.SCALE)
-
-@triton.jit
-def by_private(out, CFG: tl.constexpr):
-    tl.store(out, CFG._K)
-
-for compiled in build(by_base, CFG=Child), build(by_private, CFG=Private):
-    print(repr(compiled.asm["ttir"]))
-kernels = [by_attribute, by_dtype, by_builtin, by_default, by_constexpr_function]
-for compiled in *map(build, kernels), build(by_argument, callee=by_attribute):
-    print(repr(compiled.asm["ttir"]))
-"""
-# Each holds N where neither its text nor its own public members show it.
-HOLDERS = """
-import abc, collections, dataclasses, enum, typing
-from jitstash.adapters.triton.dependencies import Opaque, left_out
-
-def holders(n):
-    class Base(abc.ABC):
-        SCALE = n
-    class Child(Base): pass
-    class Private:
-        _K = n
-    class Outer:
-        class Inner(Base): pass
-    class Meta(type):
-        SCALE = n
-    class Made(metaclass=Meta): pass
-    class Indexed:
-        def __class_getitem__(cls, index):
-            return n
-    @dataclasses.dataclass(frozen=True)
-    class Inherits(Base):
-        size: int = 1
-    @dataclasses.dataclass(slots=True)
-    class Slotted:
-        size: int = n
-    class Pair(typing.NamedTuple):
-        size: int
-        @property
-        def scale(self):
-            return n
-    class Row(collections.namedtuple("Row", "size"), Private): pass
-    class Mode(enum.IntEnum):
-        FAST = 1
-        def scale(self):
-            return n
-    class Flags(enum.Flag):
-        ONE, OTHER = 1, 2**n
-    def function(): pass
-    function.SCALE = n
-    extended = dataclasses.make_dataclass("Extended", [])()
-    extended._k = n
-    classes = Child, Private, Outer, Made, Indexed, Slotted, Flags, abc.ABCMeta("A", (), {"K": n})
-    return *classes, Inherits(), Slotted(), Pair(1), Row(1), Mode.FAST, function, extended
-
-@triton.jit
-def kernel(out, CFG: tl.constexpr):
-    pass
-
-def key(holder):
-    return left_out(ASTSource(kernel, {"out": "*fp32", "CFG": "constexpr"}, {"CFG": holder}))
-
-for first, same, other in zip(holders(1), holders(1), holders(2)):
-    assert key(first) == key(same) != key(other), first
-try:
-    key(os)
-except Opaque as error:
-    print(error)
 """
 TUNED = """
 import json, types
@@ -226,91 +100,73 @@ def test_a_failed_compile_keeps_nobody_waiting(site):
         assert site.python(script, node="a", timeout=50).stdout == "refused\n"
 
 
-def test_what_tritons_key_leaves_out_is_a_miss(site):
-    script = program(site, HIDDEN)
-    before = site.python(script, node="a", env={"N": 11}).stdout.splitlines()
-    after = site.python(script, node="a", env={"N": 22}).stdout.splitlines()
+def test_the_front_end_runs_once_for_each_compile_and_a_moved_kernel_is_a_hit(site):
+    text = """
+        import itertools
+        draws = itertools.count(int(os.environ["N"]))
+
+        @triton.constexpr_function
+        def draw():
+            return next(draws)
+
+        @triton.jit
+        def kernel(out):
+            tl.store(out, draw())
+
+        print(*(f"{n}.0" in build(kernel).asm["ttir"] for n in (int(os.environ["N"]), 4)), next(draws))
+    """
+    assert site.python(program(site, text), env={"N": 3}).stdout == "True True 5\n"
+    moved = site.write("elsewhere/other.py", START + textwrap.dedent(text))
+    result = site.python(moved, env={"N": 3})
+    assert (result.stdout, result.report["compiles"]) == ("True True 5\n", 0)
+    site.python(moved, env={"N": 7})
     assert {*explained(site).values()} == {"source changed"}
-    stock = site.stock(script, env={"N": 22, "TRITON_CACHE_DIR": site.root / "stock"})
-    assert after == stock.stdout.splitlines()
-    assert [old != new for old, new in zip(before, after, strict=True)] == [True] * 8
-    again = site.python(script, env={"N": 11})
-    assert (again.stdout.splitlines(), again.report["compiles"]) == (before, 0)
 
 
-def test_all_that_a_class_or_an_instance_holds_is_in_the_key(site):
-    assert site.python(program(site, HOLDERS)).stdout == "it uses an object of type module\n"
+def test_a_constant_that_holds_a_data_set_reaches_no_shared_tier_and_no_label(site):
+    text = """
+        @triton.jit
+        def kernel(out, ROWS: tl.constexpr):
+            for n in tl.static_range(len(ROWS)):
+                tl.store(out + n, ROWS[n])
+
+        build(kernel, ROWS=tuple(n / 7 for n in range(600)))
+    """
+    site.tier.mkdir()
+    site.tier.chmod(0o3770)
+    site.python(program(site, text))
+    assert (site.packs(), [*explained(site)]) == ([], ["kernel(*fp32, ROWS=tuple)"])
 
 
 def test_a_version_with_one_more_parameter_is_left_alone_with_a_warning(site):
     newer = """
         tuner = triton.runtime.Autotuner
         tuner.check_disk_cache = lambda self, tuning_key, configs, bench_fn, more: None
-        stock = triton.compile, tuner.__init__, ASTSource.hash, None
+        stock = triton.compile, tuner.__init__, None
         import jitstash; jitstash.enable()
-        now = triton.compile, tuner.__init__, ASTSource.hash, triton.knobs.cache.manager_class
+        now = triton.compile, tuner.__init__, triton.knobs.cache.manager_class
         print(now == stock)
     """
     result = site.call(PYTHON, program(site, newer))
     assert (result.stdout, result.stderr.count("cannot attach to triton")) == ("True\n", 1)
 
 
-def test_aggregates_and_enums_are_cached(site):
-    script = program(
-        site,
-        """
-        import enum
-        from triton.language.extra import libdevice
-
-        class Mode(enum.Enum):
-            FAST = int(os.environ["N"])
-
-        FAST = tl.constexpr(Mode.FAST)
-
-        @tl.core._aggregate
-        class Box:
-            value: tl.tensor
-
-            @triton.jit
-            def doubled(self):
-                return self.value * 2
-
-        @triton.jit
-        def kernel(out, mode: tl.constexpr):
-            if mode == FAST:
-                tl.store(out, libdevice.exp(Box(tl.load(out)).doubled()))
-
-        build(kernel, mode=FAST)
-        """,
-    )
-    reports = [site.python(script, env={"N": n}).report for n in (1, 1, 2)]
-    assert [(report["hits"], report["uncacheable"]) for report in reports] == [
-        (0, 0),
-        (1, 0),
-        (0, 0),
-    ]
-
-
-def test_a_kernel_that_reads_the_environment_is_compiled_every_time(site):
-    script = program(
-        site,
-        """
-        @triton.constexpr_function
-        def setting():
-            return int(os.environ["N"])
+def test_a_back_end_that_was_changed_before_enable_is_run_every_time(site):
+    text = """
+        from triton.backends.nvidia.compiler import CUDABackend
+        stock = CUDABackend.make_ptx
+        CUDABackend.make_ptx = lambda *arguments: stock(*arguments)
+        import jitstash; jitstash.enable()
 
         @triton.jit
         def kernel(out):
-            tl.store(out, setting())
+            tl.store(out, 1)
 
-        print(build(kernel).asm["ttir"])
-        """,
-    )
-    for n in (3, 4):
-        result = site.python(script, node="a", env={"N": n})
-        assert f"{n}.000000e+00" in result.stdout
-        assert reasons(result) == ["it uses an object of type _Environ"]
-    assert site.packs() == []
+        build(kernel)
+    """
+    site.call(PYTHON, program(site, text))
+    [compiled] = site.json("explain")["compiled"]
+    assert compiled["detail"] == "the program has replaced CUDABackend.make_ptx"
 
 
 @pytest.mark.parametrize(
@@ -372,5 +228,5 @@ def test_the_users_own_directory_is_filled_and_their_own_manager_is_left_alone(s
     assert printed(site.python(KERNELS, env=manager))["hits"] == 0
 
 
-def test_home_stays_clean_without_the_hook(site):
-    assert printed(site.python("-I", KERNELS))["compiles"] == 4
+def test_without_the_hook_home_stays_clean_and_no_later_run_gets_a_kernel(site):
+    assert [printed(site.python("-I", KERNELS, node="a"))["compiles"] for _ in range(2)] == [4, 4]

@@ -11,6 +11,8 @@ import pytest
 from cloudvolume import CloudVolume
 from cloudvolume.datasource.precomputed import sharding
 from cloudvolume.datasource.precomputed.image import rx, tx
+from cloudvolume.datasource.precomputed.metadata import PrecomputedMetadata
+from cloudvolume.exceptions import EmptyVolumeException
 from cloudvolume.lru import LRU
 from volumes import holds, make_volume, voxels
 
@@ -203,41 +205,91 @@ def test_a_pickle_has_no_chunks_and_a_spawned_worker_is_on_the_budget(tmp_path):
     assert len(volume.image.lru) == 4
 
 
-def test_the_pool_gives_one_handle_with_the_smallest_limit(tmp_path):
+def test_the_pool_gives_one_cache_with_the_smallest_limit(tmp_path):
     url, pooled = make_volume(tmp_path, 0, mips=2), jitstash.cloudvolume.open
-    volume = pooled(url)
+    volume = pooled(url, lru_bytes=GIB)
     assert holds(volume, voxels(0))
-    assert pooled(url + "/", lru_bytes=GIB, mip=0) is volume
-    assert (volume.image.lru.size, len(volume.image.lru)) == (GIB, 8)
-    assert pooled(url, lru_bytes=4 * CHUNK) is pooled(url, lru_bytes=1e9) is pooled(url) is volume
-    assert (volume.image.lru.size, len(volume.image.lru)) == (4 * CHUNK, 3)
-    assert pooled(url, mip=[8, 8, 40]) is pooled(url, mip=np.array([8, 8, 40])) is not volume
-    assert pooled(url, info=volume.info) is pooled(url, info={**volume.info})
-    volume.mip = 1
-    assert (pooled(url).mip, pooled(url).image.lru.size) == (0, 4 * CHUNK)
+    lru = volume.image.lru
+    assert pooled(url + "/", lru_bytes=GIB, mip=0).image.lru is lru
+    assert (lru.size, len(lru)) == (GIB, 8)
+    assert pooled(url, lru_bytes=4 * CHUNK).image.lru is pooled(url, 1e9).image.lru is lru
+    assert (lru.size, len(lru)) == (4 * CHUNK, 3)
+    coarse = pooled(url, GIB, mip=[8, 8, 40]).image.lru
+    assert coarse is pooled(url, GIB, mip=np.array([8, 8, 40])).image.lru is not lru
+    given = pooled(url, GIB, info=volume.info).image.lru
+    assert given is pooled(url, GIB, info={**volume.info}).image.lru
     with pytest.raises(ValueError):
         pooled(url, lru_bytes=-1)
     with pytest.raises(TypeError):
         pooled(url, lru_bytes="1G")
 
 
-def test_a_pooled_handle_is_replaced_once_its_volume_has_another_info(tmp_path):
+def paint(url, start, label):
+    volume = jitstash.cloudvolume.open(url, compress=False)
+    block = np.array(volume[:, :, :])
+    block[start : start + 32] = label
+    volume[:, :, :] = block
+
+
+@pytest.mark.parametrize("another_caller_caches", [False, True])
+def test_with_no_lru_bytes_a_write_keeps_another_process_s_voxels(tmp_path, another_caller_caches):
+    url = make_volume(tmp_path, 0, (64, 64, 16))
+    jitstash.cloudvolume.open(url, GIB if another_caller_caches else None, compress=False)[:, :, :]
+    worker = multiprocessing.get_context("fork").Process(target=paint, args=(url, 0, 2))
+    worker.start()
+    worker.join()
+    paint(url, 32, 3)
+    assert np.unique(np.asarray(CloudVolume(url)[:, :, :])).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("parallel", [1, 2])
+@pytest.mark.parametrize(
+    "options", [{}, {"lru_bytes": GIB}, {"lru_bytes": GIB, "lru_encoding": "raw"}]
+)
+def test_what_one_caller_assigns_reaches_no_other(tmp_path, options, parallel):
+    url = make_volume(tmp_path, 0, mips=2)
+    next(tmp_path.glob("4_4_40/*")).unlink()
+    first, earlier = (jitstash.cloudvolume.open(url, **options) for _ in range(2))
+    first.fill_missing, first.background_color, first.bounded = True, 7, False
+    first.parallel = parallel
+    assert (np.asarray(first[:, :, :]) == 7).sum() >= CHUNK
+    first.info["data_type"], first.mip = "uint16", 1
+    for other in (earlier, jitstash.cloudvolume.open(url, **options)):
+        assert (other.mip, other.bounded, other.background_color, other.dtype) == (0, True, 0, "u1")
+        with pytest.raises(EmptyVolumeException):
+            other[:, :, :]
+        other.fill_missing = True
+        assert holds(other, np.asarray(CloudVolume(url, fill_missing=True)[:, :, :])[..., 0])
+
+
+def test_a_volume_is_opened_again_once_it_has_another_info(tmp_path):
     url, pooled = make_volume(tmp_path, 0), jitstash.cloudvolume.open
-    volume, given = pooled(url, lru_bytes=GIB), pooled(url, info=CloudVolume(url).info)
+    volume = pooled(url, lru_bytes=GIB)
     CloudVolume(url).commit_info()
-    assert pooled(url) is volume
-    volume.add_scale([2, 2, 1])
-    volume.commit_info()
-    assert pooled(url) is volume
-    make_volume(tmp_path, 1, (192, 128, 32))
+    assert pooled(url, lru_bytes=GIB).image.lru is volume.image.lru
+    assert holds(volume, voxels(0))
+    arguments = (tmp_path, 1, (192, 128, 32))
+    worker = multiprocessing.get_context("fork").Process(target=make_volume, args=arguments)
+    worker.start()
+    worker.join()
     assert holds(pooled(url), voxels(1, (192, 128, 32)))
-    assert pooled(url).image.lru.size == GIB
-    assert pooled(url) is pooled(url)
-    assert pooled(url, info=given.info) is given
+    assert holds(pooled(url, lru_bytes=2 * GIB), voxels(1, (192, 128, 32)))
+    assert pooled(url, lru_bytes=2 * GIB).image.lru.size == GIB
+
+
+def test_remote_metadata_is_read_again_unless_the_caller_wants_a_cache(monkeypatch):
+    url, pooled = "mem://bucket/volume", jitstash.cloudvolume.open
+    CloudVolume.from_numpy(voxels(0), url, progress=False)
+    reads, stock = [], PrecomputedMetadata.fetch_info
+    monkeypatch.setattr(PrecomputedMetadata, "fetch_info", lambda m: reads.append(m) or stock(m))
+    counts = [pooled(url, limit) is not None and len(reads) for limit in (GIB, GIB, None, None)]
+    assert counts == [1, 1, 2, 3]
+    CloudVolume.from_numpy(voxels(1, (192, 128, 32)), url, progress=False)
+    assert holds(pooled(url, GIB), voxels(1, (192, 128, 32)))
 
 
 def test_a_pooled_handle_has_a_limit_where_its_pickle_is_read_without_jitstash(tmp_path):
-    lru = jitstash.cloudvolume.open(make_volume(tmp_path, 0)).image.lru
+    lru = jitstash.cloudvolume.open(make_volume(tmp_path, 0), float("inf")).image.lru
     plain = pickle.loads(pickle.dumps(lru))
     assert (type(plain), plain.size) == (LRU, 64 * MIB)
 
@@ -246,17 +298,21 @@ def test_a_relative_path_is_pooled_for_its_directory(tmp_path, monkeypatch):
     for seed in range(2):
         make_volume(tmp_path / str(seed) / "v", seed)
         monkeypatch.chdir(tmp_path / str(seed))
-        assert holds(jitstash.cloudvolume.open("file://v"), voxels(seed))
+        assert holds(jitstash.cloudvolume.open("file://v", GIB), voxels(seed))
 
 
-def test_a_full_pool_drops_a_handle_that_is_not_in_use(tmp_path):
+def test_a_full_pool_drops_a_volume_that_is_not_in_use(tmp_path):
     jitstash.enable(max_handles=3)
     url = make_volume(tmp_path, 0)
-    used, unused = (jitstash.cloudvolume.open(url, background_color=n) for n in (1, 2))
+
+    def pooled(number):
+        return jitstash.cloudvolume.open(url, GIB, background_color=number)
+
+    used, unused = pooled(1), pooled(2)
     assert holds(unused, voxels(0))
     for number in range(3, 10):
-        assert jitstash.cloudvolume.open(url, background_color=1) is used
-        jitstash.cloudvolume.open(url, background_color=number)
+        assert pooled(1).image.lru is used.image.lru
+        pooled(number)
     assert jitstash.memory_usage() == 0
-    assert jitstash.cloudvolume.open(url, background_color=2) is not unused
+    assert pooled(2).image.lru is not unused.image.lru
     jitstash.enable(max_handles=2048)

@@ -10,16 +10,18 @@ import functools
 import hashlib
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-_SPLICE = re.compile(rb"\\[ \t]*\r?\n")
+from . import files
+from .privacy import bytes_of_literals
+
+_SPLICE = re.compile(rb"(?:\\|\?\?/)[ \t]*(?:\r\n?|\n)")
 _COMMENTS = rb"(?:\s|/\*(?:(?!\*/).)*\*/)*"
 _NAME = rb'(?:"([^"\n]+)"|<([^>\n]+)>|[A-Za-z_]\w*)'
 # A directive may follow a comment on its line. One within a comment is only a needless match.
 _DIRECTIVE = re.compile(
-    rb"(?:(?:^|\r|\*/|\xef\xbb\xbf)[ \t\f\v]*(?:#|%:)"
+    rb"(?:(?:^|\r|\*/|\xef\xbb\xbf)[ \t\f\v]*(?:#|%:|\?\?=)"
     + _COMMENTS
     + rb"(?:include_next|include|import|embed)\b|__has_(?:include_next|include|embed)\s*\()"
     + _COMMENTS
@@ -32,27 +34,32 @@ _DIRECTORY_FLAGS = (
 _FILE_FLAGS = "--pre-include|--include|-include|-imacros"
 _OPTION = re.compile(rf"(?:({_DIRECTORY_FLAGS})|{_FILE_FLAGS})[=\s]*(.*)", re.DOTALL)
 _OPAQUE_OPTION = re.compile(
-    r"@|--?(options-file|optf|use-pch|include-pch|library)|-l(?!ineinfo|to)|[^-].*\.(a|o|bc|cu)$"
+    r"@|--?(options-file|optf|(use-|include-)?pch|library|i?sysroot|i(with)?prefix|f\S*modules?\b)"
+    r"|-l(?!ineinfo|to)|[^-].*\.(a|o|bc|cu)$"
 )
-# Within one tick of a file system's clock, a second edit leaves the times as they were.
-_SETTLING_SECONDS = 3
+# A library may include the value of a macro that the user defines.
+_HEADER_IN_MACRO = re.compile(
+    rb"(?:define\s+\w+\s+|-D\s*\w+=)[\\'\"<]*([^\\'\"<>\n]+?\.(?:h|hh|hpp|hxx|cuh|inc|inl|cl))\b"
+)
+_UNSEEN_INPUT = re.compile(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\.incbin\b|\.include\s*\\\"")
+_PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
 class Headers(NamedTuple):
     digests: dict[str, str]  # By path.
-    complete: bool  # Not if a macro names a header, or an option a file that cannot be followed.
+    problem: str  # Why there may be more inputs than these, or "".
     own: list[str]  # The paths of those that are the user's.
+    literal_bytes: int  # The data that the source and the user's headers spell out.
 
-    def stamp(self, *more: str) -> str:
-        """Return a comment to end the source with, so that its key covers the headers and `more`.
+    def stamp(self) -> str:
+        """Return a comment to end the source with, so that a compiler's own cache covers them.
 
-        If they are incomplete it also stands for this run, and no other run finds the entry.
+        With a problem it is never the same twice.
         """
-        if self.complete and not self.digests and not more:
+        if not self.problem and not self.digests:
             return ""
-        run = "" if self.complete else os.environ.get("_JITSTASH_RUN", str(os.getpid()))
-        text = ascii((sorted(self.digests.items()), run, more))
-        return f"\n\n// jitstash {_digest(text.encode())}\n"
+        unique = os.urandom(16) if self.problem else b""
+        return f"\n\n// jitstash {_digest(ascii(sorted(self.digests.items())).encode() + unique)}\n"
 
     def notes(self) -> dict[str, str]:
         return {f"source {os.path.basename(path)}": self.digests[path] for path in self.own}
@@ -61,7 +68,14 @@ class Headers(NamedTuple):
 class _File(NamedTuple):
     digest: str
     names: list[str]
-    computed: bool  # It includes the value of a macro.
+    problem: str  # What it reads besides. A toolkit's are taken to be about the toolkit itself.
+    literal_bytes: int
+
+
+def options_from_variables() -> list[str]:
+    """Return the options that stand for the search paths which GCC and Clang read."""
+    paths = (path for name in _PATH_VARIABLES for path in os.environ.get(name, "").split(":"))
+    return [f"-I{path}" for path in paths if path]
 
 
 def find_headers(
@@ -77,15 +91,16 @@ def find_headers(
     its status changes. The framework's key already stands for the directories at and below
     `covered`, which are read once per process.
     """
-    directories, forced, complete = _parse(options)
+    directories, forced, problem = _parse(options)
     installed = tuple(os.path.join(one, "") for one in directories if is_installed(one))
     searches_own = not all(os.path.join(one, "").startswith(installed) for one in directories)
     bundled = tuple(one for one in directories if covered is not None and one.startswith(covered))
-    first = _scan(source)
-    complete &= not first.computed
+    first, in_options = _scan(source, True), _scan(os.fsencode("\n".join(options)), True)
+    problem = problem or first.problem or in_options.problem
+    literal_bytes = first.literal_bytes + in_options.literal_bytes
     digests: dict[str, str] = {}
     seen: set[str] = set()
-    wanted = [(name, ["."]) for name in (*forced, *first.names)]
+    wanted = [(name, ["."]) for name in (*forced, *in_options.names, *first.names)]
     while wanted:
         name, nearby = wanted.pop()
         for directory in (*nearby, *directories):
@@ -96,8 +111,8 @@ def find_headers(
             elif "./" in name:
                 try:
                     parent = os.path.realpath(os.path.dirname(path))
-                except OSError:  # The working directory has been removed.
-                    complete = False
+                except OSError:
+                    problem = "the working directory has been removed"
                     continue
                 path = os.path.join(parent, os.path.basename(path))
             fixed = path.startswith(installed)
@@ -107,7 +122,7 @@ def find_headers(
                 continue
             seen.add(path)
             if not fixed:
-                file = _read(path)
+                file = _read(path, True)
             elif is_covered:
                 file = _read_once(path, ())
             else:
@@ -116,17 +131,19 @@ def find_headers(
                 continue
             if not is_covered:
                 digests[path] = file.digest
-            complete &= fixed or not file.computed
+            problem = problem or file.problem
+            literal_bytes += file.literal_bytes
             places = [os.path.dirname(path)] if fixed else [os.path.dirname(path), "."]
             wanted += [(included, places) for included in file.names]
-    return Headers(digests, complete, [path for path in digests if not path.startswith(installed)])
+    own = [path for path in digests if not path.startswith(installed)]
+    return Headers(digests, problem, own, literal_bytes)
 
 
-def _parse(options: Sequence[str]) -> tuple[list[str], list[str], bool]:
-    """Return the include directories, the headers that are forced in, and whether that is all."""
+def _parse(options: Sequence[str]) -> tuple[list[str], list[str], str]:
+    """Return the include directories, the headers that are forced in, and why that is not all."""
     directories: list[str] = []
     forced: list[str] = []
-    complete = True
+    problem = ""
     # Compilers differ on whether a space, a comma or "=" ends a word, so each reading counts.
     line = " ".join(options)
     splits = (re.findall(rf'(?:"[^"]*"|[^\s"{ends}])+', line) for ends in ("", ",="))
@@ -134,44 +151,51 @@ def _parse(options: Sequence[str]) -> tuple[list[str], list[str], bool]:
         words = iter(word.strip() for word in reading)
         for word in words:
             if _OPAQUE_OPTION.match(word):
-                complete = False
+                problem = "an option names an input that cannot be followed"
             elif match := _OPTION.fullmatch(word):
                 (directories if match[1] else forced).extend(_paths(match[2] or next(words, "")))
-    return list(filter(os.path.isdir, dict.fromkeys(directories))), forced, complete
+    return list(filter(os.path.isdir, dict.fromkeys(directories))), forced, problem
 
 
 def _paths(value: str) -> Iterator[str]:
     return filter(None, (value.strip('"'), *value.strip('"').split(",")))
 
 
-def _scan(text: bytes) -> _File:
-    found = [quoted or angled for quoted, angled in _DIRECTIVE.findall(_SPLICE.sub(b"", text))]
-    return _File(_digest(text), [os.fsdecode(name) for name in found if name], not all(found))
+def _scan(text: bytes, is_own: bool) -> _File:
+    spliced = _SPLICE.sub(b"", text)
+    found = [quoted or angled for quoted, angled in _DIRECTIVE.findall(spliced)]
+    problem = ""
+    if is_own:
+        if not all(found):
+            problem = "a macro names a header"
+        elif unseen := _UNSEEN_INPUT.search(spliced):
+            problem = f"it uses {unseen[0].decode()}"
+        found += _HEADER_IN_MACRO.findall(spliced)
+    names = [os.fsdecode(name) for name in found if name]
+    return _File(_digest(text), names, problem, bytes_of_literals(text) if is_own else 0)
 
 
-def _read(path: str) -> _File | None:
+def _read(path: str, is_own: bool) -> _File | None:
     if not os.path.isfile(path):
         return None
     try:
         with open(path, "rb") as file:
-            return _scan(file.read())
+            return _scan(file.read(), is_own)
     except OSError:
         return None  # The compiler cannot read it either.
 
 
 def _read_installed(path: str) -> _File | None:
     try:
-        status = os.stat(path)
+        version = files.version_of(path)
     except (OSError, ValueError):
         return None
-    if time.time() - status.st_ctime < _SETTLING_SECONDS:
-        return _read(path)
-    return _read_once(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _read_once(path, version) if version else _read(path, False)
 
 
 @functools.cache
 def _read_once(path: str, _version: tuple[int, ...]) -> _File | None:
-    return _read(path)
+    return _read(path, False)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import math
 import os
 import re
 import shutil
@@ -12,9 +13,15 @@ from typing import Any
 
 from .._attach import after_import, stage
 from . import ml
+from .privacy import BYTES_PER_NUMBER, SMALL_TABLES, reach_of
 from .store import Store, store_for
 
-_LARGEST_TABLE = 1024  # Elements. A larger constant may be somebody's data set.
+_LARGEST_PRINTED = 1024  # Elements. The module's text leaves out larger constants.
+_CONSTANT = re.compile(
+    r"(?<!replica_groups = )(?<!source_target_pairs = )"
+    r"dense(_resource)?<([^>]*)> : tensor<((?:\d+x)*)(complex<)?[a-z]+(\d+)"
+)
+_ARRAY_ATTRIBUTE = re.compile(r"array<[a-z]+(\d+): ((?:[^,>]+, ){16,})")
 _TUNING = "xla_gpu_per_fusion_autotune_cache_dir"
 _XLA_CACHES = (_TUNING, "xla_gpu_kernel_cache_file")
 _ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
@@ -49,15 +56,19 @@ class _Compilation:
         return ml.fetch(self._store, self._completed(key), lockstep=self._lockstep)
 
     def put(self, key: str, value: bytes) -> None:
-        code = self._module.operation.get_asm(large_elements_limit=_LARGEST_TABLE)
+        code = self._module.operation.get_asm(large_elements_limit=_LARGEST_PRINTED)
         notes = self._hardware | {
             "version": self._versions,
             "source": code,
             "options": (os.environ.get("XLA_FLAGS"), self._options.env_option_overrides),
         }
-        private = not self._asked_for and "dense_resource<" in code  # Such as an elided constant.
+        reach = reach_of(
+            holds_data=_holds_data(code),
+            asked=self._asked_for,
+            directory=self._config.compilation_cache_dir.value,
+        )
         entry = (self._completed(key), value, self._label(key), self._seconds)
-        self._store.put(*entry, notes=notes, private=private)
+        self._store.put(*entry, notes=notes, reach=reach)
 
     def write(self, key: str, seconds: float, name: str, backend: Any, executable: Any) -> None:
         """Store what JAX would store, but from every process: each has executables of its own."""
@@ -89,6 +100,22 @@ class _Compilation:
         main = next(found for found in functions if str(found["sym_name"]) == '"main"')
         inputs = str(main["function_type"]).partition(" -> ")[0]
         return (name + re.sub(r"tensor<([^>]*)>", r"\1", inputs))[:200]
+
+
+def _holds_data(code: str) -> bool:
+    """Add up the module's different tables, and apart from them its different scalars."""
+    tables: dict[object, int] = {}
+    scalars = set()
+    for match in _CONSTANT.finditer(code):
+        is_left_out, text, shape, is_complex, bits = match.groups()
+        if is_left_out or text.startswith(("[", '"')):
+            elements = math.prod(map(int, shape.split("x")[:-1])) * (2 if is_complex else 1)
+            tables[match.start() if is_left_out else text] = elements * math.ceil(int(bits) / 8)
+        else:
+            scalars.add(text)
+    for bits, text in _ARRAY_ATTRIBUTE.findall(code):  # As given to a foreign function.
+        tables[text] = text.count(",") * math.ceil(int(bits) / 8)
+    return max(sum(tables.values()), BYTES_PER_NUMBER * len(scalars)) > SMALL_TABLES
 
 
 @functools.cache

@@ -5,21 +5,27 @@ PyOpenCL asks it only for drivers that have no cache of their own. Its launch st
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import hashlib
 import marshal
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, encode
+from .._attach import after_import, is_users_directory
 from . import ml
-from .headers import Headers, find_headers
-from .store import store_for
+from .headers import Headers, find_headers, options_from_variables
+from .privacy import SMALL_TABLES
+from .source_build import SourceBuild
+from .store import Store, store_for
 
+_POCL = "Portable Computing Language"
+_OWNER_ONLY_MARK = ".owner-only"  # As in src/stage/staged_directory.h.
+# Intel's and Mesa's compilers have many variables, which begin like this.
+_SETTING_PREFIXES = ("IGC_", "CL_CONFIG_", "NEOReadDebugKeys", "Override", "RUSTICL_", "CLOVER_")
 # Drivers add these to the options that they are given.
 _OPTION_VARIABLES = (
     *("AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND", "POCL_EXTRA_BUILD_FLAGS"),
@@ -31,10 +37,64 @@ _KERNEL_NAME = re.compile(
 
 
 def attach() -> None:
-    after_import("pyopencl.cache", _patch)
+    after_import("pyopencl.cache", _patch_cache)
+    after_import("pyopencl", _patch_program)
 
 
-def _patch() -> None:
+def _patch_program() -> None:
+    """Make up for what the drivers' own caches do not know."""
+    cl: Any = sys.modules["pyopencl"]
+    options_of = ml.expect(cl.Program, "_process_build_options", "context", "options")
+
+    def preparing(stock: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(stock)
+        def build(self: Any, options: Any = None, *more: Any, **named: Any) -> Any:
+            with ml.surviving("pyopencl"):
+                if hasattr(self, "_source") and hasattr(self, "_context"):
+                    _prepare(self, options_of(self._context, options)[0])
+            return stock(self, options, *more, **named)
+
+        return build
+
+    ml.replace(*((cl.Program, n, preparing(getattr(cl.Program, n))) for n in ("build", "compile")))
+
+
+def _prepare(program: Any, options: bytes) -> None:
+    is_text = isinstance(program._source, str)
+    text = program._source.encode() if is_text else program._source
+    platform = program._context.devices[0].platform.name
+    if platform == _POCL:  # Its key has the preprocessed source.
+        headers = _find_headers(text, options)
+        directory = os.environ.get("POCL_CACHE_DIR")
+        if headers.literal_bytes > SMALL_TABLES and directory and not is_users_directory(directory):
+            with contextlib.suppress(FileNotFoundError):
+                Path(directory, _OWNER_ONLY_MARK).touch()
+    elif platform.startswith("NVIDIA"):  # Its key leaves out the headers.
+        headers = _find_headers(text, options)
+        program._source += headers.stamp() if is_text else headers.stamp().encode()
+        if headers.problem:
+            _store().decline(b"", headers.problem, _label_of(text))
+
+
+def _store() -> Store:
+    return store_for(f"pyopencl-{sys.modules['pyopencl'].VERSION_TEXT}-k2")
+
+
+def _label_of(source: bytes) -> str:
+    return b", ".join(_KERNEL_NAME.findall(source)[:3]).decode() or "program"
+
+
+def _added_options() -> list[str]:
+    return [*(os.environ.get(name, "") for name in _OPTION_VARIABLES), *options_from_variables()]
+
+
+def _find_headers(source: bytes, options: bytes) -> Headers:
+    own = os.path.join(os.path.dirname(sys.modules["pyopencl"].__file__ or ""), "cl")
+    every_option = [os.fsdecode(options), *_added_options()]
+    return find_headers(source, every_option, lambda directory: directory == own)
+
+
+def _patch_cache() -> None:
     cache: Any = sys.modules["pyopencl.cache"]
     stock = cache.create_built_program_from_source_cached
     identify = cache.get_device_cache_id
@@ -51,7 +111,10 @@ def _patch() -> None:
         if cache_dir is not None:  # The program chose a place, or no cache.
             return stock(ctx, src, options_bytes, devices, cache_dir, include_path)
         source = src.encode() if isinstance(src, str) else src
-        return _Build(ctx, source, options_bytes, devices or ctx.devices, identify).run()
+        this = None
+        with ml.surviving("pyopencl"):
+            this = _Build(ctx, source, options_bytes, devices or ctx.devices, identify)
+        return this.run() if this else stock(ctx, src, options_bytes, devices, False, include_path)
 
     ml.replace((cache, "create_built_program_from_source_cached", build))
 
@@ -68,7 +131,6 @@ class _Build:
         identify: Callable[[Any], object],
     ) -> None:
         self._cl: Any = sys.modules["pyopencl"]
-        self._store = store_for(f"pyopencl-{self._cl.VERSION_TEXT}-k1")
         self._context, self._source, self._options = context, source, options
         self._devices = list(devices)
         # A CPU's name is not enough: a hypervisor can hide instruction sets.
@@ -76,61 +138,41 @@ class _Build:
             f"{identify(one)} {ml.cpu() if one.type & self._cl.device_type.CPU else ''}"
             for one in devices
         ]
-        self._added = [os.environ.get(name, "") for name in _OPTION_VARIABLES]
-        self._headers = self._find_headers()
+        settings = (item for item in os.environ.items() if item[0].startswith(_SETTING_PREFIXES))
         self._notes = {
             "gpu": sorted(set(self._kinds)),
-            "options": (options, self._added),
+            "options": (options, _added_options(), sorted(settings)),
             "source": source,
-            **self._headers.notes(),
         }
-        self._key = hashlib.sha256(encode(repr((self._notes, self._headers.stamp())))).digest()
+        self._build = SourceBuild(_store(), functools.partial(_find_headers, source, options))
 
     def run(self) -> tuple[Any, bool]:
         """Return the built program, and whether it came from the cache."""
-        with self._store.get_or_take_turn(self._key) as entry:
-            if entry is None:
-                return self._compile_and_store(), False
+        with self._build:
+            if (entry := self._build.load(self._notes)) is None:
+                program = self._compile()
+                with ml.surviving("pyopencl"):
+                    self._save(program)
+                return program, False
         try:
             return self._load(marshal.loads(entry)), True
         except self._cl.Error:  # Some drivers refuse their own binaries.
             return self._compile(), False
 
-    def _find_headers(self) -> Headers:
-        options = [os.fsdecode(self._options), *self._added]
-        own = os.path.join(os.path.dirname(self._cl.__file__), "cl")
-        return find_headers(self._source, options, lambda directory: directory == own)
-
     def _compile(self) -> Any:
         # A driver's own cache may not look at headers.
-        program = self._cl._cl._Program(
-            self._context, self._source + self._headers.stamp().encode()
-        )
+        stamp = self._build.headers.stamp().encode()
+        program = self._cl._cl._Program(self._context, self._source + stamp)
         program.build(self._options, self._devices)
         return program
 
-    def _compile_and_store(self) -> Any:
-        start = time.perf_counter()
-        try:
-            program = self._compile()
-        except Exception:
-            self._store.decline(self._key)
-            raise
-        label = b", ".join(_KERNEL_NAME.findall(self._source)[:3]).decode() or "program"
+    def _save(self, program: Any) -> None:
         try:
             built = self._binaries(program)
             problem = "" if all(one[0] for one in built.values()) else "the driver gave no binary"
         except self._cl.Error as error:
-            problem = f"the driver gave no binary ({error})"
-        if self._find_headers() != self._headers:
-            problem = "a header changed during the compile"
-        seconds = time.perf_counter() - start
-        if problem:
-            self._store.decline(self._key, problem, label, seconds)
-        else:
-            entry, private = marshal.dumps(built), not self._headers.complete
-            self._store.put(self._key, entry, label, seconds, notes=self._notes, private=private)
-        return program
+            built, problem = {}, f"the driver gave no binary ({error})"
+        self._build.save(marshal.dumps(built), _label_of(self._source), self._notes, problem)
 
     def _binaries(self, program: Any) -> dict[str, tuple[bytes, str]]:
         info = self._cl.program_info

@@ -1,23 +1,26 @@
-"""Keeps pytools' write-once dictionaries in jitstash: PyOpenCL's launch stubs, and loopy's caches.
+"""Keeps the caches of PyOpenCL and loopy in jitstash. They are pytools' write-once dictionaries.
 
-The class stays, for those who have imported or extended it. Its methods turn to `_Entries` unless
-the program chose the dictionary's directory. Mutable dictionaries are user data, and stay as is.
+The class stays, and its methods turn to `_Entries` for those dictionaries. Any other is a program's
+own data, and is left as it is.
 """
 
 from __future__ import annotations
 
 import functools
-import gc
-import hashlib
 import inspect
+import io
 import itertools
+import os
 import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator
+from types import FrameType, FunctionType
 from typing import Any
 
-from .._attach import after_import, encode, is_imported
+from .._attach import after_import, after_submodules, encode, is_imported
+from .foreign import Framework
+from .privacy import SMALL_TABLES, reach_of
 from .store import Store, store_for
 
 _MODULE = "pytools.persistent_dict"
@@ -27,10 +30,22 @@ _METHODS = (
 )
 _ENTRIES = "_jitstash_entries"
 _DEFAULT_IN_MEMORY = 256
+_OWNERS = ("pyopencl", "loopy")
+_GENERATORS = ("loopy", "pymbolic", "cgen")
+# These are what loopy is made of. Their versions are in the key.
+_loopy = Framework(
+    *(*_OWNERS, *_GENERATORS, "pytools", "islpy", "genpy", "codepy", "numpy"),
+    *("constantdict", "immutables", "pyrsistent"),
+)
 
 
 def attach() -> None:
     after_import(_MODULE, functools.partial(_patch, adopt=is_imported(_MODULE)))
+    for package in _GENERATORS:
+        after_submodules(package, functools.partial(_loopy.watch, has_just_run=True))
+    for name, module in [*sys.modules.items()]:
+        if name.partition(".")[0] in _GENERATORS and hasattr(module, "__file__"):
+            _loopy.watch(module, has_just_run=False)
 
 
 def _patch(adopt: bool) -> None:
@@ -43,24 +58,30 @@ def _patch(adopt: bool) -> None:
     @functools.wraps(stock_init)
     def init(self: Any, *args: object, **kwargs: object) -> None:
         given = signature.bind(self, *args, **kwargs).arguments
-        if given.get("container_dir") is not None:
+        maker = sys._getframe(1)
+        if given.get("container_dir") is not None or not _is_of_an_owner(maker):
             stock_init(self, *args, **kwargs)
             return
         self.identifier = given["identifier"]
         self.key_builder = given.get("key_builder") or module.KeyBuilder()
         self.container_dir = self.filename = "jitstash"  # Messages name them.
+        memoized = maker.f_locals["func"] if maker.f_code.co_name == "memoize_on_disk" else None
+        foreign = _loopy.foreign_code_in([memoized, self.key_builder])
         in_memory = given.get("in_mem_cache_size", _DEFAULT_IN_MEMORY)
-        # loopy knows a function whose results it keeps only by its name.
-        memoized = self.identifier.startswith("loopy-memoize-") and sys._getframe(1).f_locals
-        origin = _source_digest(memoized.get("func")) if memoized else ""
-        setattr(self, _ENTRIES, _Entries(self.identifier, self.key_builder, in_memory, origin))
+        setattr(self, _ENTRIES, _Entries(self.identifier, self.key_builder, in_memory, foreign))
 
     for name in _METHODS:
         if hasattr(cls, name):
             setattr(cls, name, _redirected(name, getattr(cls, name)))
     cls.__init__ = init
     if adopt:
-        _adopt_those_of_frameworks(cls)
+        _adopt_those_of_owners(cls)
+
+
+def _is_of_an_owner(frame: FrameType) -> bool:
+    owners = filter(None, map(sys.modules.get, _OWNERS))
+    homes = tuple(place + os.sep for owner in owners for place in owner.__path__)
+    return frame.f_code.co_filename.startswith(homes)
 
 
 def _redirected(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,34 +95,64 @@ def _redirected(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _adopt_those_of_frameworks(cls: type) -> None:
+def _adopt_those_of_owners(cls: type) -> None:
     """Take over what PyOpenCL and loopy opened at an import that came before enable()."""
-    for one in gc.get_referrers(cls):
-        name = one.identifier if type(one) is cls else ""  # type: ignore[attr-defined]
-        if name.startswith(("pyopencl-", "loopy-")) and not name.startswith("loopy-memoize-"):
-            setattr(one, _ENTRIES, _Entries(name, one.key_builder, _DEFAULT_IN_MEMORY, ""))
+
+    def adopt(one: Any, foreign: str) -> None:
+        setattr(
+            one, _ENTRIES, _Entries(one.identifier, one.key_builder, _DEFAULT_IN_MEMORY, foreign)
+        )
+
+    for one in getattr(sys.modules.get("loopy.tools"), "caches", ()):
+        if one.identifier.startswith("loopy-memoize-"):
+            adopt(one, "a function that was memoized before enable()")
+    for name, module in [*sys.modules.items()]:
+        for one in vars(module).values() if name.partition(".")[0] in _OWNERS else ():
+            if type(one) is cls:
+                adopt(one, "")
 
 
-def _source_digest(function: Any) -> str:
-    """Return what tells the function from others of its name, and from its earlier self."""
-    try:
-        source = inspect.getsource(sys.modules[function.__module__])
-    except (AttributeError, KeyError, OSError, TypeError):
-        source = repr((time.time_ns(), id(function)))  # Unknown code: no other process finds it.
-    return hashlib.sha256(encode(source)).hexdigest()
+class _Survey(pickle.Pickler):
+    """Pickles a key or an entry, and notes what the key's hash says nothing about."""
+
+    def __init__(self, subject: object) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file)
+        self.foreign, self.array_bytes = "", 0
+        self.versions: dict[str, object] = {}
+        self.targets: set[str] = set()
+        self._target = getattr(sys.modules.get("loopy.target"), "TargetBase", ())
+        self.dump(subject)
+
+    @property
+    def pickled(self) -> bytes:
+        return self._file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, (type, FunctionType)):
+            package = value.__module__.partition(".")[0]
+            self.versions[package] = _version_of(package)
+            if not _loopy.owns(value):
+                self.foreign = f"{value.__module__}.{value.__qualname__}"
+        elif isinstance(value, self._target):  # Its hash has only some of its settings.
+            settings = (i for i in vars(value).items() if isinstance(i[1], (str, int, type(None))))
+            self.targets.add(repr(sorted(i for i in settings if not i[0].startswith("_"))))
+        elif hasattr(type(value), "__array_interface__"):
+            self.array_bytes += value.nbytes
+        return NotImplemented
 
 
 class _Entries:
-    """One dictionary. It can list only what this process has stored or fetched."""
+    """One dictionary. It can list only what this process has stored or fetched.
+
+    If `foreign` names code from outside loopy that makes its values, they stay in this process.
+    """
 
     def __init__(
-        self, identifier: str, key_builder: Callable[[Any], str], in_memory: int, origin: str
+        self, identifier: str, key_builder: Callable[[Any], str], in_memory: int, foreign: str
     ) -> None:
         self._module: Any = sys.modules[_MODULE]
-        self._identifier, self._hash = identifier, key_builder
-        if identifier.startswith("pyopencl-"):  # It keeps its identifiers across releases.
-            origin = getattr(sys.modules.get("pyopencl"), "VERSION_TEXT", "")
-        self._notes = {"version": sys.version_info[:], "source": origin}  # Values hold bytecode.
+        self._identifier, self._hash, self._foreign = identifier, key_builder, foreign
         self._generation: int | None = None
         # The program may read back what it stored, though storage has failed or is turned off.
         self._stored: dict[str, bytes] = {}
@@ -110,8 +161,10 @@ class _Entries:
         self._load = functools.lru_cache(in_memory)(self._unpickle)
 
     def fetch(self, key: object) -> Any:
-        digest = self._hash(key)
+        digest, problem = self._identify(key)
         try:
+            if problem and digest not in self._stored:
+                raise KeyError(digest)
             stored_key, value = self._load(digest)
         except KeyError:
             self._known.pop(digest, None)
@@ -122,29 +175,33 @@ class _Entries:
         return value
 
     def store(self, key: object, value: object, _skip_if_present: bool = False) -> None:
-        digest = self._hash(key)
-        missed, since = self._missed
-        # Another rank may have stored it since this one missed it, which is no overwriting.
-        if digest in self._known or not (missed == digest or self._lacks(digest)):
+        digest, problem = self._identify(key)
+        if digest in self._known:
             if _skip_if_present:
                 return
             raise self._module.ReadOnlyEntryError(key)
-        self._stored[digest] = entry = pickle.dumps((key, value))
+        survey = _Survey((key, value))
+        self._stored[digest] = entry = survey.pickled
         self._known[digest] = len(entry)
+        missed, since = self._missed
         seconds = time.perf_counter() - since if missed == digest else 0
-        named = isinstance(key, tuple) and key and isinstance(key[0], str)
-        label = f"{key[0][:60]} ({self._identifier})" if named else self._identifier  # type: ignore[index]
-        notes = {**self._notes, "options": digest}
+        if problem:
+            _store().decline(b"", problem, self._identifier, seconds)
+            return
         _store().put(
-            self._key(self._present_generation(), digest), entry, label, seconds, notes=notes
+            *(self._key(self._present_generation(), digest), entry, self._identifier, seconds),
+            notes={"version": sys.version_info[:], "options": digest},
+            reach=reach_of(holds_data=survey.array_bytes > SMALL_TABLES),
         )
 
     def clear(self) -> None:
         """Entries cannot be removed, so leave a mark that makes all readers use other keys."""
-        self._generation = None
-        generation = self._present_generation()
-        _store().put(self._key(generation, "cleared"), b"", f"{self._identifier} was cleared", 0)
-        self._generation = generation + 1
+        if not self._foreign:
+            self._generation = None
+            generation = self._present_generation()
+            label = f"{self._identifier} was cleared"
+            _store().put(self._key(generation, "cleared"), b"", label, 0)
+            self._generation = generation + 1
         self._stored.clear()
         self._known.clear()
         self.clear_in_mem_cache()
@@ -167,8 +224,23 @@ class _Entries:
     def __len__(self) -> int:
         return len(self._known)
 
+    def _identify(self, key: object) -> tuple[str, str]:
+        """Return the key's completed hash, and why no other process may use its value."""
+        digest = self._hash(key)
+        try:
+            survey = _Survey(key)
+        except Exception:  # As in pytools, only storing such a key is an error.
+            return digest, "its key cannot be pickled"
+        if foreign := self._foreign or survey.foreign:
+            return f"{digest} own", f"no key covers what {foreign} does"
+        if not self._identifier.startswith("pyopencl") and (replaced := _loopy.replaced()):
+            return f"{digest} own", f"the program has replaced {replaced}"
+        return repr((digest, sorted(survey.versions.items()), sorted(survey.targets))), ""
+
     def _key(self, generation: int, digest: str) -> bytes:
-        return encode(repr((self._identifier, self._notes, generation, digest)))
+        # Values hold bytecode, and PyOpenCL keeps its identifiers across releases.
+        versions = sys.version_info[:], _version_of(self._identifier.partition("-")[0])
+        return encode(repr((self._identifier, versions, generation, digest)))
 
     def _present_generation(self) -> int:
         if self._generation is None:
@@ -176,16 +248,10 @@ class _Entries:
             self._generation = next(n for n, mark in enumerate(marks) if mark is None)
         return self._generation
 
-    def _lacks(self, digest: str) -> bool:
-        try:
-            self._load(digest)
-        except KeyError:
-            return True
-        return False
-
     def _entry(self, digest: str) -> bytes | None:
-        key = self._key(self._present_generation(), digest)
-        return self._stored.get(digest) or _store().get(key)
+        return self._stored.get(digest) or _store().get(
+            self._key(self._present_generation(), digest)
+        )
 
     def _unpickle(self, digest: str) -> Any:
         if (entry := self._entry(digest)) is None:
@@ -198,6 +264,11 @@ class _Entries:
         return pair
 
 
+def _version_of(package: str) -> object:
+    names = vars(sys.modules.get(package, sys))
+    return names.get("__version__") or names.get("VERSION_TEXT")
+
+
 def _store() -> Store:
     version = getattr(sys.modules["pytools"], "__version__", "old")
-    return store_for(f"pytools-{version}-k1")
+    return store_for(f"pytools-{version}-k2")

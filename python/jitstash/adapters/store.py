@@ -10,8 +10,10 @@ from typing import Any
 
 from .. import _core
 from .._attach import encode, stores
+from .privacy import Reach
 
 _NOTES = "\0notes\0"  # As in src/pack/record.h.
+_OFFERS = {Reach.TIERS: _core.offer, Reach.OWNER: _core.offer_to_owner, Reach.NODE: _core.keep}
 
 
 class Store:
@@ -52,12 +54,9 @@ class Store:
         seconds: float,
         *,
         notes: Mapping[str, object] | None = None,
-        private: bool = False,
-        holds_data: bool = False,
+        reach: Reach = Reach.TIERS,
     ) -> None:
-        """Store what took `seconds` to compile. A private entry never leaves the node.
-
-        One that `holds_data` is published only to a tier that no other user can read.
+        """Store what took `seconds` to compile.
 
         `label` names the kernel, and stays the same when its source changes. `notes` are the
         key's ingredients by topic, from which `jitstash explain` tells two entries of one label
@@ -65,9 +64,7 @@ class Store:
         """
         lines = (f"{topic}\t{_short(content)}" for topic, content in (notes or {}).items())
         described = label + _NOTES + "\n".join(lines) if notes else label
-        publish = _core.offer_to_owner if holds_data else _core.offer
-        store = _core.keep if private else publish
-        store(self._handle, key, value, encode(described), seconds)
+        _OFFERS[reach](self._handle, key, value, encode(described), seconds)
 
     def decline(self, key: bytes, reason: str = "", label: str = "", seconds: float = 0) -> None:
         """Record a compile that cannot be stored, or with no reason one that failed.

@@ -69,12 +69,13 @@ class Volume:
 
 
 class ChunkCache:
-    """One handle's chunks, with the interface of `cloudvolume.lru.LRU`."""
+    """One handle's chunks, or those that pooled handles share, as a `cloudvolume.lru.LRU`."""
 
     size_in_bytes = True
 
-    def __init__(self, path: str, size: float) -> None:
+    def __init__(self, path: str, size: float, *, is_shared: bool = False) -> None:
         self.cache = MemoryCache(limit=size)
+        self.is_shared = is_shared
         self.volume = Volume.at(path)
         with _lock:
             self.volume.views.add(self)
@@ -154,12 +155,16 @@ class Reading:
     """The `lru` of one read at one scale.
 
     `scale` is given for a sharded one. With `encoded_only`, decoded arrays count as absent.
+    Unless it `stores`, the cache gains nothing.
     """
 
-    def __init__(self, view: ChunkCache, scale: str | None, *, encoded_only: bool) -> None:
+    def __init__(
+        self, view: ChunkCache, scale: str | None, *, encoded_only: bool, stores: bool
+    ) -> None:
         self.size = view.size
         self._cache, self._volume = view.cache, view.volume
         self._scale, self._encoded_only = scale, encoded_only
+        self._stores = stores
         self._writes_at_start = view.volume.writes
         self._promised: dict[Key, Chunk] = {}
 
@@ -181,7 +186,8 @@ class Reading:
 
     def __setitem__(self, key: Key, chunk: Chunk) -> None:
         with _lock:
-            if self._volume.writes == self._writes_at_start:  # Or it may be from before a write.
+            # After a write has begun, the chunk may be from before it.
+            if self._stores and self._volume.writes == self._writes_at_start:
                 self._volume.fills += 1
                 self._cache[self._own(key)] = chunk
 

@@ -70,8 +70,11 @@ def _read(call: Callable[[], Any], given: _Arguments, *, sharded: bool) -> Any:
         alters = given.get("label") is not None or bool(given.get("renumber"))
         if alters:
             given["lru_encoding"] = "same"
+        # After a parallel read, it caches what this handle has filled in as if that were a chunk.
+        fills_in = given.get("fill_missing") and given.get("parallel", 1) != 1
+        stores = not (fills_in and given["lru"].is_shared)
         scale = given["meta"].key(given["mip"]) if sharded else None
-        given["lru"] = Reading(given["lru"], scale, encoded_only=alters)
+        given["lru"] = Reading(given["lru"], scale, encoded_only=alters, stores=stores)
     return call()
 
 

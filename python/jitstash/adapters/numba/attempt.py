@@ -10,9 +10,10 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numba.core import targetconfig
+from numba.core import config, targetconfig
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
+from ..privacy import reach_of
 from ..store import store_for
 from . import history, manifest, payload, questions, repeated_warnings, trace
 from .errors import Conflict, Uncacheable, reason_for
@@ -95,13 +96,13 @@ class Attempt:
                 raise Uncacheable(self._refusal)
             with trace.Untraced():
                 value, entry = self._pack(result)
-            holds_data = entry.objects.holds_data
-            self._store.put(
-                *(self._digest, value, self._label, seconds),
-                notes=self._notes(entry),
-                private=holds_data and not entry.is_marked,
-                holds_data=holds_data,
+            reach = reach_of(
+                holds_data=entry.objects.holds_data,
+                asked=entry.is_marked,
+                directory=config.CACHE_DIR,
             )
+            notes = self._notes(entry)
+            self._store.put(self._digest, value, self._label, seconds, notes=notes, reach=reach)
         except Exception as error:
             self._store.decline(self._digest, reason_for(error), self._label, seconds)
 
@@ -154,7 +155,7 @@ class FunctionAttempt(Attempt):
             return None
         if request is not None and self._wanted:
             name = f"{request.function.__module__}.{request.function.__qualname__}"
-            self._label = f"{name}({history.signature_text(request.arguments)})"
+            self._label = f"{name}({history.signature_label(request.arguments)})"
         state = current_state()
         self.state = trace.thread.state = state.digest
         if state.problem:

@@ -21,15 +21,14 @@ from typing import Any
 
 import numpy as np
 
+from ..privacy import SMALL_TABLES
 from . import bytecode, describers, registrations, snapshots
 from .errors import Uncacheable
 from .ownership import cells_of, is_own_function
 
 _LARGEST_FROZEN_ARRAY = 10**6  # Numba refers to a larger one by its address.
 _MOST_VALUES = 200_000
-# An entry with more captured bytes than these holds a data set. Tables are mostly globals.
-SMALL_TABLES = 4096
-_SMALL_CAPTURE = 256
+_SMALL_CAPTURE = 256  # Tables are mostly globals, so a closure may hold less.
 _UNBOUND = object()
 _DEFAULTS = bytecode.Read(in_cell=True, name="a default", attributes=())
 

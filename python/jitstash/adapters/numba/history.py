@@ -7,6 +7,7 @@ they inherited from whichever caller came first, and on the compiler's state at 
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from .bytecode import scalar_text
 from .fingerprint import Fingerprint, Node, Role
 from .registrations import without_addresses
 from .snapshots import Snapshot
+
+_TEXT_VALUE = re.compile(r"Literal\[str\]|default=b?['\"]")
 
 
 class Options(NamedTuple):
@@ -74,6 +77,12 @@ helpers: dict[bytes, Compiled] = {}  # These are Numba's own functions, by name.
 
 def signature_text(arguments: Iterable[object]) -> str:
     return without_addresses(", ".join(map(_type_text, arguments)))
+
+
+def signature_label(arguments: Iterable[object]) -> str:
+    """Leave out the types that spell out a text, since other users can read labels."""
+    shown = (type(kind).__name__ if _TEXT_VALUE.search(str(kind)) else kind for kind in arguments)
+    return signature_text(shown)
 
 
 def _type_text(kind: Any) -> str:

@@ -6,9 +6,10 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..privacy import SMALL_TABLES
 from . import history, interception, watching
 from .errors import Uncacheable, reason_for
-from .fingerprint import SMALL_TABLES, Fingerprint, Role
+from .fingerprint import Fingerprint, Role
 from .snapshots import Snapshot
 
 

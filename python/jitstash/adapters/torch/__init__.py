@@ -12,9 +12,10 @@ import os
 import sys
 from typing import Any
 
-from ..._attach import after_import
+from ..._attach import after_import, is_imported, stage
 
 _PATCHES = (
+    ("torch._inductor.compile_fx", "extensions", "watch_compiles"),
     ("torch._inductor.codecache", "graphs", "share_inductor_graphs"),
     ("torch._functorch._aot_autograd.autograd_cache", "graphs", "share_autograd_graphs"),
     ("torch._inductor.codecache", "cpp", "share_kernels"),
@@ -23,12 +24,25 @@ _PATCHES = (
     ("torch._inductor.runtime.autotune_cache", "tuning", "share_best_configs"),
 )
 
+inherited_directory = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+
 
 def attach() -> None:
-    # Most programs that import torch never compile, and load no more of jitstash than this file.
+    after_import("torch", functools.partial(_begin, has_just_run=not is_imported("torch")))
+    # Most programs that import torch never compile, and load none of these files.
     for module, file, function in _PATCHES:
         after_import(module, functools.partial(_apply, module, file, function))
     after_import("torch._inductor.compile_worker.subproc_pool", _follow_into_workers)
+
+
+def _begin(*, has_just_run: bool) -> None:
+    from .. import files, ml
+    from . import extensions
+
+    extensions.watch(has_just_run=has_just_run)
+    # Inductor uses a kernel that it finds on the node, by a name that leaves out the compiler.
+    compiler = files.program_identity(os.environ.get("CXX", "g++"))
+    stage("torch", ml.key_of(compiler)[:8].decode())
 
 
 def _apply(module: str, file: str, function: str) -> None:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import sysconfig
 
 import torch
 
 from .. import ml
+from ..privacy import Reach, reach_of
 from ..store import Store, store_for
 
 
 def store() -> Store | None:
     """Return the namespace, or None if caching is off."""
-    found = store_for(f"torch-{torch.__version__}-k1")
+    found = store_for(f"torch-{torch.__version__}-k2")
     return None if found.mode == "none" or torch._inductor.config.force_disable_caches else found
+
+
+def reach(*, holds_data: bool = False) -> Reach:
+    """A program that calls torch.compile has not asked for its tensors to be stored."""
+    directory = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    return reach_of(holds_data=holds_data, asked=False, directory=directory)
 
 
 def version() -> tuple[object, ...]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import inspect
 import os
 import threading
 import time
@@ -16,7 +17,9 @@ from typing import Any
 
 import torch
 
+from ..._attach import encode
 from .. import ml
+from ..headers import Headers, find_headers, options_from_variables
 from ..store import Store
 from . import build
 
@@ -77,10 +80,29 @@ def share_kernels(codecache: Any) -> None:
                     kernel.save(Path(target).read_bytes(), time.perf_counter() - start)
             return None
 
+    ml.expect(codecache.CppCodeCache, "load_async", "main_code")
+    stock_load = codecache.CppCodeCache.load_async.__func__
+
+    @functools.wraps(stock_load)
+    def load_async(cls: Any, main_code: str, *more: Any, **named: Any) -> Any:
+        """Inductor's name for a kernel on the node is then a whole key too."""
+        with ml.surviving("torch"):
+            given = inspect.signature(stock_load).bind(cls, main_code, *more, **named).arguments
+            source = main_code + (given.get("optimized_code") or "")
+            main_code += _users_headers(encode(source), given.get("extra_flags", ())).stamp()
+        return stock_load(cls, main_code, *more, **named)
+
     ml.replace(
         (codecache, "_worker_compile_cpp", compile),
         (codecache, "_precompile_header", headers.promise),
     )
+    codecache.CppCodeCache.load_async = classmethod(load_async)
+
+
+def _users_headers(source: bytes, flags: Sequence[str] = ()) -> Headers:
+    """PyTorch's own and the compiler's are on neither of these paths."""
+    options = [*(flag for flag in flags if not flag.startswith("-l")), *options_from_variables()]
+    return find_headers(source, options, lambda directory: False)
 
 
 class _Kernel:
@@ -94,10 +116,12 @@ class _Kernel:
             command = command.replace(path, "")
         for header in filter(None, headers):
             command = command.replace(f"-include {header} ", "")
-        self._links_local_files = directory in command
         if "rpath" not in command:
             command = command.replace(os.path.dirname(torch.__file__), "torch")
         source = [Path(path).read_bytes() for path in sources]
+        self._problem = _users_headers(b"\n".join(source)).problem
+        if directory in command:
+            self._problem = "it is linked to files on the node"
         self._label = f"C++ kernel {ml.key_of(source)[:8].decode()}"
         self._notes = {
             "source": source,
@@ -112,10 +136,11 @@ class _Kernel:
         return self._store.get(self._key)
 
     def save(self, binary: bytes, seconds: float) -> None:
-        if self._links_local_files:
-            self._store.decline(b"", "it is linked to files on the node", self._label, seconds)
+        if self._problem:
+            self._store.decline(b"", self._problem, self._label, seconds)
         else:
-            self._store.put(self._key, binary, self._label, seconds, notes=self._notes)
+            entry = self._key, binary, self._label, seconds
+            self._store.put(*entry, notes=self._notes, reach=build.reach())
 
 
 def share_probes(cpu_vec_isa: Any) -> None:

@@ -7,10 +7,12 @@ one. If two nodes fill one slot, the loser is compiled once more and then takes 
 
 from __future__ import annotations
 
+import collections
 import contextvars
 import dataclasses
 import functools
 import inspect
+import itertools
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
@@ -18,12 +20,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ... import _core
+from ..._attach import is_users_directory
 from .. import ml
+from ..privacy import SMALL_TABLES
 from ..store import Store
-from . import build, sharing
+from . import build, inherited_directory, sharing
 
 _MOST_SLOTS = 64
+_DIRECTORY = "TORCHINDUCTOR_CACHE_DIR"
 
 
 class _Entry(NamedTuple):
@@ -41,7 +45,7 @@ class _Graph:
 
 _graphs: dict[str, _Graph] = {}  # By PyTorch's key.
 # Loading an autograd entry looks up the graphs that it names, under the rule of that entry.
-_lockstep: contextvars.ContextVar[bool] = contextvars.ContextVar("lockstep", default=False)
+_rule: contextvars.ContextVar[sharing.Sharing | None] = contextvars.ContextVar("rule", default=None)
 _saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=None)
 
 
@@ -69,26 +73,31 @@ def share_autograd_graphs(autograd_cache: Any) -> None:
 def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any, str, Any]]:
     stock_candidates, stock_write = cache.iterate_over_candidates, cache._write_to_local_cache
     ml.expect(cache, "_record_result", "key", "local_hit")  # Since then a candidate has 3 parts.
+    # What load_cache_artifacts() has brought serves this process alone.
+    brought: dict[str, list[bytes]] = collections.defaultdict(list)
 
     def candidates(local: bool, remote_cache: Any, key: str) -> Iterator[Any]:
         if not (store := build.store()):
             return
-        # What came from load_cache_artifacts(), or lies in the user's own directory or server.
-        yield from stock_candidates(local, remote_cache, key)
+        yield from stock_candidates(local and _uses_directory(), remote_cache, key)
         with ml.surviving("torch"):
-            for content in _load(store, key) if local else ():
-                if _is_users_directory():
+            for content in (
+                itertools.chain(brought.get(key, ()), _load(store, key)) if local else ()
+            ):
+                if _uses_directory():
                     stock_write(key, content)
                 yield pickle.loads(content), content, True
 
     def write(key: str, content: bytes) -> None:
-        saved = _saving.get()  # None in load_cache_artifacts(), whose entries are not shared.
-        if saved is None or _is_users_directory():
+        if _uses_directory():
             stock_write(key, content)
+        if (saved := _saving.get()) is None:
+            brought[key].append(content)
+            return
         with ml.surviving("torch"):
-            if saved is not None and (store := build.store()) and (graph := _graphs.get(key)):
+            if (store := build.store()) and (graph := _graphs.get(key)):
                 entry = _Entry(saved.guards_expr or "", _vectors_of(content), content)
-                _save(store, key, graph, entry, nanoseconds(saved) / 1e9)
+                _save(store, key, graph, entry, saved, nanoseconds(saved) / 1e9)
 
     return [
         (cache, "iterate_over_candidates", staticmethod(candidates)),
@@ -96,9 +105,14 @@ def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any,
     ]
 
 
-def _is_users_directory() -> bool:
-    """A program that chose the directory may count on finding its graphs there."""
-    return not _core.stage("torch", "")
+def _uses_directory() -> bool:
+    """Tell whether Inductor also keeps graphs in its directory, by its own keys.
+
+    A program that has set the variable as it runs, as vLLM does, counts on finding them there.
+    """
+    directory, rule = os.environ.get(_DIRECTORY), _rule.get()
+    is_stale = rule is not None and bool(rule.why_not) and directory == inherited_directory
+    return is_users_directory(directory) and not is_stale
 
 
 def _marking_saves(stock_save: Callable[..., Any]) -> Callable[..., Any]:
@@ -117,7 +131,7 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
     @functools.wraps(stock_key)
     def make_key(*arguments: Any, **named: Any) -> Any:
         key, parts = stock_key(*arguments, **named)
-        _lockstep.set(True)
+        _rule.set(None)
         with ml.surviving("torch"):
             module, inputs, options, *_ = (
                 inspect.signature(stock_key).bind(*arguments, **named).args
@@ -126,10 +140,12 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
             stage = "autograd" if autograd else "forward"
             stage = "backward" if not autograd and options.get("is_backward") else stage
             rule = sharing.Sharing(module, inputs, autograd=autograd)
+            if rule.left_out:
+                key = key[0] + ml.key_of(key, rule.left_out).decode()[: len(key) - 1]
             _graphs[key] = _Graph(
                 rule, f"{_traced_name()} ({stage})", _notes(module, inputs, parts)
             )
-            _lockstep.set(rule.lockstep)
+            _rule.set(rule)
         return key, parts
 
     return make_key
@@ -148,9 +164,9 @@ def _notes(module: Any, inputs: Sequence[Any], parts: list[str]) -> dict[str, ob
     names = (part.partition(":")[0] for part in parts)  # Each begins with its value's hash.
     tensors = (value for value in inputs if isinstance(value, torch.Tensor))
     return {
-        "source": ml.key_of(module.code, sharing.extensions()),
+        "source": ml.key_of(module.code),
         "shapes": ml.key_of([(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]),
-        "options": ml.key_of([name for name in names if "config" in name]),
+        "options": ml.key_of([name for name in names if "config" in name], sharing.switches()),
         "threads": torch.get_num_threads(),
         "cpu": ml.cpu(),
         "gpu": ml.gpus(),
@@ -170,13 +186,14 @@ def _vectors_of(content: bytes) -> str:
 
 def _slots(key: str, audience: str) -> Iterator[bytes]:
     # AOTAutograd's entries are pickles with code objects, so the version names Python's too.
-    host = (ml.cpu(), os.environ.get("ATEN_CPU_CAPABILITY"), build.version())
-    stem = ml.key_of("graph", key, audience, host, sharing.extensions())
+    stem = ml.key_of("graph", key, audience, ml.cpu(), build.version(), sharing.switches())
     return (b"%s %d" % (stem, slot) for slot in range(_MOST_SLOTS))
 
 
 def _load(store: Store, key: str) -> Iterator[bytes]:
-    lockstep = _lockstep.get()
+    if (rule := _rule.get()) is None or rule.why_not:
+        return
+    lockstep = rule.lockstep
     for audience in sharing.audiences():
         for slot in _slots(key, audience):
             if (found := ml.fetch(store, slot, lockstep=lockstep)) is None:
@@ -189,14 +206,18 @@ def _load(store: Store, key: str) -> Iterator[bytes]:
                 yield entry.content
 
 
-def _save(store: Store, key: str, graph: _Graph, entry: _Entry, seconds: float) -> None:
+def _save(store: Store, key: str, graph: _Graph, entry: _Entry, saved: Any, seconds: float) -> None:
     if graph.sharing.why_not:
         store.decline(b"", graph.sharing.why_not, graph.label, seconds)
         return
+    constants = (getattr(saved, "constants", None) or {}).values()
+    size = max(graph.sharing.literal_bytes, sum(tensor.nbytes for tensor in constants))
+    reach = build.reach(holds_data=size > SMALL_TABLES)
     for slot in _slots(key, graph.sharing.audience):
         found = store.get(slot)
         if found is None or pickle.loads(found)[:2] == entry[:2]:
             notes = graph.notes | {"guards": entry.guards, "rank": graph.sharing.audience}
-            store.put(slot, pickle.dumps(tuple(entry), 4), graph.label, seconds, notes=notes)
+            value = pickle.dumps(tuple(entry), 4)
+            store.put(slot, value, graph.label, seconds, notes=notes, reach=reach)
             return
     store.decline(b"", f"it has {_MOST_SLOTS} variants already", graph.label, seconds)

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from .. import ml
-from . import build
+from ..privacy import BYTES_PER_NUMBER
+from . import build, extensions
 
 _COLLECTIVE_NAMESPACES = ("c10d", "_c10d", "_dtensor", "symm_mem", "fsdp", "device_mesh")
-_OWN_NAMESPACES = ("aten", "prim", "inductor", "mkl", "onednn", "quantized", "profiler", "streams")
-_CUSTOM_PASSES = (
-    *("post_grad_custom_pre_pass", "post_grad_custom_post_pass", "custom_partitioner_fn"),
-    *("joint_custom_pre_pass", "joint_custom_post_pass"),
-    *("_pre_fusion_custom_pass", "_post_fusion_custom_pass"),
+_SWITCH = re.compile(
+    r"_get_(\w+_sdp_enabled|sdp_priority_order|math_sdp_allow\w+|(mkldnn|onednn|cudnn|nnpack)_"
+    r"(enabled|deterministic|allow_tf32))"
 )
+_LONGEST_SHAPE = 16
 
 
 class Sharing:
-    """`lockstep`: the compile may wait for other ranks. `audience`: one of audiences()."""
+    """`lockstep`: the compile may wait for other ranks. `audience`: one of audiences().
+
+    `left_out` is what PyTorch's key lacks, and `why_not` names what no key can cover.
+    """
 
     def __init__(self, module: Any, inputs: Sequence[Any], *, autograd: bool) -> None:
         nodes = list(_nodes(module))
@@ -37,7 +40,11 @@ class Sharing:
         communicates = shards or any(
             _namespace(operator).startswith(_COLLECTIVE_NAMESPACES) for operator in operators
         )
-        self.why_not = _why_not(operators, classes, autograd)
+        self.why_not = extensions.problem() or _why_not(nodes)
+        if autograd:
+            self.why_not = self.why_not or _why_not_trace(module, nodes, classes)
+        self.left_out = [_describe_call(node) for node in nodes if _is_custom(node.target)]
+        self.literal_bytes = sum(map(_literal_bytes, nodes))
         self.lockstep = build.ranks() > 1 and _compile_waits(communicates, autograd)
         # Tracing a DTensor, or bucketing collectives, writes the rank's number into the code.
         anybody, such_a_job, this_rank = audiences()
@@ -51,27 +58,30 @@ def audiences() -> list[str]:
     return ["", f"of {ranks}", f"{torch.distributed.get_rank() if ranks > 1 else 0} of {ranks}"]
 
 
-def extensions() -> list[bytes]:
-    """Identify the modules that add lowerings or decompositions, which Inductor's keys lack."""
-    from torch._inductor import decomposition, lowering
-
-    functions = (*lowering.lowerings.values(), *decomposition.decompositions.values())
-    modules = {getattr(function, "__module__", None) or "torch" for function in functions}
-    known = {"torch", *sys.stdlib_module_names}
-    foreign = (name for name in modules if name.partition(".")[0] not in known)
-    return sorted(map(_module_digest, foreign))
-
-
-def user_lowerings() -> Any:
-    """Return the operators whose implementation is chosen by timing the user's functions."""
-    return getattr(sys.modules.get("torch._inductor.lowering"), "user_lowerings", {})
+def switches() -> list[object]:
+    """Return the global settings that tracing and code generation read, and PyTorch's keys lack."""
+    found: list[object] = [torch.backends.mkldnn.matmul.fp32_precision]
+    for name in _switch_getters():
+        with contextlib.suppress(RuntimeError):  # One fails if its newer form has been used.
+            found.append(getattr(torch._C, name)())
+    prefixes = ("TORCHINDUCTOR_", "ATEN_CPU_CAPABILITY")
+    variables = (item for item in os.environ.items() if item[0].startswith(prefixes))
+    found += sorted(item for item in variables if not item[0].endswith(("_DIR", "_THREADS")))
+    if back_end := _triton_back_end():  # A graph's entry holds its Triton kernels.
+        found += [
+            back_end.settings(),
+            sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars(),
+        ]
+    return found
 
 
 @functools.cache
-def _module_digest(name: str) -> bytes:
-    file = getattr(sys.modules.get(name), "__file__", None)
-    # A notebook's has no file, so its entries serve this process alone.
-    return ml.key_of(Path(file).read_bytes() if file else os.urandom(16))
+def _switch_getters() -> list[str]:
+    return sorted(filter(_SWITCH.fullmatch, vars(torch._C)))
+
+
+def _triton_back_end() -> Any:
+    return sys.modules.get(f"{__name__.rsplit('.', 2)[0]}.triton.back_end")
 
 
 def _nodes(module: Any) -> Iterator[Any]:
@@ -93,18 +103,63 @@ def _namespace(target: object) -> str:
     return ""
 
 
-def _why_not(operators: set[Any], classes: set[type], autograd: bool) -> str:
-    tuned = {*user_lowerings(), *(operator.overloadpacket for operator in user_lowerings())}
-    for operator in sorted(operators, key=str):
-        if operator in tuned:
-            return f"its key lacks the implementations of {operator}"
-        own = _namespace(operator).startswith(_OWN_NAMESPACES + _COLLECTIVE_NAMESPACES)
-        if autograd and not own:
-            return f"its key lacks the backward formula of {operator}"
-    for kind in classes if autograd else ():
-        if kind.__module__.partition(".")[0] != "torch":
-            return f"its key lacks the methods of {kind.__qualname__}"
+def _is_custom(target: object) -> bool:
+    namespace = _namespace(target)
+    own = extensions.OWN_NAMESPACES + _COLLECTIVE_NAMESPACES
+    return bool(namespace) and not namespace.startswith(own)
+
+
+def _describe_call(node: Any) -> object:
+    """A custom operator's code runs later, but Inductor relies on what it declares."""
+
+    def layout(value: Any) -> object:
+        is_tensor = isinstance(value, torch.Tensor)
+        return (value.shape, value.stride(), value.dtype, value.device) if is_tensor else str(value)
+
+    results = torch.utils._pytree.tree_leaves(node.meta.get("val"))
+    declared = getattr(node.target, "_schema", None), getattr(node.target, "tags", None)
+    return str(declared), [*map(layout, results)]
+
+
+def _literal_bytes(node: Any) -> int:
+    """torch.tensor() of a captured list spells its numbers out in the graph."""
+    leaves = torch.utils._pytree.tree_leaves((node.args, node.kwargs))
+    count = sum(isinstance(leaf, (int, float, complex)) for leaf in leaves)
+    return BYTES_PER_NUMBER * count if count > _LONGEST_SHAPE else 0
+
+
+def _why_not(nodes: list[Any]) -> str:
+    for node in nodes:
+        if "triton_kernel_wrapper" in str(node.target):
+            return "no key of a graph covers the program's Triton kernels"
+        tags = getattr(node.target, "tags", ()) if _is_custom(node.target) else ()
+        if torch.Tag.flexible_layout in tags:
+            return f"its key lacks the layouts that {node.target} gives"
+    values = (node.meta.get("val", node.meta.get("example_value")) for node in nodes)
+    if any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values):
+        return str(back_end.problem()) if (back_end := _triton_back_end()) else ""
     return ""
+
+
+def _why_not_trace(module: Any, nodes: list[Any], classes: set[type]) -> str:
+    """Tracing runs the Python behind each node, and its key has only names and shapes."""
+    pytorch = extensions.pytorch
+    for node in nodes:
+        if _is_custom(node.target):
+            return f"its key lacks the backward formula of {node.target}"
+        if node.op in ("get_attr", "call_module"):
+            held = functools.reduce(getattr, node.target.split("."), node.graph.owning_module)
+            if not isinstance(held, torch.fx.GraphModule):
+                return f"its key lacks the content of a {type(held).__name__} that it holds"
+        if foreign := pytorch.foreign_code_in(node.target):
+            return f"its key lacks the code of {foreign}"
+    for part in module.modules():
+        if foreign := pytorch.foreign_code_in(
+            getattr(part, "meta", {}).get("_checkpoint_context_fn")
+        ):
+            return f"its key lacks the code of {foreign}"
+    foreign_classes = (kind.__qualname__ for kind in classes if not pytorch.owns(kind))
+    return next((f"its key lacks the methods of {name}" for name in foreign_classes), "")
 
 
 def _setting(path: str) -> Any:
@@ -118,14 +173,9 @@ def _schedules_overlap() -> bool:
     return bool(_setting("config.aten_distributed_optimizations.enable_overlap_scheduling"))
 
 
-def _has_custom_passes() -> bool:
-    return any(_setting(f"config.{name}") for name in _CUSTOM_PASSES)
-
-
 def _rewrites_collectives() -> bool:
     return bool(
         _schedules_overlap()
-        or _has_custom_passes()
         or _setting("config.bucket_all_gathers_fx") not in (None, "none")
         or _setting("config.aten_distributed_optimizations.allow_comms_decompositions")
     )
@@ -144,6 +194,5 @@ def _compile_waits(communicates: bool, autograd: bool) -> bool:
         return True
     aligns = _setting("config_comms.runtime_estimations_align_across_all_distributed_ranks")
     partitions = autograd and getattr(functorch, "_sync_decision_cross_ranks", False)
-    # A pass of the user's may call the overlap scheduler itself.
-    waits = partitions or (reorders and aligns) or _schedules_overlap() or _has_custom_passes()
+    waits = partitions or (reorders and aligns) or _schedules_overlap()
     return communicates and bool(waits)

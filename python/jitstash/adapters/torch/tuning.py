@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .. import ml
-from . import build, sharing
+from . import build, extensions
 
 _BEST_CONFIG = ".best_config"
 
@@ -42,7 +42,14 @@ def share_best_configs(autotune_cache: Any) -> None:
                 label = f"Triton kernel {os.path.basename(key)[:8]} (autotuning)"
                 seconds = result.get("time_taken_ms", 0) / 1e3
                 refined = bool(result.get("found_by_coordesc"))
-                store.put(key_of(key, refined), data, label, seconds, notes={"gpu": ml.gpus()})
+                store.put(
+                    key_of(key, refined),
+                    data,
+                    label,
+                    seconds,
+                    notes={"gpu": ml.gpus()},
+                    reach=build.reach(),
+                )
 
     ml.replace((backend, "_get", get), (backend, "_put", put))
 
@@ -63,14 +70,14 @@ def share_timings(codecache: Any) -> None:
     ) -> Any:
         store, key = None, b""
         with ml.surviving("torch"):
-            # Ranks time a custom operator's collectives together.
-            lockstep = build.ranks() > 1 and bool(sharing.user_lowerings())
             notes = _circumstances(self, choices)
             key = ml.key_of(
                 "timings", op, inputs, [x for x in (*more, *named.values()) if x], notes
             )
-            store = build.store() if torch._inductor.config.autotune_local_cache else None
-            if store and (found := ml.fetch(store, key, lockstep=lockstep)) is not None:
+            # A choice from outside PyTorch is known only by its name.
+            if torch._inductor.config.autotune_local_cache and not extensions.problem():
+                store = build.store()
+            if store and (found := store.get(key)) is not None:
                 return dict(zip(choices, json.loads(found), strict=True))
         start = time.perf_counter()
         timings = stock_lookup(self, choices, op, inputs, benchmark, *more, **named)
@@ -78,7 +85,9 @@ def share_timings(codecache: Any) -> None:
             if store and benchmark and all(choice in timings for choice in choices):
                 entry = json.dumps([timings[choice] for choice in choices]).encode()
                 label = f"{op} {inputs}"[:180] + " (autotuning)"
-                store.put(key, entry, label, time.perf_counter() - start, notes=notes)
+                store.put(
+                    key, entry, label, time.perf_counter() - start, notes=notes, reach=build.reach()
+                )
         return timings
 
     ml.replace((codecache.PersistentCache, "lookup", lookup))

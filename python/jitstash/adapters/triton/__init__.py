@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from ..._attach import after_import
+import functools
+
+from ..._attach import after_import, is_imported
 
 
 def attach() -> None:
-    after_import("triton", _patch)
+    after_import("triton", functools.partial(_patch, has_just_run=not is_imported("triton")))
 
 
-def _patch() -> None:
-    from . import manager
+def _patch(*, has_just_run: bool) -> None:
+    from . import back_end, manager
 
+    back_end.watch(has_just_run=has_just_run)
     manager.install()

@@ -7,10 +7,10 @@ import contextvars
 import dataclasses
 import functools
 import json
-import os
 import pickle
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,16 @@ from triton.backends import backends
 from triton.compiler import compiler
 from triton.runtime import autotuner, cache
 
+from ..._attach import is_users_directory, stage
 from .. import ml
+from ..privacy import reach_of
 from ..store import Store, store_for
-from . import dependencies
+from . import back_end
+from .front_end import Translation
 
 _TUNING = ".autotune.json"
 # Triton's own C modules. The key of another may lack its headers.
 _STUBS = ("cuda_utils.", "hip_utils.", "__triton_launcher.")
-_PLUGINS = ("LLVM_PASS_PLUGIN_PATH", "TRITON_PLUGIN_PATHS", "TRITON_PASS_PLUGIN_PATH")
 
 
 @dataclasses.dataclass
@@ -37,11 +39,13 @@ class _Attempt:
     source: Any
     options: dict[str, Any]
     turn: contextlib.ExitStack
+    translation: Translation | None = None
     why_not_stored: str = ""
     missed_key: bytes = b""
 
 
 _current: contextvars.ContextVar[_Attempt | None] = contextvars.ContextVar("triton", default=None)
+_written: set[str] = set()  # By this process.
 
 
 class Manager(cache.FileCacheManager):  # type: ignore[misc]
@@ -74,18 +78,24 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
             if key := self._file_key(filename):
                 entry = _store().get(key)
                 return None if entry is None else self._restore(filename, entry)
-        return super().get_file(filename)
+        path = super().get_file(filename)
+        # The key of another file may lack what it was built from, as a C module's lacks headers.
+        is_trusted = path in _written or not self._is_cache or is_users_directory(self.cache_dir)
+        return path if is_trusted else None
 
     def put(self, data: Any, filename: str, binary: bool = True) -> Any:
         if filename.startswith("__grp__"):
             return self._restore(filename, data.encode())
         path = super().put(data, filename, binary)
+        _written.add(path)
         with ml.surviving("triton"):
             if key := self._file_key(filename):
                 name, _, kind = filename.partition(".")
                 label = f"{name} (autotuning)" if filename.endswith(_TUNING) else name
                 notes = {"source": self.key, "version": kind, **_machine(filename)}
-                _store().put(key, Path(path).read_bytes(), label, self._seconds(), notes=notes)
+                entry = key, Path(path).read_bytes(), label, self._seconds()
+                reach = reach_of(holds_data=False, directory=knobs.cache.dir)
+                _store().put(*entry, notes=notes, reach=reach)
         return path
 
     def _seconds(self) -> float:
@@ -93,11 +103,11 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
 
     def _group_key(self, filename: str) -> bytes:
         host = ml.cpu() if "cpu" in backends else ""
-        return ml.key_of(self.key, filename, knobs.compilation.store_binary_only, host)
+        return ml.key_of(self.key, filename, host)
 
     def _file_key(self, filename: str) -> bytes | None:
         if self._is_cache and (filename.endswith(_TUNING) or filename.startswith(_STUBS)):
-            return ml.key_of(self.key, filename, _machine(filename))
+            return ml.key_of(self.key, filename, _machine(filename), cache.triton_key())
         return None
 
     def _restore(self, filename: str, content: bytes) -> str:
@@ -116,32 +126,34 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
 
     def _store_group(self, attempt: _Attempt, filename: str, group: dict[str, str]) -> None:
         label = _label(attempt.source, filename)
+        translation = attempt.translation
+        if translation and not translation.was_compiled:
+            attempt.why_not_stored = "its source object was compiled by two threads at once"
         if attempt.why_not_stored:
-            _store().decline(b"", attempt.why_not_stored, label, self._seconds())
+            _store().decline(attempt.missed_key, attempt.why_not_stored, label, self._seconds())
         elif attempt.missed_key:
             files = {name: Path(path).read_bytes() for name, path in group.items()}
-            metadata = json.loads(files[filename])
-            source = attempt.source
             notes = {
-                "gpu": metadata["target"],
-                "options": sorted(attempt.options.items()),
-                "source": Path(source).read_text() if isinstance(source, str) else source.hash(),
+                "gpu": json.loads(files[filename])["target"],
+                "options": (sorted(attempt.options.items()), back_end.settings()),
+                "source": translation.text if translation else Path(attempt.source).read_bytes(),
             }
-            entry = pickle.dumps(files, protocol=4)
-            _store().put(attempt.missed_key, entry, label, self._seconds(), notes=notes)
+            holds_data = translation is not None and translation.holds_data()
+            reach = reach_of(holds_data=holds_data, directory=knobs.cache.dir)
+            entry = attempt.missed_key, pickle.dumps(files, protocol=4), label, self._seconds()
+            _store().put(*entry, notes=notes, reach=reach)
 
 
 def install() -> None:
     if knobs.cache.manager_class is not None:
         return  # The user has chosen another.
-    stock_compile, stock_hash = compiler.compile, compiler.ASTSource.hash
+    stock_compile, stock_key = compiler.compile, compiler.get_cache_key
+    ml.expect(compiler.ASTSource, "make_ir", "self", "target", "options", "codegen_fns")
 
     @functools.wraps(stock_compile)
     def compile(src: Any, target: Any = None, options: Any = None, *more: Any, **named: Any) -> Any:
         with contextlib.ExitStack() as turn:
             attempt = _Attempt(src, dict(options or {}), turn)
-            if attempt.options.get("ir_override") or _is_steered():
-                attempt.why_not_stored = "a setting watches or changes the compiler's stages"
             turn.callback(_current.reset, _current.set(attempt))
             try:
                 return stock_compile(src, target, options, *more, **named)
@@ -150,23 +162,51 @@ def install() -> None:
                     _store().decline(attempt.missed_key)
                 raise
 
-    # In Triton's own hash, because that also names the directory, which Inductor relies on.
-    def hash(self: Any) -> Any:
-        stock = stock_hash(self)
-        try:
-            more = [] if _is_steered() else dependencies.left_out(self)
-        except Exception as error:
-            more = [uuid.uuid4().hex]
-            if attempt := _current.get():
-                attempt.why_not_stored = str(error) or type(error).__name__
-        return ml.key_of(stock, more).decode() if more else stock
+    # This key also names the kernel's directory, which Inductor relies on.
+    def get_cache_key(src: Any, backend: Any, backend_options: Any, env_vars: Any) -> Any:
+        attempt, left_out = _current.get(), None
+        problem = "it was not compiled through triton.compile" if attempt is None else ""
+        with ml.surviving("triton"):
+            problem = problem or back_end.problem(backend)
+            left_out = back_end.settings(), back_end.files_named_in(backend_options)
+        if getattr(backend_options, "ir_override", None):
+            problem = "an option replaces one of the compiler's stages"
+        if attempt is None or problem or left_out is None:
+            if attempt:
+                attempt.why_not_stored = problem or "its key could not be completed"
+            return stock_key(src, backend, backend_options, env_vars) + uuid.uuid4().hex
+        if isinstance(src, compiler.ASTSource):
+            attempt.translation = Translation(src, backend, backend_options)
+            attempt.turn.enter_context(_answering_with_translation(src))
+        return stock_key(attempt.translation or src, backend, backend_options, env_vars) + repr(
+            left_out
+        )
 
     ml.replace(
-        (compiler.ASTSource, "hash", hash),
+        (compiler, "get_cache_key", get_cache_key),
         *((module, "compile", compile) for module in (compiler, triton.compiler, triton)),
         *_keeping_all_tuning(),
     )
     knobs.cache.manager_class = Manager
+    stage("triton", "k2")
+
+
+@contextlib.contextmanager
+def _answering_with_translation(source: Any) -> Iterator[None]:
+    """Make the source's make_ir() give the IR of the calling thread's key."""
+    stock = type(source).make_ir
+
+    def make_ir(*arguments: Any, **named: Any) -> Any:
+        attempt = _current.get()
+        if attempt and attempt.translation and attempt.source is source:
+            return attempt.translation.hand_over()
+        return stock(source, *arguments, **named)
+
+    source.make_ir = make_ir
+    try:
+        yield
+    finally:
+        vars(source).pop("make_ir", None)
 
 
 def _keeping_all_tuning() -> list[tuple[Any, str, Any]]:
@@ -199,15 +239,7 @@ def _survive_json(tuning_key: Any, configs: Any) -> bool:
 
 
 def _store() -> Store:
-    return store_for(f"triton-{triton.__version__}-k1")
-
-
-def _is_steered() -> bool:
-    settings = knobs.compilation
-    watched = (
-        settings.override or settings.dump_ir or settings.always_compile or settings.use_ir_loc
-    )
-    return bool(watched) or any(os.environ.get(name) for name in _PLUGINS)
+    return store_for(f"triton-{triton.__version__}-k2")
 
 
 def _machine(filename: str) -> dict[str, str]:
@@ -220,9 +252,15 @@ def _label(source: Any, filename: str) -> str:
     if isinstance(source, str):
         return name
     arguments = (
-        f"{argument}={source.constants[(place,)]}"
+        f"{argument}={_shown(source.constants[(place,)])}"
         if (place,) in source.constants
         else str(source.signature.get(argument))
         for place, argument in enumerate(source.fn.arg_names)
     )
     return f"{name}({', '.join(arguments)})"[:200]
+
+
+def _shown(constant: object) -> object:
+    """Other users can read labels, so texts and collections appear only as their type."""
+    is_small = isinstance(constant, (type(None), int, float, triton.language.dtype))
+    return constant if is_small else type(constant).__name__

@@ -1,0 +1,52 @@
+"""Decides how far an entry may travel, so that no data set reaches another user."""
+
+from __future__ import annotations
+
+import enum
+import os
+import re
+
+from .._attach import is_users_directory
+
+SMALL_TABLES = 4096  # An entry with more bytes of constants than these may hold a data set.
+BYTES_PER_NUMBER = 4
+_NUMBER = rb"\.?\d[\w.]*(?:(?<=[eEpP])[-+]\w+)?"
+_TABLE = re.compile(rb"(?<![\w.])%s(?:[\s)}]*,[-+\s({]*%s){7,}" % (_NUMBER, _NUMBER))
+_PRECISE_NUMBER = re.compile(rb"\d\.\d{3,}")
+_LONG_TEXT = re.compile(rb'(?:"(?:[^"\\\n]|\\.)*"\s*)+')
+_SHORTEST_LONG_TEXT = 1024
+
+
+class Reach(enum.Enum):
+    TIERS = enum.auto()
+    OWNER = enum.auto()  # It is published only to a tier that no other user can read.
+    NODE = enum.auto()
+
+
+def reach_of(*, holds_data: bool, asked: bool = True, directory: str | None = None) -> Reach:
+    """Return an entry's reach. The program `asked` for a cache, perhaps in its own `directory`."""
+    if holds_data:
+        return Reach.OWNER if asked else Reach.NODE
+    return Reach.OWNER if directory and _is_private(directory) else Reach.TIERS
+
+
+def bytes_of_literals(source: bytes) -> int:
+    """Estimate the data that a generated C-like source spells out, in tables or one by one."""
+    elements = sum(table.count(b",") + 1 for table in _TABLE.findall(source))
+    scattered = set(_PRECISE_NUMBER.findall(_TABLE.sub(b"", source)))
+    texts = (len(text) for text in _LONG_TEXT.findall(source) if len(text) >= _SHORTEST_LONG_TEXT)
+    return BYTES_PER_NUMBER * (elements + len(scattered)) + sum(texts)
+
+
+def _is_private(directory: str) -> bool:
+    """One that the framework would have made counts by its parent, unless that is the home."""
+    try:
+        if not is_users_directory(directory):
+            return False
+        if not os.path.exists(directory):
+            directory = os.path.dirname(os.path.abspath(directory))
+            if directory == os.path.expanduser("~"):
+                return False
+        return not os.stat(directory).st_mode & 0o077
+    except (OSError, ValueError):
+        return False

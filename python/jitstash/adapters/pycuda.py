@@ -1,0 +1,60 @@
+"""Puts jitstash in the place of PyCUDA's compiler cache."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+from .._attach import after_import, encode, is_users_directory
+from . import cuda, ml
+from .headers import find_headers
+from .source_build import SourceBuild
+from .store import store_for
+
+
+def attach() -> None:
+    after_import("pycuda.compiler", _patch)
+
+
+def _patch() -> None:
+    compiler: Any = sys.modules["pycuda.compiler"]
+    stock = compiler.compile_plain
+    bundled = functools.cache(compiler._find_pycuda_include_path)
+    version_of = compiler.get_nvcc_version
+
+    def is_installed(directory: str) -> bool:
+        return directory == bundled() or cuda.is_toolkit(directory)
+
+    @functools.wraps(stock)
+    def compile_plain(
+        source: str, options: Any, keep: bool, nvcc: str, cache_dir: Any, target: str = "cubin"
+    ) -> Any:
+        if not cache_dir or is_users_directory(cache_dir):
+            return stock(source, options, keep, nvcc, cache_dir, target)
+        compile = functools.partial(stock, source, options, keep, nvcc, False, target)
+        build = None
+        with ml.surviving("pycuda"):
+            every_option = [*options, *cuda.implied_options(nvcc)]
+            notes = {
+                "version": (version_of(nvcc), cuda.host_compilers(every_option)),
+                "options": (every_option, target),
+                "source": source,
+            }
+            # The host decides whether `char` has a sign.
+            store = store_for(
+                f"pycuda-{sys.modules['pycuda'].VERSION_TEXT}-{os.uname().machine}-k2"
+            )
+            find = functools.partial(find_headers, encode(source), every_option, is_installed)
+            build = SourceBuild(store, find)
+        if build is None or keep:
+            return compile()
+        with build:
+            if (binary := build.load(notes)) is None:
+                binary = compile()
+                with ml.surviving("pycuda"):
+                    build.save(binary, cuda.label_of(source), notes)
+        return binary
+
+    ml.replace((compiler, "compile_plain", compile_plain))

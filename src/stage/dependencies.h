@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/environment.h"
+#include "base/file_system.h"
+
+namespace jitstash {
+
+/// The present value of an item of a declaration's `depends_on`.
+std::string identity_of(const std::string& item, FileSystem& file_system,
+                        const Environment& environment);
+
+/// The variable that the item reads, or "".
+std::string variable_in(std::string_view item);
+
+} // namespace jitstash
