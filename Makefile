@@ -124,6 +124,12 @@ build/group-%: $(VENV)/made pyproject.toml
 	$(PIP) install --group $*
 	@touch $@
 
+# PyTorch brings a cuda-bindings with which CuPy cannot be imported, and can do without it.
+build/group-ml: build/group-test
+	$(PIP) install --no-warn-conflicts --group ml
+	$(PIP) install --no-warn-conflicts --group test
+	@touch $@
+
 build/releases/%: | $(VENV)/made
 	@rm -rf $@.part
 	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(PIP) install --no-deps --no-compile --target $@.part $(RELEASE_$*)

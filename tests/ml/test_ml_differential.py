@@ -1,0 +1,195 @@
+"""Triton and torch.compile give what they give with an empty cache."""
+
+from differential import compare, seeds
+from kernel_rigs import needs
+
+TRITON = """
+import hashlib, os, re, triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+import case
+from case import *
+
+@triton.jit
+def kernel(out, CFG: tl.constexpr):
+    x = tl.load(out)
+    tl.store(out, max(@E, CFG))
+
+source = ASTSource(kernel, {"out": "*fp32", "CFG": "constexpr"}, {"CFG": vars(case).get("CFG", 0)})
+compiled = triton.compile(source, GPUTarget("cuda", 90, 32), vars(case).get("OPTIONS"))
+result = hashlib.sha256(re.sub(r"\\.file.*|\\.b8.*|//.*", "", compiled.asm["ptx"]).encode()).digest()
+"""
+HELPER = """
+import os, triton, triton.language as tl
+{}
+
+@triton.jit
+def max(x, CFG: tl.constexpr):
+    return {}
+"""
+READ = "def read():\n    return int(open('n').read())\n"
+PTX = """
+from triton.backends.nvidia.compiler import CUDABackend
+def edited(ptx):
+    return ptx.replace("ret;", "nanosleep.u32 %s; ret;" % open("n").read())
+"""
+
+
+def triton(definitions, value="x"):
+    return {"case.py": HELPER.format(definitions, value), "n": "@N", "settings.py": SETTINGS}
+
+
+SETTINGS = "import triton.language as tl\nVALUE = tl.constexpr(@N)"
+TRITON_CHANNELS = {
+    "named_like_a_builtin": triton("", "x * @N"),
+    "file": triton("@triton.constexpr_function\n" + READ, "x * read()"),
+    "attribute": triton("import settings", "x * settings.VALUE"),
+    "environment": triton(
+        "os.environ['N'] = '@N'\n@triton.constexpr_function\n"
+        "def read():\n    return int(os.environ['N'])",
+        "x * read()",
+    ),
+    "builtin": triton(
+        "@tl.core.builtin\ndef own(_semantic=None):\n    return tl.constexpr(@N)", "x * own()"
+    ),
+    "default": triton(
+        "D = tl.constexpr(@N)\n@triton.jit\ndef own(v: tl.constexpr = D):\n    return v",
+        "x * own()",
+    ),
+    "inherited": triton("class Base:\n    _K = @N\nclass CFG(Base): pass", "x * CFG._K"),
+    "replaced_language": triton(
+        "@triton.jit\ndef own(x):\n    return x * @N\ntl.sigmoid = own", "tl.sigmoid(x)"
+    ),
+    "option": triton("OPTIONS = {'maxnreg': 32 + 8 * @N}"),
+    "replaced_stage": triton(
+        PTX + "stock = CUDABackend.make_ptx\nCUDABackend.make_ptx = lambda *a: edited(stock(*a))"
+    ),
+    "hook": triton(
+        PTX + "def hook(backend=None, stages=None, *_):\n"
+        "    if stages:\n"
+        "        stages['ptx'] = lambda *a, stock=stages['ptx']: edited(stock(*a))\n"
+        "    return 'key', 'hash'\n"
+        "triton.knobs.runtime.add_stages_inspection_hook = hook"
+    ),
+}
+
+TORCH = """
+import torch
+aten = torch.ops.aten
+N = int(open("n").read())
+compile, f = torch.compile, lambda x: torch.sin(@E)
+exec(open("case.py").read())
+x = torch.arange(4.0, requires_grad=True)
+y = compile(f)(x)
+result = y.tolist(), y.requires_grad and torch.autograd.grad(y.sum(), x)[0].tolist()
+"""
+PASS = """
+def rewrite(graph):
+    for node in graph.find_nodes(op="call_function", target=aten.sin.default):
+        node.target, node.args = aten.mul.Tensor, (*node.args, N)
+"""
+TORCH_CHANNELS = {
+    "pattern": """
+        from torch._inductor.fx_passes.post_grad import pass_patterns
+        from torch._inductor.pattern_matcher import fwd_only, register_replacement
+        register_replacement(lambda x: torch.sin(x), lambda x: x * N, [torch.ones(4)], fwd_only, pass_patterns[0])
+    """,
+    "lowering": """
+        import functools
+        from torch._inductor.lowering import lowerings
+        sin = lambda x: lowerings[aten.mul.Tensor](x, N)
+        lowerings[aten.sin.default] = functools.wraps(lowerings[aten.sin.default])(sin)
+    """,
+    "own_lowering": """
+        from torch._inductor.lowering import lowerings
+        names = "cos tan tanh exp neg sqrt log1p atan".split()
+        lowerings[aten.sin.default] = lowerings[getattr(aten, names[N - 2]).default]
+    """,
+    "decomposition": "from torch._inductor.decomposition import decompositions\n"
+    "decompositions[aten.sin.default] = lambda x: x * N",
+    "given_decomposition": """
+        from torch._inductor.compile_fx import compile_fx
+        table = {aten.sin.default: lambda x: x * N}
+        backend = lambda graph, inputs: compile_fx(graph, inputs, decompositions=table)
+        compile = torch.compile(backend=backend)
+    """,
+    "python_kernel": """
+        aten.sin.default.py_impl(torch._C.DispatchKey.Autograd)(lambda x: x * N)
+    """,
+    "pass_with_fixed_uuid": PASS
+    + """
+from torch._inductor.custom_graph_pass import CustomGraphPass
+class Pass(CustomGraphPass):
+    __call__ = lambda self, graph: rewrite(graph)
+    uuid = lambda self: "the same"
+compile = torch.compile(options={"post_grad_custom_post_pass": Pass()})
+""",
+    "replaced_generator": """
+        from torch._inductor.codegen.cpp import CppOverrides, CppVecOverrides
+        for overrides in CppOverrides, CppVecOverrides:
+            overrides.sin = staticmethod(lambda x: f"{x} * decltype({x})({N})")
+    """,
+    "header": {
+        "a.h": "#pragma once\nconstexpr float own = @N;",
+        "case.py": """
+            import os
+            from torch._inductor.codegen import cpp
+            from torch._inductor.codecache import CppPythonBindingsCodeCache as Cache
+            stock = Cache.load_pybinding_async.__func__
+            def load(cls, types, code, *more, **named):
+                code = f'#include "{os.getcwd()}/a.h"\\n' + code.replace("12345.0", "own")
+                return stock(cls, types, code, *more, **named)
+            Cache.load_pybinding_async = classmethod(load)
+            f = lambda x: x * 12345.0
+        """,
+    },
+    "backward_formula": """
+        @torch.library.custom_op("test::same", mutates_args=())
+        def same(x: torch.Tensor) -> torch.Tensor:
+            return x.clone()
+        same.register_fake(torch.empty_like)
+        same.register_autograd(lambda _, slope: slope * N)
+        f = lambda x: same(@E)
+    """,
+    "constant_result": """
+        @torch._dynamo.assume_constant_result
+        def read():
+            return torch.full((4,), float(open("n").read()))
+        f = lambda x: @E * read()
+    """,
+    "allowed_in_graph": """
+        @torch.compiler.allow_in_graph
+        def scale(x):
+            return x * N
+        f = lambda x: scale(@E)
+    """,
+    "global": "f = lambda x: @E * N",
+    "list": "table = [N, 1, 2, 3]\nf = lambda x: @E * torch.tensor(table)",
+}
+
+
+@needs("triton")
+@seeds
+def test_triton(site, seed):
+    compare(
+        *(site, seed),
+        modules="triton",
+        caches="TRITON_CACHE_DIR",
+        channels=TRITON_CHANNELS,
+        common={"main.py": TRITON},
+        unshared=("replaced_stage", "hook"),
+    )
+
+
+@needs("torch")
+@seeds
+def test_torch(site, seed):
+    compare(
+        *(site, seed),
+        modules="torch._dynamo",
+        caches="TORCHINDUCTOR_CACHE_DIR",
+        channels=TORCH_CHANNELS,
+        common={"main.py": TORCH, "n": "@N"},
+        unshared=TORCH_CHANNELS.keys() - {"global", "list"},
+        env={"TORCHINDUCTOR_COMPILE_THREADS": 1, "TORCHINDUCTOR_VEC_ISA_OK": 1},
+    )
