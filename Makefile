@@ -31,9 +31,10 @@ RELEASE_stumpy-1.14.1 := stumpy==1.14.1
 RELEASE_sympy-1.14.0 := sympy==1.14.0 mpmath==1.3.0
 TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
+WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
 .PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites lint format \
-        bench bench-memory bench-ml bench-real soak fuzz wheel clean
+        bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -55,11 +56,13 @@ test-python: build/installed build/test-packages build/group-test $(addprefix bu
 test-ml: build/installed build/test-packages build/group-test build/group-ml ## Triton and PyTorch, and a GPU if there is one (gigabytes of packages)
 	pytest -n 2 tests/ml tests/gpu $(TESTS)
 
-test-releases: $(addprefix build/releases/,$(RELEASES) $(if $(shell command -v nvcc),pycuda-2026.1)) ## Older frameworks, and PyCUDA where there is an nvcc
+test-releases: $(addprefix build/releases/,$(RELEASES)) $(WITH_NVCC) ## Older frameworks, and PyCUDA where there is an nvcc
 	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"
 
-test-keys: build/installed build/group-test ## 2,000 generated Numba programs, against plain Numba
+SEEDS := 3
+test-keys: build/installed build/test-packages build/group-test build/releases/cupy-13.6.0 ## Generated programs, against their frameworks with no cache
 	python tests/numba_differential.py $(KEYS)
+	DIFFERENTIAL_SEEDS=$(SEEDS) pytest -n 2 tests/test_differential.py
 
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	python tests/foreign_suites.py $(SUITES)
@@ -99,6 +102,9 @@ bench-memory: build/installed build/group-test build/group-bench ## MemoryCache'
 
 bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and torch.compile, against their own caches
 	python bench/machine_learning.py
+
+bench-frameworks: build/installed build/test-packages build/group-ml $(WITH_NVCC) ## Each framework's warm CPU time; OTHER=path/to/jitstash compares
+	python bench/warm_frameworks.py $(OTHER)
 
 bench-real: build/installed build/group-real $(addprefix build/releases/,awkward-2.15.1 sparse-0.19.3 stumpy-1.14.1) ## Real libraries, against Numba's own cache
 	python bench/real_jobs.py

@@ -109,7 +109,8 @@ JAX_CHANNELS = {
         os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=@N"
         mesh = jax.make_mesh((@N,), ("i",))
         whole = jax.sharding.PartitionSpec()
-        f = jax.shard_map(lambda x: jax.lax.psum(@E, "i"), mesh=mesh, in_specs=whole, out_specs=whole)
+        total = lambda x: jax.lax.psum(@E, "i")
+        f = jax.shard_map(total, mesh=mesh, in_specs=whole, out_specs=whole)
     """,
 }
 
@@ -194,7 +195,9 @@ LOOPY_CHANNELS = {
         class Target(lp.OpenCLTarget):
             def get_device_ast_builder(self):
                 return Builder(self)
-        transform = lambda t: t.with_kernel(t.default_entrypoint.copy(target=Target())).copy(target=Target())
+        def transform(unit):
+            kernel = unit.default_entrypoint.copy(target=Target())
+            return unit.with_kernel(kernel).copy(target=Target())
     """,
     "replaced": """
         from loopy.target.c import CFamilyASTBuilder

@@ -1,22 +1,10 @@
 """Warp, PyCUDA, and the GPU caches that stay on the node."""
 
-import textwrap
 from pathlib import Path
 
-from kernel_rigs import needs, printed, with_pycuda
+from kernel_rigs import PROGRAMS, needs, printed, with_pycuda
 
-WARP = """
-    import json
-    import warp as wp
-
-    @wp.kernel
-    def fill(out: wp.array(dtype=int)):
-        out[wp.tid()] = wp.tid() * wp.tid()
-
-    out = wp.zeros(8, dtype=int, device="cpu")
-    wp.launch(fill, 8, [out], device="cpu")
-    print(json.dumps(int(out.numpy().sum())))
-"""
+WARP = PROGRAMS / "warp_fill.py"
 WARP_TILES = """
     import hashlib, json
     import warp as wp
@@ -28,15 +16,6 @@ WARP_TILES = """
 
     [binary] = wp.compile_aot_module("__main__", arch=80, use_ptx=True)
     print(json.dumps(hashlib.sha256(binary.read_bytes()).hexdigest()))
-"""
-PYCUDA = """
-    import hashlib, json
-    from pycuda import compiler
-
-    calls, stock = [], compiler.call_capture_output
-    compiler.call_capture_output = lambda words, **more: calls.append(words) or stock(words, **more)
-    cubin = compiler.compile("__global__ void twice(int* x) { *x *= 2; }", arch="sm_80")
-    print(json.dumps([sum("--cubin" in words for words in calls), hashlib.md5(cubin).hexdigest()]))
 """
 ON_THE_NODE = [
     *("CUDA_CACHE_PATH", "OPTIX_CACHE_PATH", "NUMBA_CACHE_DIR", "MIOPEN_CUSTOM_CACHE_DIR"),
@@ -56,20 +35,19 @@ OFF = {
 
 @needs("warp")
 def test_warp_is_warm_on_a_second_node(site):
-    program = site.write("app.py", WARP)
     for variables, outcome in (
         ({}, "compiled"),
         ({}, "cached"),
         ({"JITSTASH_CACHE": "none"}, "compiled"),
     ):
-        result = site.python(program, env=variables)
+        result = site.python(WARP, env=variables)
         assert printed(result) == 140
         assert f"({outcome})" in result.stdout
 
 
 @needs("warp")
 def test_warp_finds_what_an_earlier_job_compiled_ahead_of_time(site):
-    kernel, launch = textwrap.dedent(WARP).split("out = wp.zeros")
+    kernel, launch = WARP.read_text().split("out = wp.zeros")
     site.python(site.write("app.py", kernel + 'wp.compile_aot_module("__main__", device="cpu")'))
     load = 'wp.load_aot_module("__main__", device="cpu")\n'
     result = site.python(site.write("app.py", kernel + load + "out = wp.zeros" + launch))
@@ -85,7 +63,7 @@ def test_warp_shares_a_module_for_a_gpu_with_the_tile_operations_that_it_links(s
 
 
 def test_pycuda_is_warm_on_a_second_node(site):
-    variables, program = with_pycuda(site), site.write("app.py", PYCUDA)
+    variables, program = with_pycuda(site), PROGRAMS / "pycuda_compile.py"
     compiles, cubin = printed(site.python(program, env=variables))
     assert compiles == 1
     assert printed(site.python(program, env=variables)) == [0, cubin]

@@ -106,15 +106,7 @@ def test_a_c_program_is_warm_with_no_setting_but_the_path(site):
 
 @needs("loopy")
 def test_loopy_generates_no_code_on_a_second_node(site):
-    script = """
-        import loopy as lp, numpy as np, pyopencl as cl
-        from loopy.version import LOOPY_USE_LANGUAGE_VERSION_2018_2
-        queue = cl.CommandQueue(cl.create_some_context(interactive=False))
-        kernel = lp.make_kernel("{ [i]: 0 <= i < n }", "out[i] = 2 * a[i]")
-        _, (out,) = kernel.executor(queue.context)(queue, a=np.arange(8, dtype=np.int32))
-        print(out.sum())
-    """
-    program, strict = site.write("app.py", script), {"LOOPY_ABORT_ON_CACHE_MISS": 1}
+    program, strict = PROGRAMS / "loopy_double.py", {"LOOPY_ABORT_ON_CACHE_MISS": 1}
     assert site.python(program).stdout == "56\n"
     warm = site.python(program, env=strict)
     assert (warm.stdout, warm.report["compiles"]) == ("56\n", 0)

@@ -16,13 +16,13 @@
 namespace jitstash {
 namespace {
 
-// Where the frameworks keep their caches unless they are told otherwise.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 14> k_home_caches{{
+// Where the frameworks keep their caches unless they are told otherwise. The directory of pytools
+// is not among them, since it holds programs' data.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 13> k_home_caches{{
     {"numba", ".cache/numba"},
     {"cupy", ".cupy/kernel_cache"},
     {"pocl", ".cache/pocl"},
     {"pyopencl", ".cache/pyopencl"},
-    {"pytools", ".cache/pytools"},
     {"pycuda", ".cache/pycuda"},
     {"drjit", ".drjit"},
     {"warp", ".cache/warp"},
@@ -227,10 +227,7 @@ private:
     m_result.in_home = std::move(*caches);
     for (const auto& cache : m_result.in_home) {
       note(fmt::format("{} has a cache in home, from runs without jitstash", cache.framework),
-           fmt::format("Delete {}{}.", cache.path,
-                       cache.framework == "pytools"
-                           ? ", but for dictionaries that hold your own data"
-                           : ""));
+           fmt::format("Delete {}.", cache.path));
     }
   }
 

@@ -17,7 +17,8 @@ def kernel(out, CFG: tl.constexpr):
 
 source = ASTSource(kernel, {"out": "*fp32", "CFG": "constexpr"}, {"CFG": vars(case).get("CFG", 0)})
 compiled = triton.compile(source, GPUTarget("cuda", 90, 32), vars(case).get("OPTIONS"))
-result = hashlib.sha256(re.sub(r"\\.file.*|\\.b8.*|//.*", "", compiled.asm["ptx"]).encode()).digest()
+without_paths = re.sub(r"\\.file.*|\\.b8.*|//.*", "", compiled.asm["ptx"])
+result = hashlib.sha256(without_paths.encode()).digest()
 """
 HELPER = """
 import os, triton, triton.language as tl
@@ -92,7 +93,8 @@ TORCH_CHANNELS = {
     "pattern": """
         from torch._inductor.fx_passes.post_grad import pass_patterns
         from torch._inductor.pattern_matcher import fwd_only, register_replacement
-        register_replacement(lambda x: torch.sin(x), lambda x: x * N, [torch.ones(4)], fwd_only, pass_patterns[0])
+        found, made = lambda x: torch.sin(x), lambda x: x * N
+        register_replacement(found, made, [torch.ones(4)], fwd_only, pass_patterns[0])
     """,
     "lowering": """
         import functools

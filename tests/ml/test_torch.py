@@ -222,7 +222,10 @@ def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_sna
         def together(x):
             return all_reduce(x @ x, "sum", torch.distributed.group.WORLD)
 
-        torch.distributed.all_gather_object = lambda found, one, *_, **__: found.__setitem__(slice(None), [one, one])
+        def gather(found, one, *_, **__):
+            found[:] = one, one
+
+        torch.distributed.all_gather_object = gather
         config_comms.runtime_estimations_align_across_all_distributed_ranks = True
         finish([
             misses(together),

@@ -113,7 +113,7 @@ def test_the_front_end_runs_once_for_each_compile_and_a_moved_kernel_is_a_hit(si
         def kernel(out):
             tl.store(out, draw())
 
-        print(*(f"{n}.0" in build(kernel).asm["ttir"] for n in (int(os.environ["N"]), 4)), next(draws))
+        print(*(f"{n}.0" in build(kernel).asm["ttir"] for n in (3, 4)), next(draws))
     """
     assert site.python(program(site, text), env={"N": 3}).stdout == "True True 5\n"
     moved = site.write("elsewhere/other.py", START + textwrap.dedent(text))

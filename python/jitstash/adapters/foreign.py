@@ -111,10 +111,13 @@ def _is_ours(value: object) -> bool:
 
 
 def _file_of(definition: object) -> str | None:
-    """Return None for what is built into Python, and "" if the file is not known."""
+    """Return None for what is built in or belongs to no module, and "" if the file is not known."""
     if isinstance(definition, FunctionType):
-        file = definition.__code__.co_filename
-        return str(definition.__globals__.get("__file__", "")) if file.startswith("<") else file
+        file, names = definition.__code__.co_filename, definition.__globals__
+        if not file.startswith("<"):
+            return file
+        # Frameworks generate methods with exec() in an empty namespace. A notebook's has a name.
+        return str(names.get("__file__", "")) if "__name__" in names else None
     name = getattr(definition, "__module__", None) or "builtins"
     if name in sys.builtin_module_names:
         return None
