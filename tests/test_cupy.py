@@ -43,14 +43,14 @@ def test_a_cubin_goes_into_the_tier_and_back_until_its_header_changes(site, vers
 
 
 @pytest.mark.parametrize("version", ALL)
-def test_a_header_that_a_macro_names_keeps_the_entry_within_the_process(site, version):
+def test_a_header_that_a_macro_names_means_a_compile_every_time(site, version):
     site.write("k.cu", "#include HEADER\n" + KERNEL)
     options = ("-Iinclude", "-DHEADER=<name.h>")
     for name in ("first", "second"):
         site.write("include/name.h", f"#define NAME {name}\n")
         found = compile_on(site, *options, version=version, node="a", TIMES=2)
-        assert (found["compiles"], found["kernels"]) == (1, [name])
-    [compiled] = site.json("explain", node="a")["compiled"]
+        assert (found["compiles"], found["kernels"]) == (2, [name])
+    compiled = site.json("explain", node="a")["compiled"][0]
     assert (compiled["reason"], compiled["detail"]) == ("uncacheable", "a macro names a header")
     assert site.packs() == []
 

@@ -81,6 +81,7 @@ def test_it_finds_all_that_the_preprocessor_reads(seed):
         ["-Ix,a b"],
         ['-DX=1 -I "a b" -cl-mad-enable'],
         ["-Xcompiler", '-O2,-I"a b"'],
+        ["-Xcompiler", "'-Ia b'"],
     ],
 )
 def test_each_way_to_name_a_directory_counts(options):
@@ -113,7 +114,10 @@ def test_a_header_that_appears_changes_the_stamp():
     [
         ("#include NAME", "", False),
         ("#include <computed.h>", "-Iown", False),
-        ("#include <computed.h>", "-Ikit", True),
+        ("#include <computed.h>", "-Ikit", False),
+        ("#include <thrust/computed.h>", "-Ikit", True),
+        ("", "-Xcompiler -I$PROJECT/include", False),
+        ("", "-rdc=true -lcudadevrt", True),
         ("// include the rest\n// #include NAME", "", True),
         ("", "--options-file=more", False),
         ("", "libdevice.a", False),
@@ -128,6 +132,7 @@ def test_a_header_that_appears_changes_the_stamp():
 def test_what_cannot_be_followed_is_known(source, option, complete):
     write("own/computed.h", "#include NAME")
     write("kit/computed.h", "#include NAME")
+    write("kit/thrust/computed.h", "#include NAME")
     assert (find(source, option).problem == "") == complete
 
 

@@ -161,6 +161,18 @@ def test_a_callback_is_compiled_every_time_and_the_report_says_why(site):
     assert site.packs() == []
 
 
+def test_a_hit_can_be_serialized_and_a_dump_is_written_every_time(site):
+    program = """
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+compiled = jax.jit(lambda x: jax.numpy.sin(x).cumsum()).lower(x).compile()
+print(deserialize_and_load(*serialize(compiled))(x))
+"""
+    cold, warm = (site.python("-c", START + program, env=ALL) for _ in range(2))
+    assert (warm.stdout, counts(warm)) == (cold.stdout, (1, 0))
+    dump = ALL | {"XLA_FLAGS": f"--xla_dump_to={site.root / 'dump'}"}
+    assert reasons(site.python("-c", START + program, env=dump)) == ["XLA dumps its compile"]
+
+
 def test_enable_after_the_import_attaches(site):
     program = START + "import jitstash; jitstash.enable()\n" + TRIPLE
     assert site.call(PYTHON, "-c", program, env=ALL).stdout == "3.0\n"

@@ -39,10 +39,23 @@ def labels(site):
         (",\n".join(f"{{{n}, -{n}u, 0x{n:x}}}" for n in range(400)), True),
         ("".join(f"y += x[{n}] * {number}f;\n" for n, number in enumerate(NUMBERS)), True),
         ("".join(f'"{number}"\n' for number in NUMBERS), True),
+        ("".join(f"(int4)({n % 2}, 0, 1, 1), // row\n" for n in range(300)), True),
+        (",".join(f"make_int2({n % 3}, -1)" for n in range(600)), True),
+        ("".join(f"t[{n}] = {n % 2};" for n in range(2000)), True),
         ("{" + ", ".join(NUMBERS[:256]) + "}", False),
         ("".join(f'var_{n} = f(var_{n - 1}, 0, 1, 0.5f, "name");\n' for n in range(5000)), False),
     ],
-    ids=["table", "rows", "scattered", "text", "small table", "long code"],
+    ids=[
+        "table",
+        "rows",
+        "scattered",
+        "text",
+        "casts",
+        "constructors",
+        "assigned",
+        "small table",
+        "long code",
+    ],
 )
 def test_data_that_a_source_spells_out_is_told_from_code(source, is_data):
     assert (bytes_of_literals(source.encode()) > SMALL_TABLES) == is_data

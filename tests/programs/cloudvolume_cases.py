@@ -262,6 +262,13 @@ def test_what_one_caller_assigns_reaches_no_other(tmp_path, options, parallel):
         assert holds(other, np.asarray(CloudVolume(url, fill_missing=True)[:, :, :])[..., 0])
 
 
+def test_a_pooled_handle_reads_what_a_lossy_write_has_stored(tmp_path):
+    url = make_volume(tmp_path, 0, encoding="jpeg")
+    writer, reader = (jitstash.cloudvolume.open(url, GIB, lru_encoding="raw") for _ in range(2))
+    writer[:, :, :] = voxels(1)
+    assert holds(reader, np.asarray(CloudVolume(url)[:, :, :])[..., 0])
+
+
 def test_a_volume_is_opened_again_once_it_has_another_info(tmp_path):
     url, pooled = make_volume(tmp_path, 0), jitstash.cloudvolume.open
     volume = pooled(url, lru_bytes=GIB)

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import time
+from pathlib import Path
 
 # Within one tick of a file system's clock, a second edit leaves the times as they were.
 _SETTLING_SECONDS = 3
@@ -26,6 +27,14 @@ def content_digest(path: str) -> str:
         return ""
     version = version_of(path)
     return _digest(path, version) if version else _digest.__wrapped__(path, ())
+
+
+@functools.cache
+def tree_digest(directory: str, suffix: str) -> str:
+    """Return a digest of a framework's files with this suffix. They are read once per process."""
+    paths = sorted(map(str, Path(directory).rglob(f"*{suffix}")))
+    found = [(os.path.relpath(path, directory), _digest(path, ())) for path in paths]
+    return hashlib.sha256(ascii(found).encode()).hexdigest()
 
 
 def program_identity(command: str) -> tuple[object, ...]:

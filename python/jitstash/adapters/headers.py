@@ -35,13 +35,16 @@ _FILE_FLAGS = "--pre-include|--include|-include|-imacros"
 _OPTION = re.compile(rf"(?:({_DIRECTORY_FLAGS})|{_FILE_FLAGS})[=\s]*(.*)", re.DOTALL)
 _OPAQUE_OPTION = re.compile(
     r"@|--?(options-file|optf|(use-|include-)?pch|library|i?sysroot|i(with)?prefix|f\S*modules?\b)"
-    r"|-l(?!ineinfo|to)|[^-].*\.(a|o|bc|cu)$"
+    r"|-l(?!ineinfo|to|cudadevrt)|[^-].*\.(a|o|bc|cu)$"
 )
 # A library may include the value of a macro that the user defines.
 _HEADER_IN_MACRO = re.compile(
     rb"(?:define\s+\w+\s+|-D\s*\w+=)[\\'\"<]*([^\\'\"<>\n]+?\.(?:h|hh|hpp|hxx|cuh|inc|inl|cl))\b"
 )
 _UNSEEN_INPUT = re.compile(rb"\b__(?:DATE|TIME|TIMESTAMP)__\b|\.incbin\b|\.include\s*\\\"")
+_FOR_A_SHELL = re.compile(r"^~|[$`\\]")  # nvcc passes options on through one.
+# These libraries of CUDA's and ROCm's choose among their own headers with macros.
+_CHOOSES_HEADERS = re.compile(r"(cccl/|libcudacxx/)?(thrust|cub|cuda|nv|hip\w*|roc\w+)/")
 _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
@@ -68,7 +71,8 @@ class Headers(NamedTuple):
 class _File(NamedTuple):
     digest: str
     names: list[str]
-    problem: str  # What it reads besides. A toolkit's are taken to be about the toolkit itself.
+    is_computed: bool  # It includes the value of a macro.
+    problem: str  # What else it reads.
     literal_bytes: int
 
 
@@ -86,10 +90,9 @@ def find_headers(
 ) -> Headers:
     """Return the headers of a source that is compiled with these options.
 
-    An include directory that `is_installed` belongs to a toolkit or framework, and its macros are
-    taken to name its own headers. A user may keep headers there too, so a file is read again when
-    its status changes. The framework's key already stands for the directories at and below
-    `covered`, which are read once per process.
+    An include directory that `is_installed` belongs to a toolkit or framework. A user may keep
+    headers there too, so a file is read again when its status changes. The framework's key already
+    stands for the directories at and below `covered`, which are read once per process.
     """
     directories, forced, problem = _parse(options)
     installed = tuple(os.path.join(one, "") for one in directories if is_installed(one))
@@ -97,6 +100,7 @@ def find_headers(
     bundled = tuple(one for one in directories if covered is not None and one.startswith(covered))
     first, in_options = _scan(source, True), _scan(os.fsencode("\n".join(options)), True)
     problem = problem or first.problem or in_options.problem
+    is_computed = first.is_computed
     literal_bytes = first.literal_bytes + in_options.literal_bytes
     digests: dict[str, str] = {}
     seen: set[str] = set()
@@ -132,10 +136,14 @@ def find_headers(
             if not is_covered:
                 digests[path] = file.digest
             problem = problem or file.problem
+            if file.is_computed and not is_covered:
+                below = (path.removeprefix(one) for one in installed if path.startswith(one))
+                is_computed |= not any(map(_CHOOSES_HEADERS.match, below))
             literal_bytes += file.literal_bytes
             places = [os.path.dirname(path)] if fixed else [os.path.dirname(path), "."]
             wanted += [(included, places) for included in file.names]
     own = [path for path in digests if not path.startswith(installed)]
+    problem = "a macro names a header" if is_computed else problem
     return Headers(digests, problem, own, literal_bytes)
 
 
@@ -145,15 +153,18 @@ def _parse(options: Sequence[str]) -> tuple[list[str], list[str], str]:
     forced: list[str] = []
     problem = ""
     # Compilers differ on whether a space, a comma or "=" ends a word, so each reading counts.
-    line = " ".join(options)
+    line = " ".join(options).replace("'", '"')
     splits = (re.findall(rf'(?:"[^"]*"|[^\s"{ends}])+', line) for ends in ("", ",="))
     for reading in (options, *splits):
         words = iter(word.strip() for word in reading)
         for word in words:
             if _OPAQUE_OPTION.match(word):
                 problem = "an option names an input that cannot be followed"
-            elif match := _OPTION.fullmatch(word):
-                (directories if match[1] else forced).extend(_paths(match[2] or next(words, "")))
+            elif match := _OPTION.fullmatch(word.removeprefix('"')):
+                value = match[2] or next(words, "")
+                (directories if match[1] else forced).extend(_paths(value))
+                if _FOR_A_SHELL.search(value):
+                    problem = "an option has a path for a shell to expand"
     return list(filter(os.path.isdir, dict.fromkeys(directories))), forced, problem
 
 
@@ -164,15 +175,16 @@ def _paths(value: str) -> Iterator[str]:
 def _scan(text: bytes, is_own: bool) -> _File:
     spliced = _SPLICE.sub(b"", text)
     found = [quoted or angled for quoted, angled in _DIRECTIVE.findall(spliced)]
-    problem = ""
-    if is_own:
-        if not all(found):
-            problem = "a macro names a header"
-        elif unseen := _UNSEEN_INPUT.search(spliced):
-            problem = f"it uses {unseen[0].decode()}"
-        found += _HEADER_IN_MACRO.findall(spliced)
-    names = [os.fsdecode(name) for name in found if name]
-    return _File(_digest(text), names, problem, bytes_of_literals(text) if is_own else 0)
+    is_computed = not all(found)
+    unseen = _UNSEEN_INPUT.search(spliced) if is_own else None
+    found += _HEADER_IN_MACRO.findall(spliced) if is_own else []
+    return _File(
+        _digest(text),
+        [os.fsdecode(name) for name in found if name],
+        is_computed,
+        f"it uses {unseen[0].decode()}" if unseen else "",
+        bytes_of_literals(text) if is_own else 0,
+    )
 
 
 def _read(path: str, is_own: bool) -> _File | None:

@@ -27,10 +27,13 @@ _XLA_CACHES = (_TUNING, "xla_gpu_kernel_cache_file")
 _ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
 
 _current: contextvars.ContextVar[_Compilation | None] = contextvars.ContextVar("jax", default=None)
+# Where the entries of loaded executables lie, by the id and fingerprint of each.
+_loaded: dict[tuple[int, bytes], tuple[Store, bytes]] = {}
 
 
 def attach() -> None:
     after_import("jax._src.compiler", _patch)
+    after_import("jax.experimental.serialize_executable", _patch_pickler)
 
 
 class _Compilation:
@@ -50,10 +53,28 @@ class _Compilation:
             or self._config.enable_pgle.value
             or (backend.platform == "gpu" and _shards_autotuning(options))
         )
-        self._seconds, self._asked_for = 0.0, False
+        self._seconds, self._asked_for, self._hit = 0.0, False, b""
 
     def get(self, key: str) -> bytes | None:
-        return ml.fetch(self._store, self._completed(key), lockstep=self._lockstep)
+        if self._is_dumped():
+            return None
+        found = ml.fetch(self._store, self._completed(key), lockstep=self._lockstep)
+        self._hit = self._completed(key) if found is not None else b""
+        return found
+
+    def note_result(self, executable: Any) -> None:
+        identity = id(executable), executable.fingerprint
+        if self._hit:
+            _loaded[identity] = self._store, self._hit
+        else:
+            _loaded.pop(identity, None)
+
+    def why_not_stored(self, host_callbacks: Any) -> str:
+        if host_callbacks or "@InspectSharding" in self._module.operation.get_asm(
+            large_elements_limit=1
+        ):
+            return "it calls back into Python"
+        return "XLA dumps its compile" if self._is_dumped() else ""
 
     def put(self, key: str, value: bytes) -> None:
         code = self._module.operation.get_asm(large_elements_limit=_LARGEST_PRINTED)
@@ -90,6 +111,11 @@ class _Compilation:
 
     def decline(self, key: str, reason: str, seconds: float) -> None:
         self._store.decline(b"", reason, self._label(key), seconds)
+
+    def _is_dumped(self) -> bool:
+        """JAX's key leaves out the flags for dumps, and a hit would write next to none."""
+        overrides = " ".join(name for name, _ in self._options.env_option_overrides)
+        return "xla_dump_" in os.environ.get("XLA_FLAGS", "") + overrides
 
     def _completed(self, key: str) -> bytes:
         return ml.key_of(key, self._hardware, self._codec)
@@ -161,14 +187,18 @@ def _patch() -> None:
         compilation = None
         with ml.surviving("jax"):
             _forget_directory(compile_options, compiler.config.compilation_cache_dir.value)
-            store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k1")
+            store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k2")
             if store.mode != "none" and cache.is_cache_used(backend):
                 compilation = _Compilation(store, backend, computation, devices, compile_options)
         token = _current.set(compilation)
         try:
-            return compile_or_load(backend, computation, devices, compile_options, *more, **named)
+            result = compile_or_load(backend, computation, devices, compile_options, *more, **named)
         finally:
             _current.reset(token)
+        with ml.surviving("jax"):
+            if compilation and backend.platform == "cpu":
+                compilation.note_result(result)
+        return result
 
     def compile_and_write(backend: Any, *more: Any, **named: Any) -> Any:
         with ml.surviving("jax"):  # Only now, since the key would hold the directory's path.
@@ -185,9 +215,11 @@ def _patch() -> None:
         host_callbacks: Any,
     ) -> None:
         with ml.surviving("jax"):
-            if (compilation := _current.get()) and host_callbacks:
-                compilation.decline(cache_key, "it calls back into Python", compile_time_secs)
-            elif compilation:
+            if (compilation := _current.get()) is None:
+                return
+            if reason := compilation.why_not_stored(host_callbacks):
+                compilation.decline(cache_key, reason, compile_time_secs)
+            else:
                 compilation.write(cache_key, compile_time_secs, module_name, backend, executable)
 
     ml.replace(
@@ -196,3 +228,22 @@ def _patch() -> None:
         (compiler, "_cache_write", write),
         (cache, "_get_cache", lambda backend: _current.get()),
     )
+
+
+def _patch_pickler() -> None:
+    """XLA leaves the machine code out when it serializes a CPU executable that it has loaded."""
+    pickler = sys.modules["jax.experimental.serialize_executable"]._JaxPjrtPickler
+    cache = sys.modules["jax._src.compilation_cache"]
+    stock = pickler.persistent_id
+
+    def persistent_id(self: Any, obj: Any) -> Any:
+        found = stock(self, obj)
+        if found and found[0] == "exec":
+            store, key = _loaded.get((id(obj), getattr(obj, "fingerprint", b"")), (None, b""))
+            if store and (entry := store.get(key)):
+                return "exec", cache.extract_executable_and_time(
+                    cache.decompress_executable(entry)
+                )[0]
+        return found
+
+    ml.replace((pickler, "persistent_id", persistent_id))

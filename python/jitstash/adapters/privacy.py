@@ -11,10 +11,11 @@ from .._attach import is_users_directory
 SMALL_TABLES = 4096  # An entry with more bytes of constants than these may hold a data set.
 BYTES_PER_NUMBER = 4
 _NUMBER = rb"\.?\d[\w.]*(?:(?<=[eEpP])[-+]\w+)?"
-_TABLE = re.compile(rb"(?<![\w.])%s(?:[\s)}]*,[-+\s({]*%s){7,}" % (_NUMBER, _NUMBER))
-_PRECISE_NUMBER = re.compile(rb"\d\.\d{3,}")
-_LONG_TEXT = re.compile(rb'(?:"(?:[^"\\\n]|\\.)*"\s*)+')
-_SHORTEST_LONG_TEXT = 1024
+_LITERAL = re.compile(rb"(?<![\w.])" + _NUMBER)
+# Between two elements lie a comma, and perhaps brackets, signs, and a cast or constructor.
+_BETWEEN = rb"[\s)}]*,[-+\s({]*(?:[A-Za-z_][\w:]*\s*[(){][-+\s({]*)?"
+_TABLE = re.compile(rb"(?<![\w.])%s(?:%s%s){15,}" % (_NUMBER, _BETWEEN, _NUMBER))
+_TEXT_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/|#\s*line\b[^\n]*')
 
 
 class Reach(enum.Enum):
@@ -31,11 +32,15 @@ def reach_of(*, holds_data: bool, asked: bool = True, directory: str | None = No
 
 
 def bytes_of_literals(source: bytes) -> int:
-    """Estimate the data that a generated C-like source spells out, in tables or one by one."""
-    elements = sum(table.count(b",") + 1 for table in _TABLE.findall(source))
-    scattered = set(_PRECISE_NUMBER.findall(_TABLE.sub(b"", source)))
-    texts = (len(text) for text in _LONG_TEXT.findall(source) if len(text) >= _SHORTEST_LONG_TEXT)
-    return BYTES_PER_NUMBER * (elements + len(scattered)) + sum(texts)
+    """Estimate the data that a generated C-like source spells out.
+
+    A table counts whole. Other numbers and texts count once each, however often they appear.
+    """
+    texts = set(_TEXT_OR_COMMENT.findall(source))
+    code = _TEXT_OR_COMMENT.sub(b" ", source)
+    elements = sum(table.count(b",") + 1 for table in _TABLE.findall(code))
+    scattered = set(_LITERAL.findall(_TABLE.sub(b" ", code)))
+    return BYTES_PER_NUMBER * (elements + len(scattered)) + sum(map(len, texts))
 
 
 def _is_private(directory: str) -> bool:

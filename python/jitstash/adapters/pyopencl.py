@@ -46,34 +46,48 @@ def _patch_program() -> None:
     cl: Any = sys.modules["pyopencl"]
     options_of = ml.expect(cl.Program, "_process_build_options", "context", "options")
 
-    def preparing(stock: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(stock)
-        def build(self: Any, options: Any = None, *more: Any, **named: Any) -> Any:
-            with ml.surviving("pyopencl"):
-                if hasattr(self, "_source") and hasattr(self, "_context"):
-                    _prepare(self, options_of(self._context, options)[0])
-            return stock(self, options, *more, **named)
+    stock_build, stock_compile = cl.Program.build, cl.Program.compile
 
-        return build
+    def prepare(program: Any, options: Any, headers: Any = None) -> None:
+        with ml.surviving("pyopencl"):
+            if hasattr(program, "_context"):  # PyOpenCL deletes it after a build through its cache.
+                _prepare(program, options_of(program._context, options)[0], headers or ())
 
-    ml.replace(*((cl.Program, n, preparing(getattr(cl.Program, n))) for n in ("build", "compile")))
+    @functools.wraps(stock_build)
+    def build(self: Any, options: Any = None, *more: Any, **named: Any) -> Any:
+        prepare(self, options)
+        return stock_build(self, options, *more, **named)
+
+    @functools.wraps(stock_compile)
+    def compile(self: Any, options: Any = None, *more: Any, **named: Any) -> Any:
+        prepare(self, options, more[1] if more[1:] else named.get("headers"))
+        return stock_compile(self, options, *more, **named)
+
+    ml.replace((cl.Program, "build", build), (cl.Program, "compile", compile))
 
 
-def _prepare(program: Any, options: bytes) -> None:
-    is_text = isinstance(program._source, str)
-    text = program._source.encode() if is_text else program._source
+def _prepare(program: Any, options: bytes, given_headers: Sequence[tuple[str, Any]]) -> None:
+    sources = [getattr(one, "_source", None) for one in (program, *dict(given_headers).values())]
+    text = b"\n".join(one.encode() if isinstance(one, str) else one or b"" for one in sources)
     platform = program._context.devices[0].platform.name
     if platform == _POCL:  # Its key has the preprocessed source.
         headers = _find_headers(text, options)
-        directory = os.environ.get("POCL_CACHE_DIR")
-        if headers.literal_bytes > SMALL_TABLES and directory and not is_users_directory(directory):
-            with contextlib.suppress(FileNotFoundError):
-                Path(directory, _OWNER_ONLY_MARK).touch()
-    elif platform.startswith("NVIDIA"):  # Its key leaves out the headers.
+        if None in sources or headers.problem or headers.literal_bytes > SMALL_TABLES:
+            _keep_pocl_s_files_private()
+    elif platform.startswith("NVIDIA") and sources[0]:  # Its key leaves out the headers.
         headers = _find_headers(text, options)
-        program._source += headers.stamp() if is_text else headers.stamp().encode()
+        if stamp := headers.stamp():
+            program._source += stamp if isinstance(sources[0], str) else stamp.encode()
+            program._prg = None  # PyOpenCL then makes it from the source.
         if headers.problem:
             _store().decline(b"", headers.problem, _label_of(text))
+
+
+def _keep_pocl_s_files_private() -> None:
+    directory = os.environ.get("POCL_CACHE_DIR")
+    if directory and not is_users_directory(directory):
+        with contextlib.suppress(FileNotFoundError):
+            Path(directory, _OWNER_ONLY_MARK).touch()
 
 
 def _store() -> Store:

@@ -12,6 +12,7 @@ import io
 import itertools
 import os
 import pickle
+import pickletools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,8 +20,9 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from .._attach import after_import, after_submodules, encode, is_imported
+from . import files
 from .foreign import Framework
-from .privacy import SMALL_TABLES, reach_of
+from .privacy import SMALL_TABLES, bytes_of_literals, reach_of
 from .store import Store, store_for
 
 _MODULE = "pytools.persistent_dict"
@@ -30,6 +32,7 @@ _METHODS = (
 )
 _ENTRIES = "_jitstash_entries"
 _DEFAULT_IN_MEMORY = 256
+_LONGEST_NAME = 256
 _OWNERS = ("pyopencl", "loopy")
 _GENERATORS = ("loopy", "pymbolic", "cgen")
 # These are what loopy is made of. Their versions are in the key.
@@ -128,6 +131,13 @@ class _Survey(pickle.Pickler):
     def pickled(self) -> bytes:
         return self._file.getvalue()
 
+    def holds_data(self) -> bool:
+        """A table can also lie in a preamble, or in the source that was generated."""
+        values = (value for _, value, _ in pickletools.genops(self.pickled))
+        sources = (one for one in values if isinstance(one, str) and len(one) > _LONGEST_NAME)
+        literals = max((bytes_of_literals(encode(source)) for source in sources), default=0)
+        return max(self.array_bytes, literals) > SMALL_TABLES
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, (type, FunctionType)):
             package = value.__module__.partition(".")[0]
@@ -191,7 +201,7 @@ class _Entries:
         _store().put(
             *(self._key(self._present_generation(), digest), entry, self._identifier, seconds),
             notes={"version": sys.version_info[:], "options": digest},
-            reach=reach_of(holds_data=survey.array_bytes > SMALL_TABLES),
+            reach=reach_of(holds_data=survey.holds_data()),
         )
 
     def clear(self) -> None:
@@ -239,7 +249,12 @@ class _Entries:
 
     def _key(self, generation: int, digest: str) -> bytes:
         # Values hold bytecode, and PyOpenCL keeps its identifiers across releases.
-        versions = sys.version_info[:], _version_of(self._identifier.partition("-")[0])
+        versions: tuple[object, ...] = (
+            sys.version_info[:],
+            _version_of(self._identifier.partition("-")[0]),
+        )
+        if self._identifier.startswith("loopy"):  # A checkout can change within one version.
+            versions += (files.tree_digest(sys.modules["loopy"].__path__[0], ".py"),)
         return encode(repr((self._identifier, versions, generation, digest)))
 
     def _present_generation(self) -> int:

@@ -11,9 +11,6 @@ from .headers import Headers
 from .privacy import SMALL_TABLES, reach_of
 from .store import Store
 
-# What may have other inputs than its key shows serves only the process that compiled it.
-_in_process: dict[bytes, bytes] = {}
-
 
 class SourceBuild:
     """Within it, the node's other processes wait for a key that load() has missed.
@@ -27,7 +24,7 @@ class SourceBuild:
         self.headers = find_headers()
         self._store, self._find_headers, self._directory = store, find_headers, directory
         self._turn = contextlib.ExitStack()
-        self._key = self._missed = b""
+        self._missed = b""
         self._start = time.perf_counter()
 
     def __enter__(self) -> SourceBuild:
@@ -40,9 +37,9 @@ class SourceBuild:
 
     def load(self, *inputs: object) -> bytes | None:
         """Return what was built from these inputs and the headers, or None."""
-        key = self._key = ml.key_of(inputs, sorted(self.headers.digests.items()))
         if self.headers.problem:
-            return _in_process.get(key) if self._store.mode != "none" else None
+            return None
+        key = ml.key_of(inputs, sorted(self.headers.digests.items()))
         found = self._turn.enter_context(self._store.get_or_take_turn(key))
         self._missed = key if found is None else b""
         self._start = time.perf_counter()
@@ -55,10 +52,9 @@ class SourceBuild:
         key, self._missed = self._missed, b""
         seconds = time.perf_counter() - self._start
         with self._turn:
+            problem = problem or self.headers.problem
             if not problem and self._find_headers() != self.headers:
                 problem = "a header changed during the compile"
-            if not problem and (problem := self.headers.problem):
-                _in_process[self._key] = value
             if problem:
                 self._store.decline(key, problem, label, seconds)
             elif key:

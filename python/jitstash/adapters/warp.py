@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from .._attach import after_import, is_users_directory, warn
-from . import ml
+from . import files, ml
 from .headers import find_headers
 from .source_build import SourceBuild
 from .store import Store, store_for
@@ -168,6 +168,6 @@ def _compiling_first(warp: Any) -> Callable[..., Any]:
 
 @functools.cache
 def _build_of_warp(home: str) -> object:
-    """Builds of one version differ in their compilers, which are within these libraries."""
+    """Builds of one version differ in their compilers, and a checkout also in its headers."""
     sizes = sorted((file.name, file.stat().st_size) for file in Path(home, "bin").glob("*.so"))
-    return sizes, getattr(sys.modules["warp"].config, "_git_commit_hash", None)
+    return sizes, files.tree_digest(os.path.join(home, "native"), ".h")

@@ -202,12 +202,13 @@ class WriteThrough:
     """The `lru` of one unsharded write."""
 
     def __init__(self, view: ChunkCache) -> None:
-        self.cache = view.cache
+        self.cache, self._is_shared = view.cache, view.is_shared
         self.stored: set[Key] = set()
 
     def __setitem__(self, key: Key, chunk: Chunk) -> None:
-        self.stored.add(key)
-        self.cache[key] = chunk
+        if not self._is_shared:  # With a lossy encoding, it is not what other callers would read.
+            self.stored.add(key)
+            self.cache[key] = chunk
 
     def pop(self, key: Key, default: object) -> None:
         self.cache.pop(key, default)
