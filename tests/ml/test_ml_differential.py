@@ -61,6 +61,7 @@ TRITON_CHANNELS = {
     "replaced_language": triton(
         "@triton.jit\ndef own(x):\n    return x * @N\ntl.sigmoid = own", "tl.sigmoid(x)"
     ),
+    "passed_builtin": triton("@triton.jit\ndef own(x, f):\n    return f(x) * @N", "own(x, tl.exp)"),
     "option": triton("OPTIONS = {'maxnreg': 32 + 8 * @N}"),
     "replaced_stage": triton(
         PTX + "stock = CUDABackend.make_ptx\nCUDABackend.make_ptx = lambda *a: edited(stock(*a))"
@@ -165,6 +166,42 @@ compile = torch.compile(options={"post_grad_custom_post_pass": Pass()})
             return x * N
         f = lambda x: scale(@E)
     """,
+    "replaced_api": """
+        torch.relu = lambda x: x * N
+        f = lambda x: torch.nn.functional.relu(@E)
+    """,
+    "own_directory": """
+        import os
+        from torch._inductor.decomposition import decompositions
+        if "EMPTY_CACHES" not in os.environ:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath("../own")
+        decompositions[aten.sin.default] = lambda x: x * N
+    """,
+    "offset": """
+        part = torch.arange(20.0)[N : N + 4]
+        strided = torch.compile(lambda t: t.as_strided((4,), (1,), 10) + 1)
+        compile = lambda _: lambda x: strided(part) * N
+    """,
+    "shared_storage": """
+        whole = torch.arange(20.0)
+        def both(a, b):
+            a.mul_(10)
+            return a + b
+        compile = lambda _: lambda x: torch.compile(both)(whole[:10], whole[N : N + 10])
+    """,
+    "declared_shape": """
+        @torch.library.custom_op("test::repeat", mutates_args=("seen",))
+        def repeat(x: torch.Tensor, seen: torch.Tensor) -> torch.Tensor:
+            return x.repeat(N)
+        repeat.register_fake(lambda x, seen: x.new_empty(4 * N))
+        f = lambda x: repeat(x.detach(), torch.zeros(1)).sum()
+    """,
+    "range": """
+        def compile(f):
+            sized = torch.arange(float(N + 8))
+            torch._dynamo.mark_dynamic(sized, 0, min=N, max=100)
+            return lambda x: torch.compile(lambda x: x.sum())(sized)
+    """,
     "global": "f = lambda x: @E * N",
     "list": "table = [N, 1, 2, 3]\nf = lambda x: @E * torch.tensor(table)",
 }
@@ -192,6 +229,6 @@ def test_torch(site, seed):
         caches="TORCHINDUCTOR_CACHE_DIR",
         channels=TORCH_CHANNELS,
         common={"main.py": TORCH, "n": "@N"},
-        unshared=TORCH_CHANNELS.keys() - {"global", "list"},
+        unshared=TORCH_CHANNELS.keys() - {"global", "list", "offset", "shared_storage", "range"},
         env={"TORCHINDUCTOR_COMPILE_THREADS": 1, "TORCHINDUCTOR_VEC_ISA_OK": 1},
     )

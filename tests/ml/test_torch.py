@@ -161,6 +161,9 @@ def test_common_models_are_not_taken_for_foreign_code(run):
         compiled = torch.compile(model)
         compiled(torch.ones(2, 2, 4, 4)).sum().backward()
         optimizer.step()
+        torch.vmap(torch.sin)(torch.ones(2))
+        schema = "(Tensor x) -> Tensor"
+        torch.library.custom_op("primes::same", torch.clone, mutates_args=(), schema=schema)
         with torch.no_grad():
             compiled.eval()(torch.ones(2, 2, 4, 4))
         torch._dynamo.reset()
@@ -175,6 +178,7 @@ def test_common_models_are_not_taken_for_foreign_code(run):
 def test_a_backend_switch_that_pytorchs_key_lacks_is_a_miss(run):
     assert run(PRODUCT)[1:3] == (1, 1)
     assert run("torch.backends.cuda.enable_flash_sdp(False)\n" + PRODUCT)[1:3] == (1, 1)
+    assert run("torch.set_flush_denormal(True)\n" + PRODUCT)[1:3] == (1, 1)
 
 
 def test_a_graph_that_holds_a_data_set_stays_on_the_node(site, run):

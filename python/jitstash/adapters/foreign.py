@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -30,7 +30,9 @@ class Framework:
         if path.startswith(_PYTHON) and "-packages" + os.sep not in path[len(_PYTHON) :]:
             return True
         modules = filter(None, map(sys.modules.get, self._packages))
-        return path.startswith((_JITSTASH, *(p + os.sep for m in modules for p in m.__path__)))
+        return path.startswith(
+            (_JITSTASH, *(p + os.sep for m in modules for p in getattr(m, "__path__", ())))
+        )
 
     def owns(self, definition: object) -> bool:
         """Tell whether a function or class is the framework's or Python's, whatever its name."""
@@ -61,10 +63,18 @@ class Framework:
 
     def replaced(self) -> str:
         """Name a watched function that the program has replaced, or return ""."""
-        changes = (
-            name for namespace in [*self._namespaces.values()] for name in namespace.changes()
-        )
+        namespaces = [*self._namespaces.values()]
+        changes = (name for one in namespaces for name in one.changes(self._is_own_wrapper))
         return self._changed_before or next(changes, "")
+
+    def _is_own_wrapper(self, old: object, new: object) -> bool:
+        """The framework may decorate a function of its own later on, and so may jitstash."""
+        function = getattr(new, "__func__", new)
+        if not isinstance(function, FunctionType):
+            return False
+        decorates = old is not None and getattr(function, "__wrapped__", None) is old
+        is_ours = (_file_of(function) or "").startswith(_JITSTASH)
+        return is_ours or (decorates and not self.foreign_code_in(function))
 
     def _from_no_library(self, namespace: _Namespace) -> Iterator[str]:
         """With no original to compare with, only a module's imports from libraries are exempt."""
@@ -84,14 +94,16 @@ class _Namespace:
     def name_of(self, member: str) -> str:
         return f"{self._owner.__name__}.{member}"
 
-    def changes(self) -> list[str]:
+    def changes(self, is_harmless: Callable[[object, object], bool]) -> list[str]:
         members, known = self._members, self.definitions
         if len(members) == self._count and self._ids == [*map(id, map(members.get, known))]:
             return []
         changed = [name for name, value in known.items() if members.get(name) is not value]
         if isinstance(self._owner, type):  # A new method can hide an inherited one.
             changed += [n for n, value in members.items() if _is_code(value) and n not in known]
-        if changed := [name for name in changed if not _is_ours(members.get(name))]:
+        if changed := [
+            name for name in changed if not is_harmless(known.get(name), members.get(name))
+        ]:
             return [*map(self.name_of, changed)]
         self._remember()
         return []
@@ -103,11 +115,6 @@ class _Namespace:
 
 def _is_code(value: object) -> bool:
     return callable(value) or type(value) in (classmethod, property)
-
-
-def _is_ours(value: object) -> bool:
-    function = value.__func__ if isinstance(value, (staticmethod, MethodType)) else value
-    return isinstance(function, FunctionType) and (_file_of(function) or "").startswith(_JITSTASH)
 
 
 def _file_of(definition: object) -> str | None:

@@ -18,10 +18,10 @@ def store() -> Store | None:
     return None if found.mode == "none" or torch._inductor.config.force_disable_caches else found
 
 
-def reach(*, holds_data: bool = False) -> Reach:
+def reach(*, holds_data: bool = False, asked: bool = False) -> Reach:
     """A program that calls torch.compile has not asked for its tensors to be stored."""
     directory = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
-    return reach_of(holds_data=holds_data, asked=False, directory=directory)
+    return reach_of(holds_data=holds_data, asked=asked, directory=directory)
 
 
 def version() -> tuple[object, ...]:

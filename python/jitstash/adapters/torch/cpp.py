@@ -20,6 +20,7 @@ import torch
 from ..._attach import encode
 from .. import ml
 from ..headers import Headers, find_headers, options_from_variables
+from ..privacy import SMALL_TABLES
 from ..store import Store
 from . import build
 
@@ -119,7 +120,9 @@ class _Kernel:
         if "rpath" not in command:
             command = command.replace(os.path.dirname(torch.__file__), "torch")
         source = [Path(path).read_bytes() for path in sources]
-        self._problem = _users_headers(b"\n".join(source)).problem
+        found = _users_headers(b"\n".join(source))
+        self._problem = found.problem
+        self._reach = build.reach(holds_data=found.literal_bytes > SMALL_TABLES, asked=True)
         if directory in command:
             self._problem = "it is linked to files on the node"
         self._label = f"C++ kernel {ml.key_of(source)[:8].decode()}"
@@ -140,7 +143,7 @@ class _Kernel:
             self._store.decline(b"", self._problem, self._label, seconds)
         else:
             entry = self._key, binary, self._label, seconds
-            self._store.put(*entry, notes=self._notes, reach=build.reach())
+            self._store.put(*entry, notes=self._notes, reach=self._reach)
 
 
 def share_probes(cpu_vec_isa: Any) -> None:

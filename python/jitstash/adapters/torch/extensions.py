@@ -25,11 +25,26 @@ _COMPILER = re.compile(r"torch\.(_inductor|_functorch|_decomp|_refs|_prims)(\.|$
 _REGISTRIES = re.compile(
     r"torch\.(_decomp|_inductor\.(lowering|decomposition|fx_passes\.\w+|\w*heuristics\.registry))"
 )
-OWN_NAMESPACES = ("aten", "prim", "inductor", "mkl", "onednn", "quantized", "profiler", "streams")
+_API = ("torch", "torch.functional", "torch.nn.functional")
+OWN_NAMESPACES = {
+    *("aten", "prim", "prims", "rngprims", "inductor", "profiler", "streams", "mkl", "mkldnn"),
+    *("onednn", "quantized", "_quantized", "quantized_decomposed", "c10d", "c10d_functional"),
+    *(
+        "_c10d_functional",
+        "_c10d_functional_autograd",
+        "_dtensor",
+        "symm_mem",
+        "fsdp",
+        "device_mesh",
+    ),
+}
 _CONFIGS = ("torch._inductor.config", "torch._inductor.config_comms", "torch._functorch.config")
 _DEEPEST_TABLE = 3
 
-pytorch = Framework("torch", "functorch", "torchgen", "sympy", "numpy", "triton")
+_PACKAGES = ("torch", "functorch", "torchgen", "sympy", "numpy", "triton")
+pytorch = Framework(*_PACKAGES)
+# Tracing runs PyTorch's Python, which calls these. Inductor gets only what the trace has produced.
+api = Framework(*_PACKAGES)
 
 
 class _Registries:
@@ -91,7 +106,8 @@ class _Registries:
             if len(now) != len(items) or not all(map(operator.is_, now, items)):
                 return f"the program has changed {name}"
         added = _implemented() - self._implemented
-        own = sorted(name for name in added if name.startswith(OWN_NAMESPACES))
+        # The first vmap() registers PyTorch's own batching rules.
+        own = sorted(n for n in added if n.split("/")[0] in OWN_NAMESPACES and "Batched" not in n)
         return f"the program has registered a kernel for {own[0]}" if own else ""
 
 
@@ -106,6 +122,8 @@ def watch(*, has_just_run: bool) -> None:
         _registries.problem = "Inductor was imported before jitstash.enable()"
     for module in [module for name, module in sys.modules.items() if _COMPILER.match(name)]:
         _note(module, has_just_run=has_just_run)
+    for name in _API:
+        api.watch(sys.modules[name], has_just_run=has_just_run)
     _registries.remember()
     around_submodules("torch", _importing)
 

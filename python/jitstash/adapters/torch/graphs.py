@@ -106,13 +106,14 @@ def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any,
 
 
 def _uses_directory() -> bool:
-    """Tell whether Inductor also keeps graphs in its directory, by its own keys.
+    """Tell whether Inductor also keeps graphs in its directory, which the user has then chosen.
 
-    A program that has set the variable as it runs, as vLLM does, counts on finding them there.
+    A graph that is not shared has a key that never recurs. It goes there only if the program has
+    set the variable as it runs, since it may then note the key and look it up, as vLLM does.
     """
     directory, rule = os.environ.get(_DIRECTORY), _rule.get()
-    is_stale = rule is not None and bool(rule.why_not) and directory == inherited_directory
-    return is_users_directory(directory) and not is_stale
+    is_litter = rule is not None and bool(rule.why_not) and directory == inherited_directory
+    return is_users_directory(directory) and not is_litter
 
 
 def _marking_saves(stock_save: Callable[..., Any]) -> Callable[..., Any]:
@@ -131,6 +132,7 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
     @functools.wraps(stock_key)
     def make_key(*arguments: Any, **named: Any) -> Any:
         key, parts = stock_key(*arguments, **named)
+        stock, key = key, _completed(key, os.urandom(16))
         _rule.set(None)
         with ml.surviving("torch"):
             module, inputs, options, *_ = (
@@ -140,8 +142,8 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
             stage = "autograd" if autograd else "forward"
             stage = "backward" if not autograd and options.get("is_backward") else stage
             rule = sharing.Sharing(module, inputs, autograd=autograd)
-            if rule.left_out:
-                key = key[0] + ml.key_of(key, rule.left_out).decode()[: len(key) - 1]
+            # PyTorch's own directory, artifacts and servers then go by the whole key too.
+            key = key if rule.why_not else _completed(stock, rule.left_out)
             _graphs[key] = _Graph(
                 rule, f"{_traced_name()} ({stage})", _notes(module, inputs, parts)
             )
@@ -149,6 +151,11 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
         return key, parts
 
     return make_key
+
+
+def _completed(key: str, left_out: object) -> str:
+    """AOTAutograd's entries are pickles with code objects, so the version names Python's too."""
+    return key[0] + ml.key_of(key, left_out, ml.cpu(), build.version()).decode()[: len(key) - 1]
 
 
 def _traced_name() -> str:
@@ -185,8 +192,7 @@ def _vectors_of(content: bytes) -> str:
 
 
 def _slots(key: str, audience: str) -> Iterator[bytes]:
-    # AOTAutograd's entries are pickles with code objects, so the version names Python's too.
-    stem = ml.key_of("graph", key, audience, ml.cpu(), build.version(), sharing.switches())
+    stem = ml.key_of("graph", key, audience)
     return (b"%s %d" % (stem, slot) for slot in range(_MOST_SLOTS))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import os
 import re
 import sys
@@ -31,20 +32,20 @@ class Sharing:
 
     def __init__(self, module: Any, inputs: Sequence[Any], *, autograd: bool) -> None:
         nodes = list(_nodes(module))
-        operators = {node.target for node in nodes if _namespace(node.target)}
         values = (*inputs, *(node.meta.get("example_value") for node in nodes))
         classes = {kind for value in values for kind in _tensor_classes(value)}
         named = (*classes, *(node.target for node in nodes))
         homes = {getattr(item, "__module__", None) or "" for item in named}
         shards = any(home.startswith("torch.distributed") for home in homes)
         communicates = shards or any(
-            _namespace(operator).startswith(_COLLECTIVE_NAMESPACES) for operator in operators
+            _namespace(node.target).startswith(_COLLECTIVE_NAMESPACES) for node in nodes
         )
         self.why_not = extensions.problem() or _why_not(nodes)
         if autograd:
             self.why_not = self.why_not or _why_not_trace(module, nodes, classes)
-        self.left_out = [_describe_call(node) for node in nodes if _is_custom(node.target)]
-        self.literal_bytes = sum(map(_literal_bytes, nodes))
+        calls = [_describe_call(node) for node in nodes if _custom_operators(node)]
+        self.left_out = calls, _describe_inputs(inputs), switches()
+        self.literal_bytes = BYTES_PER_NUMBER * _count_literals(nodes)
         self.lockstep = build.ranks() > 1 and _compile_waits(communicates, autograd)
         # Tracing a DTensor, or bucketing collectives, writes the rank's number into the code.
         anybody, such_a_job, this_rank = audiences()
@@ -60,7 +61,8 @@ def audiences() -> list[str]:
 
 def switches() -> list[object]:
     """Return the global settings that tracing and code generation read, and PyTorch's keys lack."""
-    found: list[object] = [torch.backends.mkldnn.matmul.fp32_precision]
+    flushes_denormals = sys.float_info.min / 2 == 0
+    found: list[object] = [flushes_denormals, torch.backends.mkldnn.matmul.fp32_precision]
     for name in _switch_getters():
         with contextlib.suppress(RuntimeError):  # One fails if its newer form has been used.
             found.append(getattr(torch._C, name)())
@@ -103,10 +105,10 @@ def _namespace(target: object) -> str:
     return ""
 
 
-def _is_custom(target: object) -> bool:
-    namespace = _namespace(target)
-    own = extensions.OWN_NAMESPACES + _COLLECTIVE_NAMESPACES
-    return bool(namespace) and not namespace.startswith(own)
+def _custom_operators(node: Any) -> list[Any]:
+    """One that mutates or has effects is the first or second argument of a wrapper."""
+    named = (node.target, *node.args[:2])
+    return [one for one in named if _namespace(one) not in ("", *extensions.OWN_NAMESPACES)]
 
 
 def _describe_call(node: Any) -> object:
@@ -117,24 +119,47 @@ def _describe_call(node: Any) -> object:
         return (value.shape, value.stride(), value.dtype, value.device) if is_tensor else str(value)
 
     results = torch.utils._pytree.tree_leaves(node.meta.get("val"))
-    declared = getattr(node.target, "_schema", None), getattr(node.target, "tags", None)
+    operators = _custom_operators(node)
+    declared = [(getattr(one, "_schema", None), getattr(one, "tags", None)) for one in operators]
     return str(declared), [*map(layout, results)]
 
 
-def _literal_bytes(node: Any) -> int:
-    """torch.tensor() of a captured list spells its numbers out in the graph."""
-    leaves = torch.utils._pytree.tree_leaves((node.args, node.kwargs))
-    count = sum(isinstance(leaf, (int, float, complex)) for leaf in leaves)
-    return BYTES_PER_NUMBER * count if count > _LONGEST_SHAPE else 0
+def _describe_inputs(inputs: Sequence[Any]) -> list[object]:
+    """Return which inputs share a storage, their offsets, and the ranges of their sizes."""
+    storages: dict[int, int] = {}
+    found: list[object] = []
+    for value in inputs:
+        sizes = value.shape if isinstance(value, torch.Tensor) else [value]
+        symbolic = (size.node for size in sizes if isinstance(size, torch.SymInt))
+        found += [
+            str(size.shape_env.var_to_range.get(size.expr)) for size in symbolic if size.shape_env
+        ]
+        if isinstance(value, torch.Tensor) and torch._C._has_storage(value):
+            storage = storages.setdefault(value.untyped_storage()._cdata, len(storages))
+            found.append((storage, str(value.storage_offset())))
+    return found
+
+
+def _count_literals(nodes: list[Any]) -> int:
+    """A captured list is spelled out in the graph: in one node, or a number in each."""
+    count, scattered = 0, set()
+    for node in nodes:
+        leaves = torch.utils._pytree.tree_leaves((node.args, node.kwargs))
+        numbers = [leaf for leaf in leaves if isinstance(leaf, (int, float, complex))]
+        if len(numbers) > _LONGEST_SHAPE:
+            count += len(numbers)
+        elif node.target is not operator.getitem:
+            scattered.update(numbers)
+    return count + len(scattered)
 
 
 def _why_not(nodes: list[Any]) -> str:
     for node in nodes:
         if "triton_kernel_wrapper" in str(node.target):
             return "no key of a graph covers the program's Triton kernels"
-        tags = getattr(node.target, "tags", ()) if _is_custom(node.target) else ()
-        if torch.Tag.flexible_layout in tags:
-            return f"its key lacks the layouts that {node.target} gives"
+        for custom in _custom_operators(node):
+            if torch.Tag.flexible_layout in getattr(custom, "tags", ()):
+                return f"its key lacks the layouts that {custom} gives"
     values = (node.meta.get("val", node.meta.get("example_value")) for node in nodes)
     if any(isinstance(value, torch.Tensor) and value.device.type != "cpu" for value in values):
         return str(back_end.problem()) if (back_end := _triton_back_end()) else ""
@@ -144,9 +169,11 @@ def _why_not(nodes: list[Any]) -> str:
 def _why_not_trace(module: Any, nodes: list[Any], classes: set[type]) -> str:
     """Tracing runs the Python behind each node, and its key has only names and shapes."""
     pytorch = extensions.pytorch
+    if replaced := extensions.api.replaced():
+        return f"the program has replaced {replaced}"
     for node in nodes:
-        if _is_custom(node.target):
-            return f"its key lacks the backward formula of {node.target}"
+        if custom := _custom_operators(node):
+            return f"its key lacks the backward formula of {custom[0]}"
         if node.op in ("get_attr", "call_module"):
             held = functools.reduce(getattr, node.target.split("."), node.graph.owning_module)
             if not isinstance(held, torch.fx.GraphModule):

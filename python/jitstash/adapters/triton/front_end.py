@@ -14,6 +14,9 @@ from ..privacy import BYTES_PER_NUMBER, SMALL_TABLES
 # As in Triton's own key, lines count and file names do not. Inductor's files lie on the node.
 _FILE_NAME = re.compile(r'(?<=loc\(")[^"\n]*(?=":\d+:\d+)')
 _CONSTANT = re.compile(r"arith\.constant (\S+)")
+# A helper's name spells out its constant arguments, and a function among them by its address.
+_NAME = re.compile(r'@(?:"[^"\n]*"|[\w$.]+)')
+_ADDRESS = re.compile(r"(?<=at[ _])0x[0-9a-f]+")
 
 
 class Translation:
@@ -31,16 +34,26 @@ class Translation:
             compiler.filter_traceback(error)
             raise
         self._source, self._context = source, context
-        self.text = _FILE_NAME.sub("", str(self._module))
+        self.text = _without_addresses(_FILE_NAME.sub("", str(self._module)))
         self.was_compiled = False
 
     def hash(self) -> str:
         return ml.key_of(self.text, self._source.ext, str(self._source.language)).decode()
 
     def holds_data(self) -> bool:
-        return BYTES_PER_NUMBER * len(set(_CONSTANT.findall(self.text))) > SMALL_TABLES
+        constants = BYTES_PER_NUMBER * len(set(_CONSTANT.findall(self.text)))
+        return max(constants, *map(len, _NAME.findall(self.text))) > SMALL_TABLES
 
     def hand_over(self) -> Any:
         """Give the back end this IR. The kernel's Python may give another if it runs again."""
         self.was_compiled = True
         return self._module
+
+
+def _without_addresses(text: str) -> str:
+    numbers: dict[str, int] = {}
+
+    def number(address: re.Match[str]) -> str:
+        return str(numbers.setdefault(address[0], len(numbers)))
+
+    return _NAME.sub(lambda name: _ADDRESS.sub(number, name[0]), text)
