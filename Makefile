@@ -83,8 +83,11 @@ lint: build/test-packages build/group-build build/group-lint ## clang-format, ru
 	ruff format --check .
 	ruff check .
 	mypy
-	cmake --preset dev --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
-	@printf '%s\n' $(filter-out %.h,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 clang-tidy --quiet -p build/dev
+	cmake --preset dev --log-level=WARNING -B build/lint -DCMAKE_UNITY_BUILD=ON \
+	  -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+	@# In batches, since most of a file's time goes into the same headers.
+	@sed -n 's/^ *"file": "\(.*\)",*$$/\1/p' build/lint/compile_commands.json | sort -u | \
+	  xargs -d '\n' -P "$$(nproc)" -n 1 clang-tidy --quiet --config-file=.clang-tidy -p build/lint
 
 format: build/group-lint ## Format all code
 	clang-format -i $(CPP_FILES)
