@@ -34,8 +34,8 @@ add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/stage/*.cpp src/admin/*.cpp
-     src/run/*.cpp)
-add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp)
+     src/run/*.cpp src/api/handle.cpp src/api/core_abi.cpp)
+add_library(jitstash_core STATIC ${core_sources})
 set_source_files_properties(src/base/hash.cpp src/base/hash_avx2.cpp # They configure a header.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -57,12 +57,37 @@ target_link_libraries(jitstash_memory PUBLIC jitstash_core)
 include(CheckLinkerFlag)
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" JITSTASH_STATIC_RUNTIME)
 
+# libjitstash.so and the Python extension each load this from beside them. The loader goes by its
+# name, so a process that uses both has one core.
+set_target_properties(jitstash_core PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(jitstash_core PRIVATE -fno-semantic-interposition)
+add_library(jitstash_shared_core SHARED $<TARGET_OBJECTS:jitstash_core>)
+set_target_properties(jitstash_shared_core PROPERTIES OUTPUT_NAME jitstash-core-${PROJECT_VERSION})
+target_include_directories(jitstash_shared_core INTERFACE src include)
+target_compile_definitions(jitstash_shared_core INTERFACE
+                           $<TARGET_PROPERTY:jitstash_core,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(jitstash_shared_core PUBLIC jitstash_dependencies)
+# Abandoned threads and the exit handler run our code after a dlclose().
+target_link_options(jitstash_shared_core PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/core.map)
+if(JITSTASH_STATIC_RUNTIME)
+  # libgcc stays shared: CPython ends daemon threads by unwinding with the system's copy.
+  target_link_options(jitstash_shared_core PRIVATE -static-libstdc++)
+endif()
+
+function(load_shared_core target)
+  target_link_libraries(${target} PRIVATE jitstash_shared_core)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN)
+  # With RUNPATH, each rank would first search LD_LIBRARY_PATH.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endfunction()
+
 add_library(jitstash SHARED src/api/cache.cpp src/api/c_interface.cpp src/api/memory_cache.cpp)
 add_library(jitstash::jitstash ALIAS jitstash)
-target_link_libraries(jitstash PRIVATE jitstash_core jitstash_memory)
+load_shared_core(jitstash)
+target_link_libraries(jitstash PRIVATE jitstash_memory)
 target_include_directories(jitstash INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:include>)
-# Abandoned threads and the exit handler run our code after a dlclose().
 target_link_options(jitstash PRIVATE LINKER:-z,nodelete)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)

@@ -33,7 +33,7 @@ TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
-.PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites lint format \
+.PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites test-faults test-upgrade lint format \
         bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
 .NOTPARALLEL:
 
@@ -67,12 +67,18 @@ test-keys: build/installed build/test-packages build/group-test build/releases/c
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	python tests/foreign_suites.py $(SUITES)
 
+test-faults: build/installed build/test-packages build/group-ml $(addprefix build/releases/,$(TESTED_RELEASES)) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn
+	EACH_CALL_IN_TURN=1 pytest -n 2 tests/test_adapter_faults.py tests/ml/test_ml_faults.py $(TESTS)
+
+test-upgrade: build/installed build/group-test build/old-release/made ## The last release and this code, on one tier and one node
+	pytest tests/old_release.py $(TESTS)
+
 soak: build/installed build/test-packages ## Ten minutes of writers, readers, gc, a purge and SIGKILL
 	python tests/soak.py $(SOAK)
 
 FUZZ_CXX := clang++-19
-FUZZ_SECONDS := 600
-fuzz: build/group-build ## libFuzzer on each parser, for ten minutes
+FUZZ_SECONDS := 330
+fuzz: build/group-build ## libFuzzer on each parser, for over five minutes of CPU each
 	@scripts/system-packages build/system $(call AS_ROOT,clang-19 libclang-rt-19-dev llvm-19)
 	CXX=$(FUZZ_CXX) cmake -S tests/fuzz -B build/fuzz -G Ninja --log-level=WARNING
 	cmake --build build/fuzz
@@ -143,6 +149,14 @@ build/releases/%: | $(VENV)/made
 	@rm -rf $@.part
 	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(PIP) install --no-deps --no-compile --target $@.part $(RELEASE_$*)
 	@mv $@.part $@
+
+OLD_RELEASE := b2e420b
+build/old-release/made: build/group-build
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive $(OLD_RELEASE) | tar -x -C $(@D)/source
+	python -m venv --without-pip $(@D)/venv
+	$(PIP) --python $(@D)/venv/bin/python install $(@D)/source
+	@touch $@
 
 build/installed: build/group-build $(SOURCES)
 	@echo "Building jitstash"

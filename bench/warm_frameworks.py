@@ -38,12 +38,12 @@ def measure(name, site, commands):
     site.write("k.cu", KERNEL)
     report = site.root / "report.json"
 
-    def run(number):
+    def run(number, *options):
         places = {
             "JITSTASH_PATH": f"{site.tier}{number}",
             "TMPDIR": tempfile.mkdtemp(dir=site.root),
         }
-        words = commands[number], "run", "--report", report, "--", PYTHON, *arguments
+        words = commands[number], "run", "--report", report, *options, "--", PYTHON, *arguments
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         site.call(*words, env=variables | places)
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
@@ -51,7 +51,10 @@ def measure(name, site, commands):
 
     cold = [run(number) for number in range(len(commands))]
     # They take turns, so that a busy machine slows both alike.
-    rounds = [[run(number) for number in range(len(commands))] for _ in range(ROUNDS)]
+    rounds = [
+        [run(number, "--on-miss", "warn" if number else "fail") for number in range(len(commands))]
+        for _ in range(ROUNDS)
+    ]
     warm = [statistics.median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True)]
     compiles = sum(runs[0][1] for runs in rounds)
     beside = f", {warm[1]:.2f} s with the other ({warm[0] / warm[1]:.2f}x)" if warm[1:] else ""

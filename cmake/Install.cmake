@@ -11,7 +11,7 @@ else()
 endif()
 
 install(TARGETS jitstash_cli DESTINATION "${to_bin}")
-install(TARGETS jitstash DESTINATION "${to_prefix}/lib")
+install(TARGETS jitstash jitstash_shared_core DESTINATION "${to_prefix}/lib")
 install(DIRECTORY share DESTINATION "${to_prefix}")
 install(DIRECTORY include/jitstash DESTINATION "${to_prefix}/include")
 

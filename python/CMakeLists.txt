@@ -2,6 +2,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 add_compile_definitions(Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 
 python_add_library(_core MODULE extension.cpp)
+load_shared_core(_core)
 # A module of its own, which a program that only compiles never loads.
 python_add_library(_memory MODULE memory/charge.cpp memory/mapping.cpp memory/module.cpp)
 # CPython can end a daemon thread inside any __del__. No destructor may then run without the GIL.
@@ -9,7 +10,6 @@ target_compile_options(_memory PRIVATE -fno-exceptions -fno-plt)
 target_link_libraries(_memory PRIVATE jitstash_memory)
 foreach(extension _core _memory)
   set_target_properties(${extension} PROPERTIES SUFFIX .abi3.so)
-  target_link_libraries(${extension} PRIVATE jitstash_core)
   if(JITSTASH_STATIC_RUNTIME)
     # libgcc stays shared: CPython ends daemon threads by unwinding with the system's copy.
     target_link_options(${extension} PRIVATE -static-libstdc++)
@@ -24,7 +24,7 @@ python_add_library(hook_starter MODULE hook_starter.cpp)
 target_include_directories(hook_starter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_options(hook_starter PRIVATE LINKER:--as-needed)
 
-install(TARGETS _core _memory DESTINATION "${to_package}")
+install(TARGETS _core _memory jitstash_shared_core DESTINATION "${to_package}")
 install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE)
 # A name for each version, not ".abi3.so": free-threaded builds would load that, and crash.
 # Any other Python runs sitecustomize.py itself.

@@ -54,6 +54,13 @@ PyObject* to_bytes(std::string_view bytes) {
   return PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size()));
 }
 
+/// A value that there is no room to copy is a miss, and so gives null with no exception.
+PyObject* copy_if_it_fits(const std::optional<Value>& value) {
+  PyObject* bytes = value ? to_bytes(value->bytes()) : nullptr;
+  if (bytes == nullptr) PyErr_Clear();
+  return bytes;
+}
+
 /// Runs `work`, which must touch no Python object, while other threads run. `work` is given a
 /// function that handles pending signals, and returns true once a handler has raised.
 template <class Work> void without_gil(const Work& work) {
@@ -123,7 +130,8 @@ template <auto Method> PyObject* get(PyObject* arguments) {
   const auto& handle = unwrap<Handle>(capsule, k_handle);
   std::optional<Value> value;
   without_gil([&](const auto&) { value = (handle.*Method)(key.view()); });
-  return value ? to_bytes(value->bytes()) : none();
+  PyObject* bytes = copy_if_it_fits(value);
+  return bytes != nullptr ? bytes : none();
 }
 
 PyObject* is_agreed(PyObject* arguments) {
@@ -141,8 +149,8 @@ template <Counting When> PyObject* get_or_take_turn(PyObject* arguments) {
   without_gil([&](const auto& interrupted) {
     lookup = handle.get_or_take_turn(key.view(), interrupted, When);
   });
-  if (!lookup.value) return wrap(std::move(lookup.turn), k_turn);
-  PyObject* value = to_bytes(lookup.value->bytes());
+  PyObject* value = copy_if_it_fits(lookup.value);
+  if (value == nullptr) return wrap(std::move(lookup.turn), k_turn);
   if (When == Counting::at_once) return value;
   return Py_BuildValue("Nd", value, to_seconds(lookup.compile_time));
 }
@@ -196,7 +204,7 @@ PyObject* settings_as_variables(PyObject* arguments) {
     flags.emplace(key, value);
   }
   FileSystem& file_system = FileSystem::real();
-  const Environment environment = Environment::current();
+  const Environment environment = Environment::of_job();
   const auto variables =
       load_settings(file_system, environment, Install::of_library(file_system), flags)
           .and_then([&](const Settings&) { return portable_settings(environment, flags); });
@@ -229,6 +237,16 @@ PyObject* stage_for_module(PyObject* arguments) {
   parse(arguments, "s", &name);
   return fill_with(
       [&](const Stage& all, const auto& now) { return all.fill_for_module(name, now); });
+}
+
+PyObject* restore_directories(PyObject* /*arguments*/) {
+  if (const Stage* stage = current_session().stage()) stage->restore();
+  return none();
+}
+
+PyObject* remember_environment(PyObject* /*arguments*/) {
+  Environment::remember();
+  return none();
 }
 
 PyObject* cache_mode(PyObject* /*arguments*/) {
@@ -314,10 +332,11 @@ PyObject* is_in_node_directory(PyObject* arguments) {
 PyObject* warn(PyObject* arguments) {
   const char* topic = nullptr;
   Bytes message;
-  parse(arguments, "sy#", &topic, &message.data, &message.size);
+  int hides_compiles = 0;
+  parse(arguments, "sy#p", &topic, &message.data, &message.size, &hides_compiles);
   const auto session = Session::current();
   if (session && (*session)->node() != nullptr) {
-    (*session)->node()->warn(topic, std::string(message.view()));
+    (*session)->node()->warn(topic, std::string(message.view()), hides_compiles != 0);
   } else if (Job::detect(Environment::current()).first_on_node) {
     say(message.view());
   }
@@ -351,6 +370,8 @@ constinit std::array g_methods{
     method<node_variables>("node_variables"),
     method<stage>("stage"),
     method<stage_for_module>("stage_for_module"),
+    method<restore_directories>("restore_directories"),
+    method<remember_environment>("remember_environment"),
     method<cache_mode>("cache_mode"),
     method<delivery_place>("delivery_place"),
     method<write_parcel>("make_parcel"),

@@ -46,6 +46,11 @@ def make_environment(directory, python, *packages):
     return directory / "bin"
 
 
+def unprivileged():
+    """Return the words that run a command so that file modes bind it, even as root."""
+    return ("setpriv", "--bounding-set=-all", "--inh-caps=-all") if os.geteuid() == 0 else ()
+
+
 def packs_in(directory):
     return sorted(Path(directory).rglob("*.pack"))
 

@@ -145,3 +145,19 @@ def test_a_tier_may_vanish_or_hang_in_mid_run(cluster, event):
     report = client(cluster, 4, flags=["--timeout", 60], GATE=gate)
     assert warnings_of_unharmed(report) == ([0, 0] if event == "purge" else [1, 1])
     assert len(packs_in(cluster.tier)) == 1
+
+
+def test_the_ranks_of_a_node_open_a_large_pack_once(cluster):
+    client = (JITSTASH, "run", "--", PYTHON, "-c", LIGHT_CLIENT)
+    assert cluster.job(*client, *(f"key{n}:3000000" for n in range(16)))["ok"]
+    assert len(packs_in(cluster.tier)) == 1
+    # Each rank wants an entry of its own, and stays until all have theirs.
+    program = f"""import os, sys, time
+sys.argv.append(f"key{{os.environ['SLURM_PROCID']}}:3000000")
+{LIGHT_CLIENT}
+os.mkdir(os.path.join(os.environ["TMPDIR"], "has " + sys.argv[1]))
+while str(os.listdir(os.environ["TMPDIR"])).count("has ") < int(os.environ["SLURM_NTASKS"]):
+    time.sleep(0.05)"""
+    few, many = (cluster.job(*client[:-1], program, ranks=ranks) for ranks in (2, 12))
+    assert [rank["stdout"] for rank in many["ranks"]] == ["compiled:\n"] * 12
+    assert operations(many)[0] <= operations(few)[0] + 2

@@ -213,5 +213,5 @@ print(json.dumps([lazy, *limits, jitstash.memory_limit()]))
 
 def test_a_wrong_limit_is_named(site):
     code, wrong = "import jitstash; jitstash.MemoryCache()", {"JITSTASH_MEMORY_LIMIT": "lots"}
-    message = site.call(PYTHON, "-c", code, env=wrong, status=1).stderr
-    assert "ValueError: JITSTASH_MEMORY_LIMIT" in message
+    message = site.call(PYTHON, "-c", code, env=wrong).stderr
+    assert "jitstash: JITSTASH_MEMORY_LIMIT" in message

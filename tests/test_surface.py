@@ -16,7 +16,7 @@ COMMANDS = {
     "init": "--shared --group",
     "promote": "--from-user --json --config",
     "export": "--output --from-user --json --config",
-    "gc": "--older-than --dry-run --json --path --max-size --timeout --config",
+    "gc": "--older-than --dry-run --force --json --path --max-size --timeout --config",
     "verify": "--repair --json --config",
     "ls": f"--json {SETTINGS}",
     "stats": f"--all-users --html --json {SETTINGS}",

@@ -16,7 +16,8 @@ namespace jitstash {
 /// forked child. New entries are published by `jitstash run`, or else when the process exits.
 class __attribute__((visibility("default"))) Cache {
 public:
-  /// Throws std::invalid_argument for a wrong setting, or a name that is not 1 to 80 bytes long.
+  /// Throws std::invalid_argument for a name that is not 1 to 80 bytes long. A wrong setting is
+  /// the user's and not the program's: it gives a warning, and nothing is cached.
   explicit Cache(std::string_view name);
 
   /// The value, or nullopt on a miss. Throws std::invalid_argument for a key over 1 MiB.

@@ -15,7 +15,7 @@ typedef struct jitstash_cache jitstash_cache;
 typedef enum jitstash_status {
   JITSTASH_OK = 0,
   JITSTASH_MISS = 1,
-  /* A wrong argument or setting, no memory, or a failed callback. Never a fault of storage. */
+  /* A wrong argument, no memory, or a failed callback. Never a fault of storage or a setting. */
   JITSTASH_ERROR = -1
 } jitstash_status;
 

@@ -59,7 +59,7 @@ public:
   };
 
   /// Opening a name again gives the same cache, with the smallest limit given. 0 turns it off.
-  /// Throws std::invalid_argument for a wrong setting.
+  /// A wrong setting gives a warning, and the default budget.
   explicit MemoryCache(std::string_view name, std::uint64_t limit = k_no_limit);
 
   [[nodiscard]] Value get(std::string_view key) const;

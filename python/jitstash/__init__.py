@@ -26,7 +26,11 @@ __version__ = _core.version
 _PATHS = ("path", "item of path", "write", "local_dir", "report", "config")
 _SUBMODULES = ("cloudvolume", "mpi")
 
-atexit.register(_core.finish)
+
+@atexit.register
+def _finish() -> None:
+    with _attach.surviving("this program"):
+        _core.finish()
 
 
 def _load_on_first_use(name: str) -> object:
@@ -60,6 +64,7 @@ def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
     search_path = os.environ.get("PYTHONPATH", "")
     if search_path.split(os.pathsep)[0] != hook:
         os.environ["PYTHONPATH"] = hook + os.pathsep + search_path if search_path else hook
+    _core.remember_environment()
     if memory := sys.modules.get(f"{__name__}._memory_cache"):
         memory.take_up_settings(with_limit=settings.get("memory_limit") is not None)
     _attach.attach_all()
@@ -75,7 +80,7 @@ class Cache:
     __slots__ = ("_handle", "_name")
 
     def __init__(self, name: str) -> None:
-        """Open the namespace `name`, of 1 to 80 bytes. A wrong setting raises ValueError."""
+        """Open the namespace `name`, of 1 to 80 bytes. A wrong setting warns, and turns it off."""
         self._name = name
         self._handle = _core.open(_text("name", name))
 

@@ -45,7 +45,7 @@ def after_import(module: str, patch: Callable[[], object]) -> None:
     """
 
     def run() -> None:
-        with _warning_of_failure(module):
+        with _attaching(module.partition(".")[0]):
             patch()
 
     @contextlib.contextmanager
@@ -95,9 +95,17 @@ def stage(framework: str, variant: str) -> dict[str, str]:
     Return the variable that was set. There is none if the user chose a directory.
     """
     _variants[framework] = variant
-    variables = _core.stage(framework, variant)
-    os.environ.update(variables)
-    return variables
+    with surviving(framework):
+        variables = _core.stage(framework, variant)
+        os.environ.update(variables)
+        return variables
+    return {}
+
+
+def restore_directories(framework: str) -> None:
+    """Make the frameworks' directories again, if the node directory was deleted."""
+    with surviving(framework):
+        _core.restore_directories()
 
 
 def attach_all() -> None:
@@ -112,25 +120,62 @@ def attach_all() -> None:
 
 def publish_for_workers() -> None:
     """Publish what is on the node, though this process may never have used the cache itself."""
-    try:
+    # A worker that needed the cache has already said what is wrong with a setting.
+    with surviving("the workers"), contextlib.suppress(ValueError):
         _core.cache_mode()  # Opens the node directory.
-    except ValueError:
-        return  # A worker that needed the cache has already said what is wrong.
-    _core.finish()
+        _core.finish()
 
 
 def is_users_directory(path: str | os.PathLike[str] | None) -> bool:
     """Tell whether the user chose this directory for a framework, and not jitstash."""
-    return bool(path) and not _core.is_in_node_directory(os.fsencode(path or ""))
+    with surviving("a framework"):
+        return bool(path) and not _core.is_in_node_directory(os.fsencode(path or ""))
+    return True
 
 
 def encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def warn(topic: str, message: str) -> None:
-    """Print the message once for each topic, node and job."""
-    _core.warn(topic, encode(message))
+def warn(topic: str, message: str, *, hides_compiles: bool = False) -> None:
+    """Print the message once for each topic, node and job.
+
+    A problem `hides_compiles` if the report may lack some. `--on-miss fail` then fails.
+    """
+    with contextlib.suppress(Exception):
+        _core.warn(topic, encode(message), hides_compiles)
+
+
+class surviving:
+    """The one guard around an adapter's own work. A failure becomes a warning, and a compile."""
+
+    def __init__(self, framework: str) -> None:
+        self._framework = framework
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        message = self._message(self._framework, f"{type(error).__name__}: {error}")
+        warn(f"failure {self._framework}", message, hides_compiles=self._framework != "cloudvolume")
+        return True
+
+    def _message(self, name: str, cause: str) -> str:
+        return (
+            f"cannot cache some of {name}'s code ({cause}); it is compiled instead. If this "
+            "persists, upgrade jitstash."
+        )
+
+
+class _attaching(surviving):
+    def _message(self, name: str, cause: str) -> str:
+        version = getattr(sys.modules.get(name), "__version__", "of unknown version")
+        return (
+            f"cannot attach to {name} {version} ({cause}); its kernels are not shared. Upgrade "
+            "jitstash, or use a version that its documentation lists."
+        )
 
 
 class _AttachingLoader:
@@ -201,29 +246,16 @@ def _redirect() -> bool:
         os.environ.update(variables)
         for name in [name for name, value in variables.items() if not value]:
             del os.environ[name]
-    except ValueError as error:
-        warn("settings", f"{error}. This program runs without jitstash.")
+    except Exception as error:
+        warn("settings", f"{error}. This program runs without jitstash.", hides_compiles=True)
         return False
     return True
 
 
 def _prepare(name: str) -> None:
-    os.environ.update(_core.stage_for_module(name))
+    with surviving(name):
+        os.environ.update(_core.stage_for_module(name))
     if name in ADAPTED and name not in _attached:
         _attached.add(name)
-        with _warning_of_failure(name):
+        with _attaching(name):
             importlib.import_module(f"{__package__}.adapters.{name}").attach()
-
-
-@contextlib.contextmanager
-def _warning_of_failure(module: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        name = module.partition(".")[0]
-        version = getattr(sys.modules.get(name), "__version__", "of unknown version")
-        warn(
-            f"adapter {name}",
-            f"cannot attach to {name} {version} ({type(error).__name__}: {error}); its kernels "
-            "are not shared. Upgrade jitstash, or use a version that its documentation lists.",
-        )

@@ -46,6 +46,12 @@ def stage(framework: str, variant: str, /) -> dict[str, str]:
 def stage_for_module(module: str, /) -> dict[str, str]:
     """The same, for the frameworks whose declarations name the module."""
 
+def restore_directories() -> None:
+    """Make the frameworks' directories again, if the node directory was deleted."""
+
+def remember_environment() -> None:
+    """Keep the present settings even if the program clears its environment."""
+
 def cache_mode() -> Literal["marked", "all", "none"]: ...
 def delivery_place() -> tuple[str, bool]:
     """Return the node directory, or "" if no tier is used, and if its delivery is confirmed."""
@@ -65,7 +71,7 @@ def pytools_data() -> list[tuple[bytes, bytes]]:
 def is_in_node_directory(path: bytes, /) -> bool:
     """Tell a directory that jitstash gave to a framework from one that the user chose."""
 
-def warn(topic: str, message: bytes, /) -> None:
+def warn(topic: str, message: bytes, hides_compiles: bool, /) -> None:
     """Print the message once for each topic, node and job."""
 
 def finish() -> None:

@@ -37,6 +37,7 @@ void settle_with_gil() {
 
 /// With an exception set on failure.
 std::optional<memory::Limits> load_limits(std::string_view memory_limit = {}) {
+  if (memory_limit.empty()) return memory::Limits::load_or_default();
   const auto limits = memory::Limits::load(memory_limit);
   if (limits) return *limits;
   const Reference message(PyUnicode_DecodeFSDefault(limits.error().message().c_str()));

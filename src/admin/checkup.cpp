@@ -130,10 +130,13 @@ private:
       return note_error(*tier, probe.error());
     }
     facts = {tier->path(), probe->state, probe->file_system, probe->written.has_value()};
-    if (!probe->written && probe->written.error().kind != ErrorKind::read_only) {
-      note(
-          fmt::format("cannot write to {} ({})", tier->path(), probe->written.error().cause),
-          fmt::format("Free space there, as with \"jitstash gc {} --max-size 1G\".", tier->path()));
+    if (!probe->written && !probe->written.error().is_refusal()) {
+      const Error& error = probe->written.error();
+      note(fmt::format("cannot write to {} ({})", tier->path(), error.cause),
+           error.kind == ErrorKind::full
+               ? fmt::format("Free space there, as with \"jitstash gc {} --max-size 1G\".",
+                             tier->path())
+               : "Check the file system, or take the tier out of JITSTASH_PATH.");
     }
     if (facts.state == "missing" && !facts.writable && settings().tiers.size() > 1) {
       note(tier->path() + " does not exist, and your jobs do not make it",
@@ -162,7 +165,7 @@ private:
       fix = fmt::format("Its owner runs \"jitstash verify --repair {}\".", tier.path());
     } else if (error.kind == ErrorKind::untrusted) {
       fix = "Admit it only if you would run that user's code; jobs skip it, and compile.";
-    } else if (error.kind == ErrorKind::read_only) {
+    } else if (error.kind == ErrorKind::denied) {
       fix = "Ask its owner to let you read it, as with \"chmod 755\".";
     } else if (error.kind == ErrorKind::newer) {
       fix = "Upgrade jitstash.";

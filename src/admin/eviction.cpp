@@ -7,6 +7,7 @@
 #include "pack/layout.h"
 
 #include <algorithm>
+#include <fmt/format.h>
 #include <numeric>
 
 namespace jitstash {
@@ -120,12 +121,43 @@ Result<TierWriter> open_ledger(const Tier& tier) {
   return TierWriter::open(tier, k_ledger_directory, WritePolicy::named());
 }
 
+/// The file server's time, by which its files' times are to be judged. It is that of a new file, or
+/// if none can be made that of the newest pack, which is no later.
+Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
+  const auto of_new_file = [&]() -> Result<Time> {
+    const TierWriter place = TRY(
+        TierWriter::open(tier, own_packs.empty() ? k_ledger_directory : own_packs[0].directory(),
+                         WritePolicy::named()));
+    const Draft probe = TRY(place.create(random_name() + std::string(k_draft_suffix)));
+    return TRY(probe.file().status()).modified + k_file_clock_lag;
+  };
+  Time newest;
+  for (const PackRef& pack : own_packs) newest = std::max(newest, pack.modified);
+  return of_new_file().value_or(newest);
+}
+
+/// The use that the tier and the request know of, and all records that are unreadable or damaged.
+Ledger whole_usage(const Tier& tier, const GcRequest& request) {
+  Ledger ledger = read_ledger(tier, k_unlimited);
+  std::ranges::copy(request.elsewhere.problems, std::back_inserter(ledger.problems));
+  ledger.usage.merge(request.elsewhere.usage);
+  return ledger;
+}
+
+Failure refuse_to_evict(const Error& unread) {
+  return fail(unread.kind, unread.subject,
+              fmt::format("{}; without the usage records there, gc could evict what is in use, so "
+                          "it has changed nothing. {}, or give --force",
+                          unread.cause,
+                          unread.kind == ErrorKind::damaged ? "Run \"jitstash verify --repair\""
+                                                            : "Make them readable"));
+}
+
 /// Removes, or only counts, the unfinished files and claims of dead writers.
-std::size_t clear_litter(const Tier& tier, const GcRequest& request) {
+std::size_t clear_litter(const Tier& tier, const GcRequest& request, Time now) {
   const auto own = tier.user_directory(std::to_string(tier.trust().self));
   if (!own) return 0;
   std::size_t count = 0;
-  const Time now = tier.file_system().now();
   for (const auto& space : own->list().value_or(std::vector<std::string>{})) {
     const auto directory = own->directory(space);
     const auto names = directory.and_then([](const File& opened) { return opened.list(); });
@@ -144,6 +176,19 @@ std::size_t clear_litter(const Tier& tier, const GcRequest& request) {
     }
   }
   return count;
+}
+
+/// The time that ages are counted to. This node's clock may be ahead, so if anything is to go for
+/// its age, the server is asked. Otherwise nothing is touched.
+Time present_for(const Tier& tier, GcRequest request, const EvictionPlan& plan) {
+  const Time here = tier.file_system().now();
+  if (std::exchange(request.dry_run, true)) return here;
+  const bool has_old =
+      request.older_than && std::ranges::any_of(plan.copies, [&](const auto& copy) {
+        return copy.used < here - *request.older_than;
+      });
+  if (!has_old && clear_litter(tier, request, here) == 0) return here;
+  return std::min(here, server_time(tier, plan.packs));
 }
 
 /// Adds the plan's figures to `outcome`, and returns the packs to rewrite.
@@ -193,23 +238,30 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
   std::erase_if(listing.packs, is_data);
 
   const bool evicts = request.older_than || request.max_size != k_unlimited;
-  Ledger ledger = evicts ? read_ledger(tier, k_unlimited) : Ledger{};
-  if (ledger.own_unread) {
-    return fail(ErrorKind::system, ledger.own_unread->subject,
-                ledger.own_unread->cause + "; without its usage records, gc could evict what is in "
-                                           "use. Check the file system, and try again");
-  }
-  ledger.usage.merge(request.elsewhere);
+  const Ledger ledger = evicts ? whole_usage(tier, request) : Ledger{};
   EvictionPlan plan(whole, listing.packs, ledger.usage, evicts ? Deadline::max() : Deadline::min());
-  const Time cutoff = request.older_than ? tier.file_system().now() - *request.older_than : Time{};
+  const Time now = present_for(tier, request, plan);
+  const Time cutoff = request.older_than ? now - *request.older_than : Time{};
   plan.evict(cutoff, less(request.max_size, usage_bytes(tier)), true);
-  outcome.problems = plan.problems;
+  if (plan.horizon != Time{} && !ledger.problems.empty() && !request.force) {
+    return refuse_to_evict(ledger.problems.front());
+  }
+  outcome.problems = ledger.problems;
+  std::ranges::copy(plan.problems, std::back_inserter(outcome.problems));
   std::ranges::copy_if(listing.skipped, std::back_inserter(outcome.problems),
-                       [](const Error& error) { return error.kind == ErrorKind::system; });
+                       [&](const Error& one) {
+                         return one.is_unread() && hides_entries_of(tier, {tier.trust().self}, one);
+                       });
   const auto inputs = tally(plan, outcome);
-  outcome.litter = clear_litter(tier, request);
+  outcome.litter = clear_litter(tier, request, now);
   if (request.dry_run) return outcome;
 
+  // It comes first, or after a kill warm nodes would publish the evicted entries again.
+  const auto set_horizon = [&]() -> Result<void> {
+    return plan.horizon == Time{} ? Result<void>()
+                                  : write_horizon(TRY(open_ledger(tier)), plan.horizon);
+  };
+  auto has_horizon = set_horizon();
   progress.expect(inputs);
   for (const auto& [directory, packs] : by_directory(inputs)) {
     const auto stays = [&](const Digest& id) { return plan.stays(id); };
@@ -217,10 +269,8 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
       outcome.problems.push_back(done.error());
     }
   }
-  if (plan.horizon != Time{}) {
-    best_effort(open_ledger(tier).and_then(
-        [&](const TierWriter& own) { return write_horizon(own, plan.horizon); }));
-  }
+  if (!has_horizon) has_horizon = set_horizon(); // A full tier may have room now.
+  if (!has_horizon) outcome.problems.push_back(has_horizon.error());
   return outcome;
 }
 
@@ -236,6 +286,11 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   if (!claim) return {};
   Ledger ledger = read_ledger(tier, k_other_users_read_in_a_job);
   if (ledger.own_unread) return Failure(*ledger.own_unread); // It could evict what is in use.
+  for (const Error& problem : ledger.problems) {
+    // Another user must not be able to lift this one's limit.
+    const bool is_lasting = problem.kind == ErrorKind::denied || problem.kind == ErrorKind::newer;
+    if (problem.is_unread() && !is_lasting) return Failure(problem);
+  }
   ledger.usage.merge(recent);
   EvictionPlan plan(tier, packs, ledger.usage, deadline_in((deadline - deadline_in({})) / 3));
   plan.evict({}, less(max_size - (max_size / k_parts_of_tier_limit), usage_bytes(tier)), false);

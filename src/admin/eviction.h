@@ -1,5 +1,6 @@
 #pragma once
 
+#include "admin/history.h"
 #include "admin/rewrite.h"
 #include "cache/usage.h"
 
@@ -12,8 +13,9 @@ struct GcRequest {
   std::optional<Duration> older_than;
   Duration draft_lifetime{}; ///< An unfinished file that is older belongs to a dead writer.
   bool dry_run = false;
-  Usage elsewhere{}; ///< Jobs leave their records in the tier that they write, not in those that
-                     ///< they read.
+  /// Jobs leave their records in the tier that they write, not in those that they read.
+  History elsewhere{};
+  bool force = false; ///< It evicts even if some usage records cannot be read.
 };
 
 struct GcOutcome {
@@ -32,6 +34,7 @@ struct GcOutcome {
 };
 
 /// Evicts what was used least recently, merges small packs, and removes what dead writers left.
+/// It fails, and changes nothing, if it would evict something and cannot read all usage records.
 Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Progress& progress);
 
 /// What a job does after it has published: if the tier holds more than `max_size`, one node evicts

@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "base/threads.h"
 #include "cache/ledger.h"
+#include "stage/catalog.h"
 
 #include <algorithm>
 
@@ -21,6 +22,13 @@ std::string framework_of(std::string_view space) {
   if (key_version == std::string_view::npos || !is_digit_at(key_version + 2)) {
     return std::string(space);
   }
+  // What follows the name may be a hash, and so begin with a letter.
+  static const auto* const declared = new std::vector(catalog({}));
+  std::string longest;
+  for (const Declaration& one : *declared) {
+    if (space.starts_with(one.name + '-') && one.name.size() > longest.size()) longest = one.name;
+  }
+  if (!longest.empty()) return longest;
   std::size_t end = space.find('-');
   while (end < key_version && !is_digit_at(end + 1)) end = space.find('-', end + 1);
   return std::string(space.substr(0, end));

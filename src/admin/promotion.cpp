@@ -12,7 +12,7 @@
 namespace jitstash {
 namespace {
 
-constexpr int k_most_listings_of_source = 4;
+constexpr int k_most_listings_of_source = 8;
 
 /// Gives `take` each entry that the caller vouches for, with no further owners, unless it is
 /// `held`.
@@ -44,7 +44,7 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
 
   // A job may merge packs away meanwhile; their entries are then in one that is new to us.
   std::set<std::string> seen;
-  for (int listings = 0; listings < k_most_listings_of_source; ++listings) {
+  for (int listings = 1;; ++listings) {
     Listing listing = TRY(whole.list({}));
     std::erase_if(listing.packs, [&](const PackRef& ref) {
       if (!seen.insert(ref.version()).second) return true;
@@ -57,9 +57,18 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
     const auto read = TRY(copier.copy(whole, listing.packs));
     result.problems = std::move(listing.skipped);
     if (read.size() == listing.packs.size()) break;
+    if (listings < k_most_listings_of_source) continue;
+    result.problems.push_back({ErrorKind::stale, from.path(), "its packs keep changing"});
+    break;
   }
   std::ranges::copy_if(copier.problems(), std::back_inserter(result.problems),
                        [](const Error& error) { return error.kind != ErrorKind::missing; });
+  std::set<uid_t> owners = users;
+  owners.insert(vouching.self);
+  const auto unread = std::ranges::find_if(
+      result.problems, [&](const Error& one) { return hides_entries_of(from, owners, one); });
+  if (unread != result.problems.end()) result.unread = *unread;
+  std::ranges::copy(copier.damage(), std::back_inserter(result.problems));
   result.already_there = found_held.size();
   return result;
 }
@@ -91,10 +100,6 @@ Result<Promoted> promote(const Tier& from, const std::string& destination,
   const Tier to(file_system, destination, from.trust());
   const WritePolicy policy = WritePolicy::named();
   const TierWriter ledger = TRY(TierWriter::open(to, k_ledger_directory, policy));
-  if (const auto marked = root.create(k_promoted_mark, k_tier_file_mode);
-      !failed_as(marked, ErrorKind::exists)) {
-    TRY(marked.map([](const File&) {}));
-  }
 
   std::optional<PackSeries> series;
   std::string open_space;
@@ -113,9 +118,16 @@ Result<Promoted> promote(const Tier& from, const std::string& destination,
   if (series) TRY(series->finish());
   if (result.copied > 0) TRY(leave_usage(ledger, std::move(published), true));
 
+  if (!result.unread) {
+    const auto marked = root.create(k_promoted_mark, k_tier_file_mode);
+    if (!marked && marked.error().kind != ErrorKind::exists) return Failure(marked.error());
+  }
   const GcRequest compaction{k_unlimited, std::nullopt, std::chrono::hours(1)};
-  std::ranges::move(TRY(collect_garbage(to, compaction, progress)).problems,
-                    std::back_inserter(result.problems));
+  const GcOutcome compacted = TRY(collect_garbage(to, compaction, progress));
+  for (const Error& problem : compacted.problems) {
+    result.problems.push_back(problem);
+    if (!result.unread) result.unread = problem;
+  }
   return result;
 }
 
@@ -144,11 +156,17 @@ Result<Promoted> export_tier(const Tier& from, const std::string& path,
                              const std::set<uid_t>& users, Progress& progress) {
   const File top = from.file_system().top();
   const auto existing = top.status(path);
-  if (failed_as(existing, ErrorKind::system)) return Failure(existing.error());
+  bool has_entries = false;
+  if (failed_as(existing, &Error::is_unread)) return Failure(existing.error());
   if (existing) {
     // An empty one is what mktemp makes.
-    const bool replaceable = existing->is_file() &&
-                             (existing->size == 0 || top.open_to_read(path).and_then(Index::read));
+    bool replaceable = existing->is_file();
+    if (replaceable && existing->size > 0) {
+      const auto index = top.open_to_read(path).and_then(Index::read);
+      if (failed_as(index, &Error::is_unread)) return Failure(index.error());
+      replaceable = index.has_value();
+      has_entries = index && index->slots().size() > 1; // One slot is that of its tables.
+    }
     if (!replaceable) {
       return fail(ErrorKind::invalid, path,
                   "it exists, and is no exported tier; remove it, or name another file");
@@ -159,10 +177,20 @@ Result<Promoted> export_tier(const Tier& from, const std::string& path,
       from.file_system(), path, k_tier_file_mode, [&](BundleWriter& bundle) -> Result<bool> {
         result = TRY(copy_vouched(from, users, progress, {},
                                   [&](const Record& record) { return bundle.add(record); }));
-        // Jobs may rely on the earlier file, so only a whole one replaces it.
-        const auto unread = std::ranges::find(result.problems, ErrorKind::system, &Error::kind);
-        if (existing && unread != result.problems.end()) return Failure(*unread);
-        return true;
+        if (const auto& unread = result.unread) {
+          return fail(unread->kind, unread->subject,
+                      unread->cause + "; the file would lack entries, so none was written");
+        }
+        // Jobs may rely on the earlier file, which may be the last to hold those entries.
+        const auto damage = std::ranges::find(result.problems, ErrorKind::damaged, &Error::kind);
+        if (has_entries && damage != result.problems.end()) {
+          return fail(ErrorKind::damaged, damage->subject,
+                      "it is damaged, so the earlier file stays; run \"jitstash verify\" on it");
+        }
+        if (!has_entries || result.copied > 0) return true;
+        return fail(
+            ErrorKind::invalid, from.path(),
+            "it has no entry to copy, so the earlier file stays; remove that to replace it");
       }));
   return result;
 }

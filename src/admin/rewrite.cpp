@@ -12,7 +12,6 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_packs_open_at_once = 64;
-constexpr std::uint64_t k_full_pack = k_largest_to_scan - (32 * k_mib);
 constexpr std::size_t k_smallest_entry = 64;
 static_assert(k_full_pack / k_smallest_entry < layout::k_most_entries);
 
@@ -54,6 +53,15 @@ bool is_own(const Tier& tier, const PackRef& ref) {
          ref.path.starts_with(std::to_string(tier.trust().self) + '/');
 }
 
+bool hides_entries_of(const Tier& tier, const std::set<uid_t>& users, const Error& problem) {
+  if (problem.kind == ErrorKind::missing) return false;
+  const std::string format = tier.path() + '/' + k_format_directory + '/';
+  if (!problem.subject.starts_with(format)) return true;
+  const auto directory = tier.file_system().top().status(
+      problem.subject.substr(0, problem.subject.find('/', format.size())));
+  return !directory || users.contains(directory->owner);
+}
+
 std::map<std::string, std::vector<PackRef>> by_directory(std::span<const PackRef> packs) {
   std::map<std::string, std::vector<PackRef>> groups;
   for (const PackRef& pack : packs) groups[pack.directory()].push_back(pack);
@@ -77,17 +85,23 @@ Result<std::vector<PackRef>> EntryCopier::copy(const Tier& tier, std::span<const
     const auto wanted = [this](const Digest& id) { return !m_taken.contains(id) && m_wanted(id); };
     const auto take = [&](std::size_t input, const Record& record) -> Result<bool> {
       m_progress->advance(record.bytes().size());
-      if (record.info().space == tables_space()) return true;
-      const bool taken = TRY(m_take(refs[input], record));
-      if (taken) m_taken.insert(record.id());
-      return taken;
+      const bool is_entry = record.info().space != tables_space();
+      const bool taken = is_entry && TRY(m_take(refs[input], record));
+      (taken ? m_taken : m_passed_over).insert(record.id());
+      return taken || !is_entry;
     };
     const auto errors = TRY(merge(opened, wanted, take));
     for (std::size_t i = 0; i < refs.size(); ++i) {
       if (errors[i]) {
         m_problems.push_back(*errors[i]);
-      } else {
-        read.push_back(refs[i]);
+        continue;
+      }
+      read.push_back(refs[i]);
+      const auto is_lost = [&](const Slot& slot) {
+        return !m_passed_over.contains(slot.id) && wanted(slot.id);
+      };
+      if (opened[i].recovered() || std::ranges::any_of(opened[i].index().slots(), is_lost)) {
+        m_damage.push_back({ErrorKind::damaged, opened[i].file().path(), "part of it is damaged"});
       }
     }
   }

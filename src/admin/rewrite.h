@@ -37,6 +37,10 @@ Result<Pack> open_pack(const Tier& tier, const PackRef& ref);
 /// Whether the caller's jitstash wrote the pack, and so may replace it.
 bool is_own(const Tier& tier, const PackRef& ref);
 
+/// Whether the problem may hide entries of these users. Others' directories hold none of theirs.
+/// What the trust rule skips counts too.
+bool hides_entries_of(const Tier& tier, const std::set<uid_t>& users, const Error& problem);
+
 /// The packs by the name of their namespace's directory.
 std::map<std::string, std::vector<PackRef>> by_directory(std::span<const PackRef> packs);
 
@@ -55,12 +59,16 @@ public:
 
   /// Why the other packs could not be read. A pack that has vanished is `missing`.
   [[nodiscard]] const std::vector<Error>& problems() const { return m_problems; }
+  /// The packs that were read, but have lost entries which no other of them had.
+  [[nodiscard]] const std::vector<Error>& damage() const { return m_damage; }
 
 private:
   Progress* m_progress;
   std::function<bool(const Digest&)> m_wanted;
   Take m_take;
   std::set<Digest> m_taken;
+  std::set<Digest> m_passed_over; ///< These were sound, and not taken.
+  std::vector<Error> m_damage;
   std::vector<Error> m_problems;
 };
 

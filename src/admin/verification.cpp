@@ -83,7 +83,8 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
     result.entries += entries;
     result.bytes += ref.size;
     if (checked) continue;
-    result.damage.push_back({checked.error().subject, checked.error().cause, entries});
+    result.damage.push_back(
+        {checked.error().subject, checked.error().cause, entries, checked.error().is_unread()});
     if (repair && checked.error().kind == ErrorKind::damaged) {
       note_repair(result.damage.back(), repair_pack(whole, ref));
     }
@@ -97,8 +98,8 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
     if (repair) note_repair(result.damage.back(), remove_usage_file(tier, problem.subject));
   }
   for (const Error& problem : listing.skipped) {
-    if (problem.kind == ErrorKind::system) {
-      result.damage.push_back({problem.subject, problem.cause});
+    if (problem.is_unread() && problem.kind != ErrorKind::newer) {
+      result.damage.push_back({problem.subject, problem.cause, 0, true});
     } else {
       result.skipped.push_back(problem);
     }

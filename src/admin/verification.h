@@ -9,6 +9,7 @@ struct Verified {
     std::string path;
     std::string cause;
     std::size_t sound_entries = 0;
+    bool is_unread = false;
     bool repaired = false;
     std::string why_not_repaired{};
   };

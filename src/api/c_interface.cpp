@@ -1,12 +1,13 @@
-#include <jitstash/cache.h>
+#include "api/client.h"
+
 #include <jitstash/jitstash.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <stdexcept>
+#include <string>
 
 struct jitstash_cache {
-  jitstash::Cache cache;
+  jitstash::Client client;
 };
 
 namespace {
@@ -40,22 +41,38 @@ void clear(void** value, size_t* value_size) {
   *required(value_size, "value_size") = 0;
 }
 
-jitstash_status hand_over(const std::string& bytes, void** value, size_t* value_size) {
-  *value = std::malloc(bytes.size() + 1); // With the final 0, text can be used as it is.
-  if (*value == nullptr) throw std::bad_alloc();
-  std::memcpy(*value, bytes.c_str(), bytes.size() + 1);
+/// A value that there is no room to copy is a miss. Its memory is then free for computing it.
+bool hand_over(jitstash::Client::Answer& answer, void** value, size_t* value_size) {
+  if (!answer.value) return false;
+  const std::string_view bytes = *answer.value;
+  auto* copy = static_cast<char*>(std::malloc(bytes.size() + 1));
+  if (copy == nullptr) {
+    answer.lookup.reset();
+    return false;
+  }
+  copy[bytes.copy(copy, bytes.size())] = '\0'; // With it, text can be used as it is.
+  *value = copy;
   *value_size = bytes.size();
-  return JITSTASH_OK;
+  return true;
 }
 
-std::string call_back(jitstash_compute compute, void* context) {
+using Allocation = std::unique_ptr<char, void (*)(void*)>;
+
+/// The computed value, with a final 0, and its size.
+std::pair<Allocation, size_t> call_back(jitstash_compute compute, void* context) {
   void* data = nullptr;
   size_t size = 0;
   if (const int code = compute(context, &data, &size); code != 0) {
     throw std::runtime_error("compute returned " + std::to_string(code));
   }
-  const std::unique_ptr<void, void (*)(void*)> owner(data, jitstash_free);
-  return std::string(bytes_at(data, size, "the computed value"));
+  if (size > 0) required(data, "the computed value");
+  Allocation longer(static_cast<char*>(std::realloc(data, size + 1)), jitstash_free);
+  if (!longer) {
+    std::free(data);
+    throw std::bad_alloc();
+  }
+  longer.get()[size] = '\0';
+  return {std::move(longer), size};
 }
 
 } // namespace
@@ -63,7 +80,7 @@ std::string call_back(jitstash_compute compute, void* context) {
 jitstash_status jitstash_open(const char* name, jitstash_cache** cache) {
   return guarded([&] {
     *required(cache, "cache") = nullptr;
-    *cache = new jitstash_cache{jitstash::Cache(required(name, "name"))};
+    *cache = new jitstash_cache{jitstash::Client(required(name, "name"))};
     return JITSTASH_OK;
   });
 }
@@ -74,8 +91,8 @@ jitstash_status jitstash_get(const jitstash_cache* cache, const void* key, size_
                              void** value, size_t* value_size) {
   return guarded([&] {
     clear(value, value_size);
-    const auto found = required(cache, "cache")->cache.get(bytes_at(key, key_size, "key"));
-    return found ? hand_over(*found, value, value_size) : JITSTASH_MISS;
+    auto answer = required(cache, "cache")->client.get(bytes_at(key, key_size, "key"));
+    return hand_over(answer, value, value_size) ? JITSTASH_OK : JITSTASH_MISS;
   });
 }
 
@@ -83,7 +100,7 @@ jitstash_status jitstash_put(const jitstash_cache* cache, const void* key, size_
                              const void* value, size_t value_size) {
   return guarded([&] {
     required(cache, "cache")
-        ->cache.put(bytes_at(key, key_size, "key"), bytes_at(value, value_size, "value"));
+        ->client.put(bytes_at(key, key_size, "key"), bytes_at(value, value_size, "value"), {});
     return JITSTASH_OK;
   });
 }
@@ -94,11 +111,15 @@ jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void*
   return guarded([&] {
     clear(value, value_size);
     required(compute, "compute");
-    const std::string bytes =
-        required(cache, "cache")->cache.get_or_compute(bytes_at(key, key_size, "key"), [&] {
-          return call_back(compute, context);
-        });
-    return hand_over(bytes, value, value_size);
+    const jitstash::Client& client = required(cache, "cache")->client;
+    const std::string_view wanted = bytes_at(key, key_size, "key");
+    auto answer = client.get_or_take_turn(wanted);
+    if (hand_over(answer, value, value_size)) return JITSTASH_OK;
+    auto [computed, size] = call_back(compute, context);
+    client.offer(answer, wanted, {computed.get(), size}, {});
+    *value = computed.release();
+    *value_size = size;
+    return JITSTASH_OK;
   });
 }
 

@@ -1,31 +1,43 @@
-#include "api/handle.h"
+#include "api/client.h"
 
 #include <jitstash/cache.h>
 
 namespace jitstash {
+namespace {
+
+/// A value that there is no room to copy is a miss. Its memory is then free for computing it.
+std::optional<std::string> copy_of(Client::Answer& answer) {
+  try {
+    return std::optional<std::string>(answer.value);
+  } catch (const std::bad_alloc&) {
+    answer.lookup.reset();
+    return std::nullopt;
+  }
+}
+
+} // namespace
 
 struct Cache::Impl {
-  Handle handle;
+  Client client;
 };
 
-Cache::Cache(std::string_view name) : m_impl(std::make_shared<const Impl>(Impl{Handle(name)})) {}
+Cache::Cache(std::string_view name) : m_impl(std::make_shared<const Impl>(Impl{Client(name)})) {}
 
 std::optional<std::string> Cache::get(std::string_view key) const {
-  auto value = m_impl->handle.get(key);
-  return value ? std::optional(std::move(*value).take()) : std::nullopt;
+  auto answer = m_impl->client.get(key);
+  return copy_of(answer);
 }
 
 void Cache::put(std::string_view key, std::string_view value, std::string_view label) const {
-  m_impl->handle.put(key, value, label, {});
+  m_impl->client.put(key, value, label);
 }
 
 std::string Cache::get_or_compute(std::string_view key, const std::function<std::string()>& compute,
                                   std::string_view label) const {
-  Lookup lookup = m_impl->handle.get_or_take_turn(key);
-  if (lookup.value) return std::move(*lookup.value).take();
-  const auto start = std::chrono::steady_clock::now();
+  auto answer = m_impl->client.get_or_take_turn(key);
+  if (auto found = copy_of(answer)) return std::move(*found);
   std::string value = compute();
-  m_impl->handle.offer(key, value, label, std::chrono::steady_clock::now() - start);
+  m_impl->client.offer(answer, key, value, label);
   return value;
 }
 

@@ -14,10 +14,9 @@ void check_size(std::string_view what, std::string_view bytes, std::size_t limit
       fmt::format("the {} has {} bytes, and the limit is {}; {}", what, bytes.size(), limit, fix));
 }
 
-std::string_view checked_name(std::string_view name) {
+void check_name(std::string_view name) {
   if (name.empty()) throw std::invalid_argument("the cache's name is empty; name your library");
   check_size("cache's name", name, k_longest_name, "choose a shorter one");
-  return name;
 }
 
 void check_key(std::string_view key) {
@@ -32,8 +31,16 @@ Session& current_session() {
   return **session;
 }
 
-Handle::Handle(std::string_view name)
-    : m_session(&current_session()), m_shelf(m_session->shelf(checked_name(name))) {}
+Handle::Handle(std::string_view name) {
+  check_name(name);
+  const auto session = Session::current();
+  if (!session) {
+    warn_of_wrong_setting(session.error(), "Nothing is cached");
+    return;
+  }
+  m_session = *session;
+  m_shelf = m_session->shelf(name);
+}
 
 std::optional<Value> Handle::get(std::string_view key) const {
   check_key(key);
@@ -73,7 +80,7 @@ void Handle::offer(std::string_view key, std::string_view value, std::string_vie
   }
   if (m_shelf == nullptr) return;
   m_shelf->put(key, value, label, compile_time, reach);
-  if (reach != Reach::node) m_session->watch_for_quiet();
+  m_session->note_put();
 }
 
 void Handle::decline(std::string_view key, std::string_view reason, std::string_view label,

@@ -26,8 +26,8 @@ public:
                Duration compile_time) const;
 
 private:
-  Session* m_session;
-  Shelf* m_shelf;
+  Session* m_session = nullptr;
+  Shelf* m_shelf = nullptr;
 };
 
 /// Session::current(), or std::invalid_argument.

@@ -78,11 +78,10 @@ void leave_family() {
 
 MemoryState& memory_state() {
   if (MemoryState* state = g_memory) return *state;
-  const auto limits = memory::Limits::load();
-  if (!limits) throw std::invalid_argument(limits.error().message());
+  const auto limits = memory::Limits::load_or_default();
   const Change change;
   if (g_memory == nullptr) {
-    g_memory = new MemoryState{{memory::join_family(limits->bytes), settle_budget}, {}, {}};
+    g_memory = new MemoryState{{memory::join_family(limits.bytes), settle_budget}, {}, {}};
     std::atexit(leave_family);
   }
   return *g_memory;

@@ -48,6 +48,7 @@ private:
         {"files", &m_result.files},
         {"depends_on", &m_result.depends_on},
         {"unshared_with", &m_result.unshared_with},
+        {"without_adapter", &m_result.without_adapter},
         {"programs", &m_result.programs},
         {"libraries", &m_result.libraries},
         {"modules", &m_result.modules}};
@@ -118,7 +119,7 @@ private:
     const auto wrong = [&](std::string_view problem) {
       return refuse(fmt::format("\"{}\" {}", item, problem));
     };
-    if (key == "files") {
+    if (key == "files" || key == "without_adapter") {
       const auto parts = split(item, '/');
       const auto leads_out = [](const std::string& part) { return part == "." || part == ".."; };
       if (item != join(parts, "/") || std::ranges::any_of(parts, leads_out)) {

@@ -15,6 +15,7 @@ struct Declaration {
   std::vector<std::string> files; ///< Patterns of finished files. With none, nothing is shared.
   std::vector<std::string> depends_on;
   std::vector<std::string> unshared_with; ///< Variables with which the directory ends with the run.
+  std::vector<std::string> without_adapter; ///< Patterns of files that show an unseen compile.
   std::vector<std::string> programs;
   std::vector<std::string> libraries;
   std::vector<std::string> modules;

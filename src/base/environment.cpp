@@ -1,12 +1,18 @@
 #include "base/environment.h"
 
 #include "base/accounts.h"
+#include "base/file_system.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "base/threads.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
+#include <optional>
 
 namespace jitstash {
 namespace {
@@ -20,19 +26,72 @@ std::string home_in_account(const std::string& user) {
   return account ? account->home : "";
 }
 
+void add_assignment(Variables& variables, std::string_view text) {
+  if (const auto equals = text.find('='); equals != std::string_view::npos) {
+    variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+}
+
+/// It is guarded by lock_process_state().
+std::optional<Variables>& remembered() {
+  static auto* const variables = new std::optional<Variables>; // Exit handlers use it.
+  return *variables;
+}
+
+bool were_cleared(const Variables& before, const Variables& now) {
+  const auto has_settings = [](const Variables& variables) {
+    return std::ranges::any_of(variables,
+                               [](const auto& one) { return one.first.starts_with("JITSTASH_"); });
+  };
+  const auto is_gone = [&](const char* name) {
+    return before.contains(name) && !now.contains(name);
+  };
+  return (has_settings(before) && !has_settings(now)) || is_gone("PATH") ||
+         is_gone("_JITSTASH_RUN");
+}
+
 } // namespace
 
 Environment Environment::current() {
   Environment environment;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (const auto equals = text.find('='); equals != std::string_view::npos) {
-      environment.variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-    }
+    add_assignment(environment.variables, *entry);
   }
   std::array<char, PATH_MAX> buffer{};
   if (getcwd(buffer.data(), buffer.size()) != nullptr) environment.directory = buffer.data();
   return environment;
+}
+
+Variables Environment::at_start() {
+  Variables variables;
+  const auto file = FileSystem::real().top().open_to_read("/proc/self/environ");
+  for (const auto& text : split(file ? file->read_to_end(16 * k_mib).value_or("") : "", '\0')) {
+    add_assignment(variables, text);
+  }
+  return variables;
+}
+
+Environment Environment::of_job() {
+  Environment environment = current();
+  const auto lock = lock_process_state();
+  if (!remembered()) remembered() = at_start();
+  // It stays so, though the program and jitstash set some of the variables again.
+  static bool is_cleared = false;
+  is_cleared = is_cleared || were_cleared(*remembered(), environment.variables);
+  if (!is_cleared) return environment;
+  for (const auto& [name, value] : *remembered()) {
+    // A setting that the program has made since is its choice.
+    const bool was_set_again =
+        name.starts_with("JITSTASH_") && environment.variables.contains(name);
+    if (!was_set_again) environment.variables[name] = value;
+  }
+  return environment;
+}
+
+void Environment::remember() {
+  Variables variables = of_job().variables;
+  const auto lock = lock_process_state();
+  remembered() = std::move(variables);
 }
 
 std::string Environment::get(std::string_view name) const {

@@ -18,6 +18,12 @@ struct Environment {
   std::string directory; ///< Empty if it has been deleted.
 
   static Environment current();
+  /// The same, but if the program has cleared its variables, those that the job gave it count.
+  static Environment of_job();
+  /// The variables that the process was started with. Any thread may call it.
+  static Variables at_start();
+  /// Makes the present variables the ones that of_job() goes back to.
+  static void remember();
 
   /// The variable's value, or "" if it is unset.
   [[nodiscard]] std::string get(std::string_view name) const;

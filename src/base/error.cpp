@@ -11,16 +11,24 @@ namespace {
 ErrorKind kind_of(int code) {
   switch (code) {
   case ENOENT:
-  case ESTALE: // How NFS says that another node deleted an open file.
     return ErrorKind::missing;
+  case ESTALE:
+    return ErrorKind::stale;
   case EEXIST:
     return ErrorKind::exists;
   case ENOTDIR:
     return ErrorKind::not_directory;
-  case EROFS:
   case EACCES:
   case EPERM:
+    return ErrorKind::denied;
+  case EROFS:
     return ErrorKind::read_only;
+  case ENOSPC:
+  case EDQUOT:
+  case EFBIG:
+    return ErrorKind::full;
+  case ETIMEDOUT:
+    return ErrorKind::timeout;
   default:
     return ErrorKind::system;
   }
@@ -29,6 +37,14 @@ ErrorKind kind_of(int code) {
 } // namespace
 
 std::string Error::message() const { return subject + ": " + cause; }
+
+bool Error::is_race() const { return kind == ErrorKind::missing || kind == ErrorKind::stale; }
+
+bool Error::is_refusal() const { return kind == ErrorKind::denied || kind == ErrorKind::read_only; }
+
+bool Error::is_unread() const {
+  return kind != ErrorKind::missing && kind != ErrorKind::damaged && kind != ErrorKind::untrusted;
+}
 
 Failure fail(ErrorKind kind, std::string subject, std::string cause) {
   return Failure(Error{kind, std::move(subject), std::move(cause)});

@@ -11,9 +11,12 @@ namespace jitstash {
 enum class ErrorKind : std::uint8_t {
   system,        ///< A system call failed.
   missing,       ///< The file is not there, or went away while it was being read.
+  stale,         ///< It changed or was replaced while it was being read, and may still be there.
   exists,        ///< The name is taken.
   not_directory, ///< A file stands where a directory was expected.
-  read_only,     ///< This user cannot write there.
+  denied,        ///< Permissions forbid it.
+  read_only,     ///< The file system or the tier takes no writes.
+  full,          ///< There is no space, or the quota is used up.
   damaged,       ///< The bytes are not what was written.
   newer,         ///< Written in a format that this version does not know.
   untrusted,     ///< Someone whose code we do not run could have written it.
@@ -28,6 +31,12 @@ struct Error {
 
   /// "subject: cause"
   [[nodiscard]] std::string message() const;
+  /// Whether another process has deleted or replaced the file, so that looking again may help.
+  [[nodiscard]] bool is_race() const;
+  /// Whether this user cannot write there.
+  [[nodiscard]] bool is_refusal() const;
+  /// Whether the file may hold something that the reader has not seen.
+  [[nodiscard]] bool is_unread() const;
 };
 
 template <class T> using Result = tl::expected<T, Error>;
@@ -38,6 +47,10 @@ Failure fail_with_errno(int code, std::string path);
 
 template <class T> bool failed_as(const Result<T>& result, ErrorKind kind) {
   return !result && result.error().kind == kind;
+}
+
+template <class T> bool failed_as(const Result<T>& result, bool (Error::*test)() const) {
+  return !result && (result.error().*test)();
 }
 
 /// Marks a result as dropped on purpose, as in clean-up that has no remedy.

@@ -1,12 +1,15 @@
 #pragma once
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/time.h"
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,6 +48,10 @@ public:
 
   /// The directory that absolute paths and paths relative to the working directory start from.
   File top();
+  /// Takes over a descriptor that has these flags of open(2). Fails if it is negative.
+  Result<File> adopt(int descriptor, const std::string& path, int flags);
+  /// A copy of a descriptor that this process has inherited. `path` names it in errors.
+  Result<File> inherited(int descriptor, const std::string& path);
 
   [[nodiscard]] virtual Time now() const;
 
@@ -72,6 +79,8 @@ struct Volume {
   std::string type;
   bool is_local = false; ///< Of a type that is known not to be shared.
   bool runs_code = false;
+  bool shows_reads = true;
+  std::uint64_t free_bytes = 0; ///< It is 0 too if no further file can be made.
 };
 
 enum class LockMode : std::uint8_t { unlocked, shared, exclusive };
@@ -79,6 +88,9 @@ enum class Links : std::uint8_t { refuse, follow };
 
 /// An open file or directory. Any number of threads may call its const methods.
 /// A `name` is a path relative to this directory.
+///
+/// If the program closes the descriptor, the number is never used or closed again. The next call
+/// opens the file anew, or fails with `stale` if it was being written.
 class File {
 public:
   File(File&& other) noexcept;
@@ -89,12 +101,18 @@ public:
   [[nodiscard]] std::string path_of(std::string_view name) const;
   [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
 
+  /// The number to use now.
+  [[nodiscard]] Result<int> descriptor() const;
+  /// From now on, `remake` gives a replacement whenever the file is deleted or its descriptor is
+  /// lost. Call it before other threads use the file.
+  void replace_with(std::function<Result<File>()> remake) { m_remake = std::move(remake); }
+
   /// Costs a file server no more than looking up the name.
   [[nodiscard]] Result<File> directory(const std::string& name, Links links = Links::refuse) const;
   /// Never waits for the other end of a FIFO.
   [[nodiscard]] Result<File> open_to_read(const std::string& name,
                                           Links links = Links::refuse) const;
-  /// Fails with `exists` if the name is taken.
+  /// Fails with `exists` if the name is taken. Its owner keeps their access, whatever the umask.
   [[nodiscard]] Result<File> create(const std::string& name, mode_t mode) const;
   /// open(2) with any flags.
   [[nodiscard]] Result<File> open(const std::string& name, int flags, mode_t mode = 0) const;
@@ -115,7 +133,7 @@ public:
   [[nodiscard]] Result<void> set_group(gid_t group) const;
   [[nodiscard]] Result<void> set_accessed(Time time) const;
 
-  /// Exactly `size` bytes. Fails with `missing` if the file has become shorter.
+  /// Exactly `size` bytes. Fails with `stale` if the file has become shorter.
   [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const;
   /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
   [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
@@ -133,16 +151,29 @@ public:
 
 private:
   friend class FileSystem;
-  File(FileSystem& file_system, int descriptor, std::string path);
+  using SystemCall = std::function<long(int descriptor)>;
 
+  /// Other threads may still use an earlier descriptor, so all stay until the file is destroyed.
+  struct Opening {
+    Descriptor descriptor;
+    Opening* earlier = nullptr;
+  };
+
+  File(FileSystem& file_system, int descriptor, std::string path, int flags);
+  [[nodiscard]] Result<File> reopen(const Descriptor& lost) const;
   Result<long> call(FileOperation operation, const std::string& path,
-                    const std::function<long()>& system_call) const;
+                    const SystemCall& system_call) const;
   Result<void> change(FileOperation operation, const std::string& name,
-                      const std::function<long()>& system_call) const;
+                      const SystemCall& system_call) const;
+  /// The caller then owns the descriptor in use.
+  int release();
 
   FileSystem* m_file_system;
-  int m_descriptor;
+  Descriptor m_first;
+  mutable std::atomic<Opening*> m_latest = nullptr;
   std::string m_path;
+  int m_flags;
+  std::function<Result<File>()> m_remake;
 };
 
 } // namespace jitstash

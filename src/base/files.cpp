@@ -1,13 +1,41 @@
 #include "base/files.h"
 
+#include "base/accounts.h"
+#include "base/environment.h"
 #include "base/text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <unistd.h>
 
 namespace jitstash {
+namespace {
+
+/// Compute nodes often have no account for the user.
+std::vector<std::string> names_of_user() {
+  const Environment start{Environment::at_start(), {}};
+  std::vector names{user_name(geteuid()), std::to_string(geteuid()), start.get("USER"),
+                    start.get("LOGNAME")};
+  std::erase(names, "");
+  return names;
+}
+
+/// "cache-ada" has the word "ada", and "u1001" the number 1001.
+bool has_word(const std::string& text, const std::string& word) {
+  const auto at = text.find(word);
+  if (at == std::string::npos) return false;
+  const std::string_view joining = word.find_first_not_of("0123456789") == std::string::npos
+                                       ? "0123456789"
+                                       : "0123456789abcdefghijklmnopqrstuvwxyz";
+  const auto joins = [&](std::size_t i) {
+    return i < text.size() && joining.find(text[i]) != std::string_view::npos;
+  };
+  return !joins(at - 1) && !joins(at + word.size());
+}
+
+} // namespace
 
 std::string parent_of(std::string_view path) {
   const auto slash = path.rfind('/');
@@ -41,6 +69,25 @@ Result<File> ensure_path(const File& top, const std::string& path, mode_t mode) 
   const std::string parent = parent_of(path);
   if (!failed_as(directory, ErrorKind::missing) || parent.empty()) return directory;
   TRY(ensure_path(top, parent, mode & 0755));
+  return ensure_directory(top, path, mode, Links::follow);
+}
+
+Result<File> ensure_common_path(const File& top, const std::string& path, mode_t mode) {
+  auto directory = ensure_directory(top, path, mode, Links::follow);
+  if (!failed_as(directory, ErrorKind::missing)) return directory;
+  const auto parts = split(path, '/');
+  const auto names = names_of_user();
+  const auto is_users = [&](const std::string& part) {
+    return std::ranges::any_of(names, [&](const auto& name) { return has_word(part, name); });
+  };
+  File above = TRY(top.directory("/"));
+  for (auto part = parts.begin(); part + 1 < parts.end(); ++part) {
+    const mode_t open_to = TRY(above.status()).mode & (S_IWGRP | S_IWOTH);
+    const bool is_common =
+        open_to != 0 && !is_users(*part) && std::any_of(part + 1, parts.end(), is_users);
+    above = TRY(ensure_directory(above, *part, is_common ? S_ISVTX | 0755 | open_to : mode & 0755,
+                                 Links::follow));
+  }
   return ensure_directory(top, path, mode, Links::follow);
 }
 

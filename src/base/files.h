@@ -21,6 +21,10 @@ Result<File> ensure_directory(const File& parent, const std::string& name, mode_
 /// writable by their owner alone.
 Result<File> ensure_path(const File& top, const std::string& path, mode_t mode);
 
+/// The same for a place that a site may name for all its users, as in /local/site/$USER. A missing
+/// parent above the part that names this user is writable by all who could have made it.
+Result<File> ensure_common_path(const File& top, const std::string& path, mode_t mode);
+
 /// Writes output that the user asked for, in place, since `path` may be a pipe or /dev/stdout.
 Result<void> write_users_file(FileSystem& file_system, const std::string& path,
                               std::string_view text);

@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include "base/files.h"
+#include "base/job.h"
 #include "base/setting_values.h"
 #include "base/settings_file.h"
 #include "base/text.h"
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 namespace jitstash {
 namespace {
@@ -59,6 +61,7 @@ Result<void> add(GivenSettings& given, const SettingInfo& info, Given value,
   value.text = std::string(clean(value.text));
   if (given.contains(info.key)) return {};
   if (info.is_path()) {
+    TRY(refuse_url(value.text, value.source));
     auto paths = paths_in(info, value.text);
     for (auto& path : paths) {
       path = TRY(anchor(path, value, info.is_list() ? ':' : '\0', environment, base));
@@ -151,6 +154,21 @@ void add_tier(Settings& settings, const std::string& path) {
 
 std::string SettingInfo::flag() const { return "--" + replace_all(key, "_", "-"); }
 std::string SettingInfo::variable() const { return variable_for(key); }
+
+void warn_of_wrong_setting(const Error& error, std::string_view effect) {
+  static std::atomic_flag warned;
+  if (!warned.test_and_set() && Job::detect(Environment::of_job()).first_on_node) {
+    say(fmt::format("{}. {}.", error.message(), effect));
+  }
+}
+
+Result<void> refuse_url(std::string_view path, const std::string& source) {
+  if (path.find("://") == std::string_view::npos) return {};
+  return fail(ErrorKind::invalid, source,
+              fmt::format("\"{}\" is a URL; give a directory or a file. For an object store, make "
+                          "a file with \"jitstash export\", and copy it there and back",
+                          path));
+}
 
 Failure unknown_setting(std::string subject, std::string_view name) {
   const std::string hint =

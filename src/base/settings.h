@@ -114,6 +114,13 @@ Result<Variables> portable_settings(const Environment& environment, const Flags&
 Result<uid_t> parse_user(const std::string& name, const std::string& source);
 Result<gid_t> parse_group(const std::string& name, const std::string& source);
 
+/// Says once for each process what is wrong, and the `effect`. It is for a program that has no
+/// launcher, and goes on.
+void warn_of_wrong_setting(const Error& error, std::string_view effect);
+
+/// Fails with `invalid` for a text such as s3://bucket/cache, which would read as two paths.
+Result<void> refuse_url(std::string_view path, const std::string& source);
+
 /// The error for a name that is no setting, with a suggestion where one is close.
 Failure unknown_setting(std::string subject, std::string_view name);
 

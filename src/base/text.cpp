@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <numeric>
 #include <utility>
@@ -15,6 +16,29 @@ namespace {
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+/// The code point and its size in UTF-8. A byte that begins no sequence stands for itself.
+std::pair<std::uint32_t, std::size_t> first_character(std::string_view text) {
+  const auto lead = static_cast<std::uint8_t>(text.front());
+  const auto size = static_cast<std::size_t>(std::countl_one(lead));
+  if (size < 2 || size > 4 || size > text.size()) return {lead, 1};
+  std::uint32_t code = lead & (0x7FU >> size);
+  for (const char c : text.substr(1, size - 1)) {
+    const auto byte = static_cast<std::uint8_t>(c);
+    if (std::countl_one(byte) != 1) return {lead, 1};
+    code = (code << 6) | (byte & 0x3FU);
+  }
+  return {code, size};
+}
+
+/// These are the C0 and C1 controls, the line separators, and the marks that reorder text.
+bool steers_terminal(std::uint32_t code) {
+  const auto within = [code](std::uint32_t low, std::uint32_t high) {
+    return code >= low && code <= high;
+  };
+  return code < 0x20 || within(0x7F, 0x9F) || code == 0x61C || within(0x200E, 0x200F) ||
+         within(0x2028, 0x202E) || within(0x2066, 0x2069);
+}
 
 } // namespace
 
@@ -92,9 +116,14 @@ std::string suggestion(std::string_view typed, const std::vector<std::string>& k
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    result += byte < 0x20 || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  while (!text.empty()) {
+    const auto [code, size] = first_character(text);
+    if (!steers_terminal(code)) {
+      result += text.substr(0, size);
+    } else {
+      result += size == 1 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
+    }
+    text.remove_prefix(size);
   }
   return result;
 }

@@ -26,7 +26,7 @@ std::optional<std::string> closest(std::string_view typed, const std::vector<std
 std::string suggestion(std::string_view typed, const std::vector<std::string>& known,
                        std::string_view things);
 
-/// `text` with control characters written as \xNN, so that it cannot steer a terminal.
+/// `text` with control characters written as \xNN or \uNNNN, so that it cannot steer a terminal.
 std::string printable(std::string_view text);
 
 /// Any text as one file name that does not start with a dot, and back.

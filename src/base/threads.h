@@ -47,12 +47,16 @@ public:
     if (m_thread.joinable()) m_thread.detach();
   }
 
+  /// Waits for the work, and leaves its result.
+  bool is_done_by(Deadline deadline) {
+    if (m_result.wait_until(deadline) != std::future_status::ready) return false;
+    if (m_thread.joinable()) m_thread.join();
+    return true;
+  }
+
   /// The result, or a `timeout` error. Call it once.
   Result<T> await(Deadline deadline) {
-    if (m_result.wait_until(deadline) != std::future_status::ready) {
-      return fail(ErrorKind::timeout, m_subject, "no answer in time");
-    }
-    if (m_thread.joinable()) m_thread.join();
+    if (!is_done_by(deadline)) return fail(ErrorKind::timeout, m_subject, "no answer in time");
     return m_result.get();
   }
 

@@ -29,17 +29,18 @@ public:
       for (const PackRef& ref : listing.packs) total += ref.size;
       if (total > k_largest_small_space) m_room = std::min(m_room, total / k_parts_of_large_space);
       Fetched fetched{{}, false, std::move(listing.skipped)};
-      bool raced = false;
+      const bool is_last = listings == k_most_listings;
+      bool raced = !is_last && std::ranges::any_of(fetched.problems, &Error::is_race);
       for (const PackRef& ref : listing.packs) {
         const auto added = add(ref, fetched);
         if (added || added.error().kind == ErrorKind::newer) continue;
-        if (added.error().kind == ErrorKind::missing) {
+        if (added.error().is_race()) {
           raced = true; // A merge took it, after publishing the pack that replaces it.
         } else {
           fetched.problems.push_back(added.error());
         }
       }
-      if (!raced || listings == k_most_listings) return fetched;
+      if (!raced || is_last) return fetched;
       m_known = std::move(fetched.packs);
     }
   }

@@ -15,11 +15,17 @@ struct Event {
   std::string space;
   std::string label;
   Duration time{};    ///< What the compile took, now or when the entry was made.
-  std::string detail; ///< Why a compile was not stored, or what the problem is.
+  std::string detail; ///< Why a compile is uncacheable, or what the problem is.
   Digest id{};
   std::string notes{};
   bool stays_on_node = false;
 
+  static Event problem(std::string message, bool hides_compiles) {
+    return {Kind::problem, {}, hides_compiles ? "hides compiles" : "", {}, std::move(message)};
+  }
+
+  /// Whether there may have been compiles that have no event.
+  [[nodiscard]] bool hides_compiles() const { return kind == Kind::problem && !label.empty(); }
   /// Whether a warm tier would have spared this compile.
   [[nodiscard]] bool is_miss() const {
     return kind == Kind::compile && detail.empty() && !stays_on_node;
@@ -43,6 +49,8 @@ public:
   /// Starts a journal, which stays this process's until close(). The run's other processes join
   /// it if it is the first here and `run` has not begun elsewhere.
   void start(const Run& run, Precision precision);
+  /// Makes the file again if it was deleted, so that further processes can join.
+  void restore() const;
   /// Leaves the file for collect(), and returns its events if it is exact. Further events stay in
   /// memory, for take_late().
   std::vector<Event> close();
@@ -64,14 +72,18 @@ private:
 
   bool first_use(const Digest& id);
   [[nodiscard]] bool is_sampled() const;
+  [[nodiscard]] Result<File> open_to_append() const;
+  [[nodiscard]] std::vector<Event> read_back() const;
   void append(std::string_view lines, bool may_wait);
 
   const NodeDirectory* m_directory;
   Locks* m_locks;
   std::string m_name;
+  bool m_has_joined = false;     ///< Another process has started it.
+  std::optional<File> m_started; ///< An exact journal's file, which outlasts its deletion.
+  pid_t m_process;
   std::unordered_set<Digest, LowHalf> m_used;
   std::string m_unwritten;
-  pid_t m_unwritten_by = 0;
   Deadline m_burst_end;
   std::optional<std::vector<Event>> m_late; ///< Set by close().
 };

@@ -15,7 +15,7 @@ constexpr std::string_view k_usage_suffix = ".usage";
 Result<void> leave_usage(const TierWriter& ledger, Usage usage, bool may_fold);
 
 /// Entries that were last used before this time were evicted, and are not to be published again.
-Time read_horizon(const Tier& tier);
+Result<Time> read_horizon(const Tier& tier);
 Result<void> write_horizon(const TierWriter& ledger, Time horizon);
 
 Result<Usage> read_usage_file(const File& directory, const std::string& name);
@@ -28,11 +28,12 @@ std::uint64_t usage_bytes(const Tier& tier);
 struct Ledger {
   Usage usage;
   std::vector<Error> problems;
-  std::optional<Error> own_unread{}; ///< An I/O error that hid some of this user's records.
+  std::optional<Error> own_unread{}; ///< The first problem that hid some of this user's records.
 };
 
 /// This user's records, and those of at most `other_users`. Others' records can only keep an
-/// entry from being evicted, or change the statistics.
+/// entry from being evicted, or change the statistics. With k_unlimited, every record is either
+/// read or among the problems.
 Ledger read_ledger(const Tier& tier, std::size_t other_users);
 
 } // namespace jitstash

@@ -1,5 +1,6 @@
 #include "cache/locks.h"
 
+#include "base/files.h"
 #include "base/job.h"
 #include "base/threads.h"
 
@@ -17,6 +18,18 @@ constexpr Duration k_longest_pause = std::chrono::milliseconds(20);
 constexpr int k_looks_at_stopped_holder = 50;
 
 std::uint64_t byte_of(const Digest& name) { return name.low >> 2; } // off_t is signed.
+
+Result<File> open_lock_file(const File& directory) {
+  constexpr mode_t k_mode = 0600;
+  const auto open = [&] {
+    return directory.open(Locks::k_file, O_RDWR | O_CREAT | O_NOFOLLOW, k_mode);
+  };
+  auto file = open();
+  if (!failed_as(file, ErrorKind::denied)) return file;
+  // The umask of the job that made it has shut its owner out.
+  TRY(TRY(directory.open(Locks::k_file, O_PATH | O_NOFOLLOW)).set_mode(k_mode));
+  return open();
+}
 
 } // namespace
 
@@ -47,9 +60,25 @@ Result<Locks*> Locks::in(const File& directory) {
   } else if (status.error().kind != ErrorKind::missing) {
     return Failure(status.error()); // It may be open already, and must not be opened twice.
   }
-  File file = TRY(directory.open(k_file, O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+  File file = TRY(open_lock_file(directory));
   const auto identity = TRY(file.status()).identity;
   return (*instances)[identity] = new Locks(std::move(file));
+}
+
+Locks::Locks(File file) : m_file(std::move(file)) {
+  m_file.replace_with([this] { return move_to_new_file(); });
+}
+
+Result<File> Locks::move_to_new_file() const {
+  const File directory = TRY(m_file.file_system().top().directory(parent_of(m_file.path())));
+  if (TRY(directory.status()).owner != geteuid()) {
+    return fail(ErrorKind::untrusted, directory.path(), "another user owns it");
+  }
+  File file = TRY(open_lock_file(directory));
+  for (const auto& [process, byte] : m_entered) {
+    if (process == getpid()) best_effort(file.try_lock(byte, LockMode::shared));
+  }
+  return file;
 }
 
 bool Locks::try_acquire(std::uint64_t byte, LockUse use) {
@@ -81,7 +110,9 @@ bool Locks::this_thread_compiles() const {
 }
 
 bool Locks::holder_is_stopped(std::uint64_t byte) const {
+  auto lock = lock_process_state();
   const auto holder = m_file.lock_holder(byte).value_or(std::nullopt);
+  lock.unlock();
   return holder && is_stopped(m_file.file_system(), *holder);
 }
 
@@ -102,14 +133,19 @@ std::optional<Lock> Locks::acquire(const Digest& name, LockUse use, Deadline dea
 }
 
 void Locks::enter(const Digest& name) {
+  const auto lock = lock_process_state();
+  m_entered.emplace(getpid(), byte_of(name));
   best_effort(m_file.try_lock(byte_of(name), LockMode::shared));
 }
 
 void Locks::leave(const Digest& name) {
+  const auto lock = lock_process_state();
+  m_entered.erase({getpid(), byte_of(name)});
   best_effort(m_file.try_lock(byte_of(name), LockMode::unlocked));
 }
 
 bool Locks::others_present(const Digest& name) const {
+  const auto lock = lock_process_state();
   return m_file.lock_holder(byte_of(name)).value_or(std::nullopt).has_value();
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <thread>
 
 namespace jitstash {
@@ -40,7 +41,8 @@ constexpr Duration k_grace = std::chrono::seconds(1);
 ///
 /// They are fcntl locks on single bytes of one file. Unlike flock's, these die with their holder
 /// even if it has forked. Closing any descriptor of the file would drop them all, so a process
-/// has one instance for each file, and never destroys it.
+/// has one instance for each file, and never destroys it. If the file is deleted, the process moves
+/// to a new one. It is present there as before, but has lost its exclusive locks.
 class Locks {
 public:
   static constexpr const char* k_file = "locks";
@@ -65,14 +67,17 @@ private:
     LockUse use;
   };
 
-  explicit Locks(File file) : m_file(std::move(file)) {}
+  explicit Locks(File file);
+  [[nodiscard]] Result<File> move_to_new_file() const;
 
   bool try_acquire(std::uint64_t byte, LockUse use);
   void release(std::uint64_t byte);
   [[nodiscard]] bool holder_is_stopped(std::uint64_t byte) const;
   [[nodiscard]] bool this_thread_compiles() const;
 
+  // lock_process_state() guards all three.
   File m_file;
+  std::set<std::pair<pid_t, std::uint64_t>> m_entered;
   std::map<std::uint64_t, Holder> m_held; ///< The kernel does not tell threads apart.
 };
 

@@ -3,11 +3,18 @@
 namespace jitstash {
 
 std::optional<Record> LooseEntries::read(const Digest& id) const {
-  auto bytes = m_node->read(path_of(id));
-  if (!bytes) return std::nullopt;
-  auto record = Record::parse(std::move(*bytes), path_of(id));
-  if (!record || record->id() != id) return std::nullopt;
-  return std::move(*record);
+  auto record = read_or_fail(id);
+  return record ? std::optional(std::move(*record)) : std::nullopt;
+}
+
+Result<Record> LooseEntries::read_or_fail(const Digest& id) const {
+  Record record = TRY(Record::parse(TRY(m_node->read(path_of(id))), path_of(id)));
+  if (record.id() != id) return fail(ErrorKind::damaged, path_of(id), "it holds another entry");
+  return record;
+}
+
+std::uint64_t LooseEntries::size_of(const Digest& id) const {
+  return m_node->root().status(path_of(id)).value_or(FileStatus{}).size;
 }
 
 Result<void> LooseEntries::write(const Record& record) const {

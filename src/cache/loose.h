@@ -13,6 +13,10 @@ public:
 
   /// Nothing if the entry is missing or damaged.
   [[nodiscard]] std::optional<Record> read(const Digest& id) const;
+  /// Fails with `missing` or `damaged` if the entry is of no use, and otherwise if it is
+  /// unreadable.
+  [[nodiscard]] Result<Record> read_or_fail(const Digest& id) const;
+  [[nodiscard]] std::uint64_t size_of(const Digest& id) const;
   [[nodiscard]] Result<void> write(const Record& record) const;
   void remove(const Digest& id) const;
   /// The later of its writing and its last reading.

@@ -6,6 +6,8 @@
 namespace jitstash {
 namespace {
 
+constexpr std::size_t k_most_marks_in_memory = 10'000;
+
 std::string path_of(const Digest& name) {
   return node_path::within(node_path::k_marks, name.hex());
 }
@@ -36,6 +38,7 @@ bool Marks::set(std::string_view fact) {
   append_time(content, m_directory->now());
   if (!m_directory->write(path_of(name), content + m_job)) m_locks->enter(stand_in_for(name));
   const auto lock = lock_process_state();
+  if (m_set_here.size() >= k_most_marks_in_memory) m_set_here.clear();
   m_set_here.insert(name);
   return true;
 }

@@ -110,8 +110,8 @@ Owners Node::loaded_on_node() const {
   return owners;
 }
 
-void Node::warn(std::string_view topic, const std::string& message) {
-  m_journal.add({Event::Kind::problem, {}, {}, {}, message});
+void Node::warn(std::string_view topic, const std::string& message, bool hides_compiles) {
+  m_journal.add(Event::problem(message, hides_compiles));
   if (m_marks.set(fmt::format("warned {}", topic))) say(message);
 }
 
@@ -123,7 +123,9 @@ void Node::note_timeout(const Tier& tier) {
 }
 
 void Node::note_read_failure(const Tier& tier, const Error& error) {
-  if (error.kind == ErrorKind::timeout) {
+  if (error.subject.starts_with(m_directory->root().path())) {
+    note_local_failure(error); // A fetch also writes on the node.
+  } else if (error.kind == ErrorKind::timeout) {
     note_timeout(tier);
   } else if (error.kind == ErrorKind::damaged) {
     warn(k_storage, fmt::format("{} is damaged ({}); what it lost is compiled again. Its owner's "
@@ -145,22 +147,29 @@ void Node::note_write_failure(const Tier& tier, const Error& error) {
     note_timeout(tier);
     return;
   }
-  const char* fix = error.kind == ErrorKind::read_only
-                        ? "Add a writable tier to JITSTASH_PATH, or set JITSTASH_SHARE=read."
-                        : "Run \"jitstash gc\" to free space there, or change JITSTASH_PATH.";
+  const char* fix = "Check the file system, or change JITSTASH_PATH.";
+  if (error.is_refusal()) {
+    fix = "Add a writable tier to JITSTASH_PATH, or set JITSTASH_SHARE=read.";
+  } else if (error.kind == ErrorKind::full) {
+    fix = "Run \"jitstash gc\" to free space there, or change JITSTASH_PATH.";
+  }
   warn(k_storage, fmt::format("cannot write to {} ({}); new entries do not reach it. {}",
                               tier.path(), error.cause, fix));
 }
 
-void Node::note_local_failure(const Error& error) {
-  warn(k_storage, fmt::format("cannot write to {} ({}); new entries are not kept. Free space "
-                              "there, or change JITSTASH_LOCAL_DIR.",
-                              m_directory->root().path(), error.cause));
+void Node::note_backlog(const Tier& tier, std::size_t entries) {
+  warn(k_storage, fmt::format("{} did not reach {} in time, and this node's next jobs publish "
+                              "them. To finish sooner, raise JITSTASH_TIMEOUT from {}.",
+                              counted(entries, "entry", "entries"), tier.path(),
+                              to_seconds(settings().timeout)));
 }
 
-void Node::note_report_failure(const Error& error) {
-  warn(k_storage,
-       fmt::format("cannot write the report ({}). Change JITSTASH_REPORT.", error.message()));
+void Node::note_local_failure(const Error& error) {
+  const char* fix =
+      error.kind == ErrorKind::full ? "Free space there, or change" : "Check it, or change";
+  warn(k_storage, fmt::format("cannot write to {} ({}); new entries are not kept. {} "
+                              "JITSTASH_LOCAL_DIR.",
+                              m_directory->root().path(), error.cause, fix));
 }
 
 bool Node::is_down(const Tier& tier) const { return m_marks.is_set(down_mark(tier)); }

@@ -66,14 +66,15 @@ public:
   [[nodiscard]] Owners loaded_on_node() const;
 
   /// Prints one message for each topic, node and job. The report lists them all.
-  void warn(std::string_view topic, const std::string& message);
+  /// A problem `hides_compiles` if the journal may lack some because of it.
+  void warn(std::string_view topic, const std::string& message, bool hides_compiles = false);
 
   /// The one place where a failure of storage ends: it becomes a warning, and after a timeout
   /// the whole node leaves the tier alone.
   void note_read_failure(const Tier& tier, const Error& error);
   void note_write_failure(const Tier& tier, const Error& error);
   void note_local_failure(const Error& error);
-  void note_report_failure(const Error& error);
+  void note_backlog(const Tier& tier, std::size_t entries);
 
   [[nodiscard]] bool is_down(const Tier& tier) const;
   [[nodiscard]] bool any_tier_is_down() const;

@@ -12,7 +12,8 @@ namespace jitstash {
 
 /// This user's private, node-local storage for one combination of tiers, share mode and trust.
 /// Names are relative to it. Files appear whole, by rename, but may be deleted or damaged at any
-/// time. It is thread-safe. docs/format.md lists what it holds.
+/// time. If the directory itself is deleted, the next use makes it again. It is thread-safe.
+/// docs/format.md lists what it holds.
 class NodeDirectory {
 public:
   /// Opens the directory that the settings name, or else the first that is known to be local.
@@ -26,16 +27,20 @@ public:
   /// Whether `path` leads into some node directory, which tells our variables from a user's.
   static bool lies_in_one(std::string_view path);
 
-  NodeDirectory(File root, bool has_safe_path)
-      : m_root(std::move(root)), m_has_safe_path(has_safe_path) {}
+  NodeDirectory(File root, bool has_safe_path, mode_t mode_of_base)
+      : m_root(std::move(root)), m_has_safe_path(has_safe_path), m_mode_of_base(mode_of_base) {}
 
-  /// A directory that belongs with this one, in `base`, if that is local and can run code.
+  /// A directory that belongs with this one, in `base`, if that is local, can run code and has
+  /// room.
   [[nodiscard]] Result<std::shared_ptr<const NodeDirectory>>
   annex_in(const std::string& base) const;
 
   /// False if another user owns the directory above ours, and so could put theirs in its place.
   /// That is harmless to us, who hold it open, but not to a framework that is given its path.
   [[nodiscard]] bool has_safe_path() const { return m_has_safe_path; }
+
+  /// The free bytes of its file system, less what the frameworks need for their own files.
+  [[nodiscard]] std::uint64_t room() const;
 
   [[nodiscard]] const File& root() const { return m_root; }
   [[nodiscard]] Time now() const { return m_root.file_system().now(); }
@@ -53,6 +58,7 @@ public:
 private:
   File m_root;
   bool m_has_safe_path;
+  mode_t m_mode_of_base;
 };
 
 /// The names within a node directory.
@@ -88,6 +94,9 @@ inline std::string mirror(std::string_view escaped, std::size_t tier) {
 inline std::string pending(std::string_view escaped) { return within(k_pending, escaped); }
 inline std::string journal(const std::string& name) { return within(k_journals, name); }
 inline std::string delivery(const Job& job) { return within(k_deliveries, digest(job.id).hex()); }
+/// A run under --on-miss fail has this directory beside those of all settings. A process of the run
+/// that its launcher cannot see leaves a file there.
+inline std::string unseen(const Run& run) { return "../unseen-" + run.id; }
 /// What lasts only as long as a run.
 inline std::string run(const Run& run) { return within(k_runs, run.id); }
 

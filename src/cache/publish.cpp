@@ -1,5 +1,6 @@
 #include "cache/publish.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "cache/ledger.h"
@@ -10,6 +11,13 @@
 
 namespace jitstash {
 namespace {
+
+constexpr std::uint64_t k_small_entry = 4 * k_mib;
+
+/// The time by which that share of what is left until `deadline` has gone by.
+Deadline share_of(Deadline deadline, int numerator, int denominator) {
+  return deadline_in((deadline - deadline_in({})) * numerator / denominator);
+}
 
 /// The publishing of one namespace.
 class Publication {
@@ -32,16 +40,18 @@ public:
 
   /// Tidies the directory that write() has added a pack to, if any.
   void compact() const {
-    if (!m_written || has_passed(m_deadline)) return;
+    if (!m_written || !has_time(*m_node, m_deadline)) return;
     std::vector<PackRef> damaged;
     for (const KnownPack& pack : m_view.tiers[m_written->tier]->snapshot.packs) {
       if (pack.damaged) damaged.push_back(pack.ref);
     }
     const Tier& tier = *m_node->tiers()[m_written->tier];
     const Duration patience = claim_patience(m_node->settings());
-    const auto merged = Errand<void>(tier.path(), [written = *m_written, damaged, patience] {
-                          return written.writer->compact(damaged, written.server_time, patience);
-                        }).await(m_deadline);
+    const auto merged =
+        Errand<void>(tier.path(), [written = *m_written, damaged, patience,
+                                   soft = share_of(m_deadline, 1, 2)] {
+          return written.writer->compact(damaged, written.server_time, patience, soft);
+        }).await(m_deadline);
     // Any other failure loses nothing, and the next publisher tries again.
     if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
   }
@@ -84,9 +94,10 @@ private:
       // Mode bits and access() cannot tell whether a tier is writable; only trying can.
       auto written = write_to(index, index != chosen.back());
       // A purge, or gc, can take the directory or the unfinished pack.
-      if (failed_as(written, ErrorKind::missing)) written = write_to(index, index != chosen.back());
-      if (written) return true;
-      if (written.error().kind == ErrorKind::read_only) {
+      if (failed_as(written, &Error::is_race)) written = write_to(index, index != chosen.back());
+      if (written && !m_ids.empty()) m_node->note_backlog(tier, m_ids.size());
+      if (written) return m_ids.empty();
+      if (written.error().is_refusal()) {
         refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
       } else {
         m_node->note_write_failure(tier, written.error());
@@ -106,6 +117,7 @@ private:
     return Errand<Writer>(tier->path(), work).await(deadline);
   }
 
+  /// On success, m_ids holds what there was no time for.
   Result<void> write_to(std::size_t index, bool others_follow) {
     const auto& tier = m_node->tiers()[index];
     // A read-only tier that hangs must leave time for the writable one behind it.
@@ -115,27 +127,61 @@ private:
     // Only now: NFS remembers that the directories were missing, until we try to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
     if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
-    if (m_node->is_down(*tier)) return {};
+    if (m_node->is_down(*tier)) return fail(ErrorKind::timeout, tier->path(), "no answer in time");
     if (!writer->is_private()) {
       std::erase_if(m_ids, [restricted = m_restricted.ids()](const Digest& id) {
         return std::ranges::binary_search(restricted, id);
       });
     }
     TRY(skip_evicted(tier));
-    if (m_ids.empty()) return {};
+    while (!m_ids.empty()) {
+      TRY(write_part(index, writer));
+      if (!has_time(*m_node, m_deadline)) break;
+    }
+    return {};
+  }
 
-    const auto store = [writer, name = claim_name(*m_view.tiers[index]), fill = filler()] {
-      return writer->store(name, fill);
+  /// Writes one pack, of as many entries as surely fit the time that is left.
+  Result<void> write_part(std::size_t index, const Writer& writer) {
+    const auto left_over = std::make_shared<std::vector<Digest>>();
+    const auto fill = filler(smallest_first(), share_of(m_deadline, 1, 3), left_over);
+    const auto store = [writer, name = claim_name(*m_view.tiers[index]), fill,
+                        last_write = share_of(m_deadline, 3, 4)] {
+      return writer->store(name, [&](PackWriter& pack) {
+        pack.give_up_at(last_write); // It then has the time to remove its draft.
+        return fill(pack);
+      });
     };
-    const auto stored =
-        TRY(Errand<std::optional<StoredPack>>(tier->path(), store).await(m_deadline));
+    const auto stored = TRY(
+        Errand<std::optional<StoredPack>>(m_node->tiers()[index]->path(), store).await(m_deadline));
+    // If another node has the claim, it writes the further parts too.
+    m_ids = std::move(*left_over);
+    std::ranges::sort(m_ids);
     if (!stored) return {};
-    m_mirror.add(index, *stored, filler());
-    for (std::size_t i = 0; i < stored->index.slots().size(); ++i) {
+
+    std::vector<Digest> written;
+    for (const Slot& slot : stored->index.in_file_order()) {
+      written.push_back(slot.id);
       m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
     }
+    m_mirror.add(index, *stored, filler(written, Deadline::max(), left_over));
     m_written = {index, writer, stored->ref.modified};
     return {};
+  }
+
+  /// An entry that is too large for one timeout must not keep the others from the tier.
+  [[nodiscard]] std::vector<Digest> smallest_first() const {
+    std::vector<std::pair<std::uint64_t, Digest>> sized;
+    sized.reserve(m_ids.size());
+    for (const Digest& id : m_ids) {
+      const std::uint64_t size = m_compiled.size_of(id);
+      sized.emplace_back(size > 0 ? size : m_restricted.size_of(id), id);
+    }
+    std::ranges::sort(sized);
+    std::vector<Digest> ids;
+    ids.reserve(sized.size());
+    for (const auto& [size, id] : sized) ids.push_back(id);
+    return ids;
   }
 
   /// A warm node fills a purged tier again, but must not undo an eviction.
@@ -171,19 +217,30 @@ private:
     return taken ? random_name() : name;
   }
 
-  /// Adds the entries that are to be published. It may outlive this object.
-  [[nodiscard]] std::function<Result<void>(PackWriter&)> filler() const {
-    return [compiled = m_compiled, restricted = m_restricted,
-            ids = m_ids](PackWriter& pack) -> Result<void> {
-      for (const Digest& id : ids) {
-        if (const auto record = compiled.read(id)) {
-          TRY(pack.add(*record));
-        } else if (const auto with_data = restricted.read(id)) {
-          TRY(pack.add(*with_data));
-        } else {
-          compiled.remove(id); // Or it would be pending for ever.
-          restricted.remove(id);
+  /// Adds the entries until `stop` or until the pack is full, and puts the rest into `left_over`.
+  /// It may outlive this object.
+  [[nodiscard]] std::function<Result<void>(PackWriter&)>
+  filler(std::vector<Digest> ids, Deadline stop,
+         std::shared_ptr<std::vector<Digest>> left_over) const {
+    return [compiled = m_compiled, restricted = m_restricted, ids = std::move(ids), stop,
+            left_over = std::move(left_over)](PackWriter& pack) -> Result<void> {
+      const std::uint64_t empty = pack.size();
+      for (auto id = ids.begin(); id != ids.end(); ++id) {
+        const LooseEntries* place = &compiled;
+        auto record = place->read_or_fail(*id);
+        if (failed_as(record, ErrorKind::missing))
+          record = (place = &restricted)->read_or_fail(*id);
+        if (failed_as(record, ErrorKind::damaged)) place->remove(*id); // It would stay pending.
+        if (!record) continue;
+        // An entry that would double the pack might not fit the time, and take the others with it.
+        const std::uint64_t size = record->bytes().size();
+        const bool is_outsize = size > std::max(pack.size(), k_small_entry);
+        if (pack.size() > empty &&
+            (has_passed(stop) || is_outsize || pack.size() + size > k_full_pack)) {
+          left_over->assign(id, ids.end());
+          break;
         }
+        TRY(pack.add(*record));
       }
       return {};
     };
@@ -208,6 +265,10 @@ bool may_publish(const Node& node) {
 
 } // namespace
 
+bool has_time(const Node& node, Deadline deadline) {
+  return deadline - deadline_in({}) > node.settings().timeout / 4;
+}
+
 bool has_pending(const Node& node) {
   return may_publish(node) && !node.directory().list(node_path::k_pending).empty();
 }
@@ -221,7 +282,7 @@ std::optional<Published> publish(Node& node, Merging merging, Retry retry) {
   const Deadline deadline = deadline_in(timeout);
   std::vector<Publication> publications;
   for (const auto& escaped : node.directory().list(node_path::k_pending)) {
-    if (!has_passed(deadline)) publications.emplace_back(node, escaped, deadline).write(retry);
+    if (has_time(node, deadline)) publications.emplace_back(node, escaped, deadline).write(retry);
   }
   std::optional<Published> last;
   for (const Publication& publication : publications) {

@@ -19,8 +19,9 @@ struct Published {
 };
 
 /// Writes what this user compiled on the node, and no tier holds, into the first writable tier:
-/// one new pack for each namespace. It takes at most about one timeout, and touches no tier if
-/// there is nothing to write. Failures become warnings. Returns the last pack that it wrote.
+/// one new pack for each namespace, or several for a backlog. It takes at most about one timeout,
+/// and touches no tier if there is nothing to write. Failures become warnings. Returns the last
+/// pack that it wrote.
 std::optional<Published> publish(Node& node, Merging merging, Retry retry = Retry::never);
 
 /// Says when a long run should publish without waiting for its end: on the job's first node, once
@@ -38,6 +39,9 @@ private:
 
 /// A merge or an eviction is over, one way or another, one timeout after it began.
 inline Duration claim_patience(const Settings& settings) { return 2 * settings.timeout; }
+
+/// Whether to begin further work on a tier. With less time, a healthy one would be taken for hung.
+bool has_time(const Node& node, Deadline deadline);
 
 /// Whether some namespace may have entries to publish.
 bool has_pending(const Node& node);

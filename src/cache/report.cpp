@@ -1,15 +1,41 @@
 #include "cache/report.h"
 
+#include "base/files.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 namespace jitstash {
 namespace {
 
-// The report may lie on the file system that has already cost the job its one timeout.
-constexpr Duration k_patience_after_timeout = std::chrono::milliseconds(500);
+constexpr Duration k_short_wait = std::chrono::milliseconds(500);
+
+std::optional<int> descriptor_named(const std::string& path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  if (parent_of(path) != "/dev/fd" && parent_of(path) != "/proc/self/fd") return std::nullopt;
+  return leading_number<int>(path.substr(path.rfind('/') + 1));
+}
+
+/// Empties the file if it is a plain one, or returns the descriptor that a link to it names.
+Result<std::optional<int>> empty_plain_file(FileSystem& file_system, std::string path) {
+  constexpr int k_most_links = 8;
+  const File top = file_system.top();
+  for (int links = 0; links < k_most_links && S_ISLNK(TRY(top.status(path)).mode); ++links) {
+    const std::string target = TRY(top.link_target(path));
+    path = tidy_path(target.starts_with('/') ? target : parent_of(path) + '/' + target);
+    if (const auto descriptor = descriptor_named(path)) return descriptor;
+  }
+  // To open and close a named pipe would end its reader.
+  const FileStatus status = TRY(top.status(path));
+  if (status.is_file() && status.size > 0) TRY(top.open(path, O_WRONLY | O_TRUNC));
+  return std::nullopt;
+}
 
 Totals totals_of(const std::vector<Event>& events) {
   Totals totals;
@@ -66,18 +92,37 @@ std::string summary_line(const std::vector<Event>& events) {
                      to_seconds(totals.saved));
 }
 
-void write_report(Node& node, const std::vector<Event>& events, std::optional<int> exit_status) {
-  if (node.settings().report.empty()) return;
-  const std::string& rank = node.context().job.rank;
-  const std::string path =
-      replace_all(node.settings().report, "%r", rank.empty() ? "0" : to_file_name(rank));
-  const Duration patience =
-      node.any_tier_is_down() ? k_patience_after_timeout : node.settings().timeout;
-  const auto written = Errand<void>(path, [&file_system = node.directory().root().file_system(),
-                                           path, text = report_text(events, exit_status)] {
-                         return write_users_file(file_system, path, text);
-                       }).await(deadline_in(patience));
-  if (!written) node.note_report_failure(written.error());
+ReportFile::ReportFile(FileSystem& file_system, const Context& context)
+    : m_file_system(&file_system), m_timeout(context.settings.timeout) {
+  const std::string& rank = context.job.rank;
+  m_path = replace_all(context.settings.report, "%r", rank.empty() ? "0" : to_file_name(rank));
+  auto descriptor = descriptor_named(m_path);
+  if (!descriptor) {
+    m_emptying.emplace(
+        m_path, [&file_system, path = m_path] { return empty_plain_file(file_system, path); });
+    if (!m_emptying->is_done_by(deadline_in(k_short_wait))) return;
+    descriptor = m_emptying->await({}).value_or(std::nullopt);
+    m_emptying.reset();
+  }
+  if (!descriptor) return;
+  m_stream = file_system.inherited(*descriptor, m_path).map([](File file) {
+    return std::make_shared<const File>(std::move(file));
+  });
+}
+
+std::optional<std::string> ReportFile::write(const std::vector<Event>& events,
+                                             std::optional<int> exit_status, bool after_timeout) {
+  const Deadline deadline = deadline_in(after_timeout ? k_short_wait : m_timeout);
+  const auto work = [&file_system = *m_file_system, path = m_path, stream = m_stream,
+                     text = report_text(events, exit_status)]() -> Result<void> {
+    return stream ? TRY(*stream)->write(text) : write_users_file(file_system, path, text);
+  };
+  const auto written = m_emptying && !m_emptying->is_done_by(deadline)
+                           ? m_emptying->await(deadline).map([](const auto&) {})
+                           : Errand<void>(m_path, work).await(deadline);
+  if (written) return std::nullopt;
+  return fmt::format("cannot write the report ({}). Change JITSTASH_REPORT.",
+                     written.error().message());
 }
 
 } // namespace jitstash

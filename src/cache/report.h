@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/threads.h"
 #include "cache/node.h"
 #include "cache/usage.h"
 
@@ -11,7 +12,25 @@ Json json_of(const Totals& totals);
 /// "20 hits, 1 compile (0.3 s), 4.2 s saved"
 std::string summary_line(const std::vector<Event>& events);
 
-/// Writes the run's JSON report, if the settings ask for one. A failure becomes a warning.
-void write_report(Node& node, const std::vector<Event>& events, std::optional<int> exit_status);
+/// The place of a run's JSON report.
+class ReportFile {
+public:
+  /// Empties an earlier run's file, so that a run that is killed leaves no other's report. For a
+  /// name such as /dev/stdout, it keeps a copy of the descriptor instead.
+  ReportFile(FileSystem& file_system, const Context& context);
+
+  /// Returns what to tell the user if it fails. It waits only briefly `after_timeout`, since the
+  /// file may lie on the file system that has already cost the job its one timeout.
+  std::optional<std::string> write(const std::vector<Event>& events, std::optional<int> exit_status,
+                                   bool after_timeout);
+
+private:
+  FileSystem* m_file_system;
+  std::string m_path;
+  Duration m_timeout;
+  std::optional<Result<std::shared_ptr<const File>>> m_stream;
+  std::optional<Errand<std::optional<int>>>
+      m_emptying; ///< It is set only while that has yet to finish.
+};
 
 } // namespace jitstash

@@ -1,6 +1,7 @@
 #include "cache/shelf.h"
 
 #include "base/machine.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 
@@ -17,11 +18,6 @@ namespace {
 constexpr int k_timeouts_to_wait_for_compile = 60;
 constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
 constexpr int k_most_rounds = 12;
-// Opening a pack costs the file server a request. Ranks mostly want the same entries, so one that
-// has it open already gets this long to fetch an entry for all.
-constexpr Duration k_head_start = std::chrono::milliseconds(50);
-
-Digest readers_of(const PackRef& pack) { return digest_of_parts({"readers", pack.version()}); }
 
 std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
 
@@ -104,7 +100,7 @@ void Shelf::for_each(std::uint64_t room,
   }
 }
 
-void Shelf::put(std::string_view key, std::string_view value, std::string_view label,
+bool Shelf::put(std::string_view key, std::string_view value, std::string_view label,
                 Duration compile_time, Reach reach, const std::optional<Owners>& given) {
   EntryInfo info{m_space, key, {}, compile_time, m_node->directory().now()};
   info.describe(label);
@@ -114,18 +110,30 @@ void Shelf::put(std::string_view key, std::string_view value, std::string_view l
   if (reach == Reach::owner) notes += fmt::format("{}\tyes\n", k_owner_only_topic);
   notes += info.notes;
   info.notes = notes;
-  if (!find(key)) {
-    const Owners owners = given ? *given : m_node->loaded_by_process();
-    const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;
-    const LooseEntries& place = reach == Reach::node ? m_kept : to_publish;
-    if (const auto written = place.write(Record::encode(info, value, owners)); !written) {
-      m_node->note_local_failure(written.error());
-      decline(key, written.error().cause, info.label, compile_time);
-      return;
-    }
-    if (reach != Reach::node) flag_pending();
+  bool is_stored = false;
+  try {
+    const auto stored = store(info, value, reach, given);
+    if (!stored) m_node->note_local_failure(stored.error());
+    is_stored = stored.has_value();
+  } catch (const std::bad_alloc&) {
+    m_node->warn("memory", fmt::format("there is no memory to store {} of {}; it is not cached. "
+                                       "Storing takes up to twice a value's size on top.",
+                                       human_size(value.size()), m_space));
   }
+  if (!is_stored) decline(key, {}, {}, {});
+  // One that could not be stored is a miss all the same.
   m_node->journal().add_compile(info, {}, reach == Reach::node);
+  return is_stored;
+}
+
+Result<void> Shelf::store(const EntryInfo& info, std::string_view value, Reach reach,
+                          const std::optional<Owners>& given) {
+  if (find(info.key)) return {};
+  const Owners owners = given ? *given : m_node->loaded_by_process();
+  const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;
+  TRY((reach == Reach::node ? m_kept : to_publish).write(Record::encode(info, value, owners)));
+  if (reach != Reach::node) flag_pending();
+  return {};
 }
 
 void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label,
@@ -173,7 +181,7 @@ std::optional<Shelf::Found> Shelf::find(std::string_view key) {
   return find({key, entry_id(m_space, key), deadline_in(m_node->settings().timeout), {}});
 }
 
-std::optional<Shelf::Found> Shelf::find(Search search) {
+std::optional<Shelf::Found> Shelf::find(Search search) try {
   if (const auto delivery = m_node->delivery()) {
     if (auto found = accept(delivery->read(search.id), search)) return found;
     if (delivery->stands_for_tiers(m_node->directory().now()) && !delivery->holds(search.id)) {
@@ -191,6 +199,8 @@ std::optional<Shelf::Found> Shelf::find(Search search) {
     view = remember(std::move(next));
   }
   return std::nullopt;
+} catch (const std::bad_alloc&) {
+  return std::nullopt; // The program may have room to compute what we have no room to read.
 }
 
 std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Search& search,
@@ -248,11 +258,6 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
     return std::nullopt;
   };
   if (auto record = read_loose(); record || !search.may_fetch) return record;
-  for (const Deadline head_start = deadline_in(k_head_start);
-       should_leave_to_others(candidate) && !has_passed(head_start);) {
-    std::this_thread::sleep_for(k_head_start / 100);
-    if (auto record = read_loose()) return record;
-  }
   // One process fetches the record, and the others then find it loose.
   const auto turn = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
                                             LockUse::transfer, search.deadline);
@@ -260,19 +265,14 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
   return read_from_tier(candidate, search);
 }
 
-bool Shelf::should_leave_to_others(const Candidate& candidate) const {
-  const PackRef& pack = candidate.pack->known.ref;
-  return !m_node->tiers()[candidate.tier]->has_open(pack) &&
-         m_node->locks().others_present(readers_of(pack));
-}
-
 std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& search) {
   const auto& tier = m_node->tiers()[candidate.tier];
   if (m_node->is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
   const PackRef& pack = candidate.pack->known.ref;
-  m_node->locks().enter(readers_of(pack));
-  auto record = Errand<Record>(tier->path(), [tier, pack, slot = *candidate.slot] {
-                  return tier->read(pack, slot);
+  const auto [device, inode] = m_node->directory().root().status().value_or(FileStatus{}).identity;
+  auto record = Errand<Record>(tier->path(), [tier, pack, slot = *candidate.slot,
+                                              node = fmt::format("{} {}", device, inode)] {
+                  return tier->read(pack, slot, node);
                 }).await(search.deadline);
   if (record) {
     // Lying loose, it must say by itself whose code it holds.
@@ -281,7 +281,7 @@ std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& 
     }
     return std::move(*record);
   }
-  if (record.error().kind == ErrorKind::missing) {
+  if (record.error().is_race()) {
     search.outdated_tier = candidate.tier;
     return std::nullopt;
   }

@@ -50,7 +50,8 @@ public:
 
   /// Stores the entry on the node. A key that has a value keeps it. `label` may hold notes.
   /// Its further owners are those `given`, or else those of all that this process has loaded.
-  void put(std::string_view key, std::string_view value, std::string_view label,
+  /// Returns whether the cache has the key now.
+  bool put(std::string_view key, std::string_view value, std::string_view label,
            Duration compile_time, Reach reach, const std::optional<Owners>& given = {});
 
   /// Notes a compile whose result cannot be stored. Until the job ends, nobody waits for that
@@ -87,10 +88,11 @@ private:
   Lookup use(std::optional<Found> found, Counting counting = Counting::at_once);
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);
-  [[nodiscard]] bool should_leave_to_others(const Candidate& candidate) const;
   std::optional<Record> read_from_tier(const Candidate& candidate, Search& search);
   std::shared_ptr<const View> current_view(Deadline deadline);
   std::shared_ptr<const View> remember(View view);
+  Result<void> store(const EntryInfo& info, std::string_view value, Reach reach,
+                     const std::optional<Owners>& given);
   void flag_pending();
 
   Node* m_node;

@@ -40,12 +40,14 @@ LocalHoldings::LocalHoldings(Node& node, const NodeDirectory* annex, bool over) 
   const bool idle = over && !node.locks().others_present(node_in_use());
   add_subtree(own, true, idle);
   if (annex != nullptr && annex != &node.directory()) add_subtree(annex->root(), true, idle);
+  const auto own_identity = own.status().value_or(FileStatus{}).identity;
   for (const auto& path : children(own, "..")) {
     auto other = own.directory(path);
     // An annex has no locks; the node directory that it belongs to looks after it.
     if (!other || !other->status(Locks::k_file)) continue;
+    if (other->status().value_or(FileStatus{}).identity == own_identity) continue;
     const Locks* locks = Locks::in(*other).value_or(nullptr);
-    if (locks == nullptr || locks == &node.locks()) continue;
+    if (locks == nullptr) continue;
     add_subtree(m_others.emplace_back(std::move(*other)), false,
                 over && !locks->others_present(node_in_use()));
   }

@@ -22,6 +22,7 @@ struct Invocation {
   bool verbose = false;
   bool as_json = false;
   bool dry_run = false;
+  bool force = false;
   bool repair = false;
   bool shared = false;
   bool all_users = false;

@@ -9,6 +9,7 @@ Result<std::string> Invocation::absolute(const std::string& path) const {
   if (trim(path).empty()) {
     return fail(ErrorKind::invalid, "\"\"", "the path is empty; is a variable unset?");
   }
+  TRY(refuse_url(path, "the path"));
   // No shell expands the ~ of --output=~/file, nor one in quotes.
   const std::string full =
       path.starts_with('~') ? TRY(environment.expand(replace_all(path, "$", "$$"))) : path;
@@ -23,8 +24,13 @@ Result<Context> Invocation::context(bool operands_are_tiers) const {
   FileSystem& file_system = FileSystem::real();
   Flags given = flags;
   if (operands_are_tiers && !operands.empty()) {
-    for (const auto& operand : operands) TRY(absolute(operand));
-    given["path"] = join(operands, ":");
+    std::vector<std::string> paths;
+    for (const auto& operand : operands) {
+      TRY(absolute(operand));
+      // The shell has expanded them, and a setting is expanded again.
+      paths.push_back(replace_all(operand, "$", "$$"));
+    }
+    given["path"] = join(paths, ":");
   }
   Settings settings = TRY(load_settings(file_system, environment, install, given));
   TRY(check_stage_setting(settings));

@@ -58,7 +58,7 @@ constexpr std::array<Command, 13> k_commands{{
   mpiexec -n 4 jitstash run --report report-%r.json -- python app.py
   jitstash run --on-miss fail -- python app.py
 
-The exit status is CMD's. 123: --on-miss fail, and something was compiled.
+The exit status is CMD's. 123: --on-miss fail, and the run was not seen to be warm.
 125: an error of jitstash. 126: CMD cannot run. 127: no such CMD.)help"},
     {"env", "Print variables that turn the cache on in a shell", command_env,
      [](CLI::App& app, Invocation& given) {
@@ -109,6 +109,7 @@ The exit status is CMD's. 123: --on-miss fail, and something was compiled.
            ->check(
                [](const std::string& age) { return trim(age).empty() ? "the age is empty" : ""; });
        app.add_flag("-n,--dry-run", given.dry_run, "Say what would go, and change nothing");
+       app.add_flag("--force", given.force, "Evict even if some usage records cannot be read");
        add_json(app, given);
      },
      "path max_size timeout config",

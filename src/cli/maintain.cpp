@@ -49,6 +49,17 @@ std::string closed_directory_note(const std::string& path, std::optional<gid_t> 
   return {};
 }
 
+std::string damage_in_words(const Verified& result) {
+  const auto unread =
+      static_cast<std::size_t>(std::ranges::count_if(result.damage, &Verified::Damage::is_unread));
+  std::vector<std::string> parts;
+  if (result.damage.size() > unread) {
+    parts.push_back(counted(result.damage.size() - unread, "damaged file", "damaged files"));
+  }
+  if (unread > 0) parts.push_back(counted(unread, "unreadable file", "unreadable files"));
+  return parts.empty() ? "no damage" : join(parts, ", ");
+}
+
 Result<int> report_promotion(const Invocation& invocation, const std::string& path,
                              const Promoted& result) {
   std::string text =
@@ -71,10 +82,8 @@ Result<int> report_promotion(const Invocation& invocation, const std::string& pa
   const Json json{{"path", path},          {"copied", result.copied},
                   {"bytes", result.bytes}, {"already_there", result.already_there},
                   {"left_out", left_out},  {"skipped", json_of(result.problems)}};
-  const bool failed = std::ranges::any_of(
-      result.problems, [](const Error& error) { return error.kind == ErrorKind::system; });
   text += skipped_lines(result.problems) + closed_directory_note(path, std::nullopt);
-  return print(invocation.as_json ? to_text(json) : text, failed ? 1 : 0);
+  return print(invocation.as_json ? to_text(json) : text, result.unread ? 1 : 0);
 }
 
 } // namespace
@@ -89,6 +98,8 @@ Result<int> command_init(const Invocation& invocation) {
     access = {TierAccess::Kind::group, TRY(parse_group(invocation.group, "--group"))};
   }
   const std::string path = TRY(invocation.absolute(invocation.operands.front()));
+  // Its parents are the caller's alone, so that the tier's owner can be trusted.
+  best_effort(ensure_path(FileSystem::real().top(), parent_of(path), k_tier_directory_mode));
   const auto opened =
       ensure_tier(FileSystem::real(), path, access).and_then([&](const File& root) -> Result<void> {
         const auto names = TRY(root.list());
@@ -105,7 +116,7 @@ Result<int> command_init(const Invocation& invocation) {
         TRY(set_access(root, access));
         return set_access(TRY(ensure_format_directory(root)), access);
       });
-  if (failed_as(opened, ErrorKind::read_only)) {
+  if (failed_as(opened, &Error::is_refusal)) {
     return fail(ErrorKind::read_only, path,
                 fmt::format("{}; it must be a place of yours{}", opened.error().cause,
                             invocation.shared ? "" : ", and you a member of the group"));
@@ -154,7 +165,8 @@ Result<int> command_gc(const Invocation& invocation) {
   }
   auto others = tiers_of(context);
   std::erase_if(others, [&](const auto& other) { return other->path() == tier.path(); });
-  request.elsewhere = History::read(others, nullptr, true, context.settings.timeout).usage;
+  request.elsewhere = History::read(others, nullptr, true, context.settings.timeout);
+  request.force = invocation.force;
   ProgressLine line("gc");
   const GcOutcome outcome = TRY(collect_garbage(tier, request, line.progress()));
   line.clear();
@@ -203,15 +215,16 @@ Result<int> command_verify(const Invocation& invocation) {
   const Verified result = TRY(verify(tier, invocation.repair, line.progress()));
   line.clear();
 
-  std::string text = fmt::format(
-      "{}: {} in {}, {}; {}\n", printable(tier.path()),
-      counted(result.entries, "sound entry", "sound entries"),
-      counted(result.packs, "pack", "packs"), human_size(result.bytes),
-      result.damage.empty() ? "no damage"
-                            : counted(result.damage.size(), "damaged file", "damaged files"));
+  std::string text = fmt::format("{}: {} in {}, {}; {}\n", printable(tier.path()),
+                                 counted(result.entries, "sound entry", "sound entries"),
+                                 counted(result.packs, "pack", "packs"), human_size(result.bytes),
+                                 damage_in_words(result));
   Json damaged = Json::array();
   for (const auto& damage : result.damage) {
-    text += fmt::format("  {} {}: {}", damage.repaired ? "repaired" : "damaged",
+    text += fmt::format("  {} {}: {}",
+                        damage.repaired    ? "repaired"
+                        : damage.is_unread ? "unreadable"
+                                           : "damaged",
                         printable(damage.path), damage.cause);
     text += damage.why_not_repaired.empty()
                 ? "\n"
@@ -219,12 +232,14 @@ Result<int> command_verify(const Invocation& invocation) {
     damaged.push_back({{"path", damage.path},
                        {"cause", damage.cause},
                        {"sound_entries", damage.sound_entries},
+                       {"unreadable", damage.is_unread},
                        {"repaired", damage.repaired}});
   }
   const bool sound = std::ranges::all_of(result.damage, &Verified::Damage::repaired);
-  text +=
-      skipped_lines(result.skipped) +
-      (sound || invocation.repair ? "" : "--repair keeps every sound entry, and drops the rest.\n");
+  text += skipped_lines(result.skipped) +
+          (invocation.repair || std::ranges::all_of(result.damage, &Verified::Damage::is_unread)
+               ? ""
+               : "--repair keeps every sound entry, and drops the rest.\n");
   const Json json{{"path", tier.path()},       {"packs", result.packs},
                   {"entries", result.entries}, {"bytes", result.bytes},
                   {"damaged", damaged},        {"skipped", json_of(result.skipped)}};

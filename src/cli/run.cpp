@@ -14,6 +14,7 @@ public:
   explicit Background(Steward& steward) : m_steward(&steward) {}
 
   void on_tick() {
+    m_steward->restore();
     if (m_terminated || m_busy || !m_steward->has_chores()) return;
     if (m_chores.joinable()) m_chores.join();
     m_busy = true;
@@ -21,7 +22,11 @@ public:
       m_steward->do_chores();
       m_busy = false;
     });
-    if (thread) m_chores = std::move(*thread);
+    if (thread) {
+      m_chores = std::move(*thread);
+    } else {
+      m_busy = false;
+    }
   }
 
   void on_terminate() {
@@ -76,13 +81,12 @@ Result<int> command_run(const Invocation& invocation) {
 
   const auto node = Node::open(file_system, context);
   if (!node) {
-    if (context.job.first_on_node) say(Node::explain_failure(node.error()));
+    RunWithoutNode run(context, node.error(), invocation.verbose);
     variables[Run::k_variable] = context.run.id;
-    const int status =
-        TRY(launch(invocation, variables, {QuietTimer::k_interval, [] {}, [] {}})).repeat();
-    // Nothing can have come from the cache.
-    return status == 0 && context.settings.on_miss == OnMiss::fail ? Steward::k_compiled_something
-                                                                   : status;
+    const Ending ending =
+        TRY(launch(invocation, variables, {QuietTimer::k_interval, [] {}, [] {}}));
+    const int status = run.finish({ending.exit_status, ending.signal != 0});
+    return ending.signal != 0 ? ending.repeat() : status;
   }
 
   Steward steward(**node, Attendance::Role::launcher, invocation.verbose);

@@ -65,6 +65,15 @@ std::optional<int> gather(pid_t child, int input, std::string& output, Deadline 
   return ended;
 }
 
+/// One that is stuck in the kernel, as on a hung file system, cannot be waited for.
+void kill_and_reap(pid_t child) {
+  kill(child, SIGKILL);
+  const Deadline deadline = deadline_in(std::chrono::seconds(1));
+  while (waitpid(child, nullptr, WNOHANG) == 0 && !has_passed(deadline)) {
+    poll(nullptr, 0, k_milliseconds_between_looks);
+  }
+}
+
 } // namespace
 
 ExecArray::ExecArray(const Variables& variables) : ExecArray(assignments_of(variables)) {}
@@ -86,7 +95,7 @@ Result<std::string> run_helper(const std::vector<std::string>& words, const Vari
   close(ends[0]);
   if (!child) return Failure(child.error());
   if (!status) {
-    kill(*child, SIGKILL);
+    kill_and_reap(*child);
     return fail(ErrorKind::timeout, words.front(), "no answer in time");
   }
   if (*status == 0) return output;

@@ -21,6 +21,8 @@ namespace {
 
 constexpr int k_cannot_run = 126;
 constexpr int k_not_found = 127;
+// A program that handles the request may stop itself with SIGSTOP. A later one is another's.
+constexpr Duration k_time_to_stop = std::chrono::seconds(30);
 
 sigset_t all_signals() {
   sigset_t all;
@@ -112,7 +114,11 @@ private:
 
   void pass_on(const siginfo_t& info) {
     const int number = info.si_signo;
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) m_stop_request = number;
+    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) {
+      m_stop_request = number;
+      m_answer_due = deadline_in(k_time_to_stop);
+    }
+    if (number == SIGCONT) m_stop_request = 0;
     if (m_witness.also_got(number, info.si_pid) && getpgid(m_child) == getpgrp()) return;
     if (info.si_code == SI_QUEUE) {
       sigqueue(m_child, number, info.si_value);
@@ -124,22 +130,32 @@ private:
   bool has_ended() {
     int status = 0;
     while (waitpid(m_child, &status, WNOHANG | WUNTRACED | WCONTINUED) == m_child) {
-      m_stopped = WIFSTOPPED(status);
-      if (m_stopped || WIFCONTINUED(status)) continue;
+      m_stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+      if (m_stopped_by != 0 || WIFCONTINUED(status)) continue;
       m_ending.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
       m_ending.exit_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
       return true;
     }
-    // The shell watches us, not CMD. But if CMD alone was stopped, nobody would wake us again.
-    if (m_stopped && m_stop_request != 0) succumb_to(std::exchange(m_stop_request, 0));
+    if (should_stop_too()) succumb_to(std::exchange(m_stop_request, 0));
     return false;
+  }
+
+  /// The shell watches us, not CMD. But unless CMD stopped because of a request that we got too,
+  /// and nobody has resumed us since, nobody would wake us again.
+  [[nodiscard]] bool should_stop_too() const {
+    if (m_stopped_by == 0 || m_stop_request == 0) return false;
+    if (m_stopped_by == SIGSTOP && has_passed(m_answer_due)) return false;
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGCONT) == 0;
   }
 
   pid_t m_child;
   Witness m_witness;
   Ending m_ending;
-  bool m_stopped = false;
+  int m_stopped_by = 0;
   int m_stop_request = 0;
+  Deadline m_answer_due;
 };
 
 } // namespace

@@ -10,12 +10,21 @@ namespace jitstash::memory {
 
 Result<Limits> Limits::load(std::string_view memory_limit) {
   FileSystem& file_system = FileSystem::real();
-  const Environment environment = Environment::current();
+  const Environment environment = Environment::of_job();
   const Settings settings =
       TRY(load_settings(file_system, environment, Install::of_library(file_system),
                         {{"memory_limit", std::string(memory_limit)}}));
   return Limits{limit_in_bytes(settings.memory_limit, file_system, environment),
                 settings.max_handles};
+}
+
+Limits Limits::load_or_default() {
+  const auto limits = load();
+  if (limits) return *limits;
+  warn_of_wrong_setting(limits.error(), "The memory budget is the default one");
+  const Settings defaults;
+  return {limit_in_bytes(defaults.memory_limit, FileSystem::real(), Environment::of_job()),
+          defaults.max_handles};
 }
 
 Ledger join_family(std::uint64_t limit) {

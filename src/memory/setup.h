@@ -14,6 +14,8 @@ struct Limits {
   /// From the variables and the settings file. A `memory_limit` that is not empty overrides them.
   /// Fails with `invalid` and a message for the user.
   static Result<Limits> load(std::string_view memory_limit = {});
+  /// The same, but a wrong setting gives a warning and the defaults.
+  static Limits load_or_default();
 };
 
 /// This process's family's ledger. If that cannot be had, it warns and gives one of its own.

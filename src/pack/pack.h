@@ -17,6 +17,9 @@ Result<Time> read_creation_time(const File& pack, const Slot& slot);
 // A longer scan would outlast the timeout, and so cost every job the whole tier.
 constexpr std::uint64_t k_largest_to_scan = 256 * k_mib;
 
+/// A pack takes no further entry past this size.
+constexpr std::uint64_t k_full_pack = k_largest_to_scan - (32 * k_mib);
+
 /// An immutable file of entries. Any number of threads may call its const methods.
 class Pack {
 public:

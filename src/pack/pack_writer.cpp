@@ -13,7 +13,9 @@ Result<void> PackWriter::add(const Record& record) {
   const auto size = static_cast<std::uint32_t>(record.bytes().size());
   const std::uint64_t offset = this->size();
   m_slots.push_back({record.id(), offset + layout::k_frame_size, size, record.rank()});
-  m_buffer.append(layout::frame(offset, size)).append(record.bytes());
+  m_buffer += layout::frame(offset, size);
+  if (size >= k_mib) return flush().and_then([&] { return write(record.bytes()); });
+  m_buffer += record.bytes();
   return m_buffer.size() >= k_mib ? flush() : Result<void>();
 }
 
@@ -25,9 +27,24 @@ Result<Index> PackWriter::finish() {
 }
 
 Result<void> PackWriter::flush() {
-  TRY(m_file->write(m_buffer));
-  m_written += m_buffer.size();
+  TRY(write(m_buffer));
   m_buffer.clear();
+  return {};
+}
+
+Result<void> PackWriter::write(std::string_view bytes) {
+  constexpr std::size_t k_piece = 2 * k_mib;
+  constexpr std::uint64_t k_most_unsynced = 32 * k_mib;
+  while (!bytes.empty()) {
+    if (has_passed(m_deadline)) return fail(ErrorKind::timeout, m_file->path(), "no time is left");
+    const std::string_view piece = bytes.substr(0, k_piece);
+    TRY(m_file->write(piece));
+    m_written += piece.size();
+    bytes.remove_prefix(piece.size());
+    if (m_deadline == Deadline::max() || m_written < m_next_sync) continue;
+    TRY(m_file->sync());
+    m_next_sync = m_written + std::min(m_written, k_most_unsynced);
+  }
   return {};
 }
 

@@ -28,7 +28,7 @@ Variables settings_in(const Environment& environment) {
 } // namespace
 
 Result<Session*> Session::current() {
-  const Environment environment = Environment::current();
+  const Environment environment = Environment::of_job();
   const Variables key = settings_in(environment);
   if (const auto lock = lock_process_state(); sessions().contains(key)) return sessions().at(key);
 
@@ -46,12 +46,11 @@ Result<Session*> Session::current() {
   return place->second;
 }
 
-Session::Session(Context context) {
-  // With no node directory there is no way to agree on who warns; a launcher has done so already.
-  const bool warns = !context.run.inherited && context.job.first_on_node;
-  auto node = Node::open(FileSystem::real(), std::move(context));
+Session::Session(const Context& context) {
+  auto node = Node::open(FileSystem::real(), context);
   if (!node) {
-    if (warns) say(Node::explain_failure(node.error()));
+    // A launcher has said so already, and reports it.
+    if (!context.run.inherited) m_without_node.emplace(context, node.error(), false);
     return;
   }
   m_node = std::move(*node);
@@ -66,37 +65,53 @@ Shelf* Session::shelf(std::string_view space) {
   return shelf.get();
 }
 
-void Session::watch_for_quiet() {
-  if (const auto lock = lock_process_state(); m_watched_by == getpid()) return;
-  const Job& job = m_node->context().job;
-  if (!(job.on_first_node || job.first_on_node) || m_steward->is_supervised()) return;
+void Session::note_put() {
+  {
+    const auto lock = lock_process_state();
+    m_has_put = true;
+    if (m_watched_by == getpid()) return;
+  }
+  if (m_steward->is_supervised()) return;
   if (const auto lock = lock_process_state(); std::exchange(m_watched_by, getpid()) == getpid()) {
     return;
   }
-  if (auto thread = start_thread([this] { publish_when_quiet(); })) thread->detach();
-}
-
-void Session::publish_when_quiet() {
-  try {
-    // The thread ends when there is nothing to do: Python warns of a fork() among threads.
-    while (has_pending(*m_node)) {
-      std::this_thread::sleep_for(QuietTimer::k_interval);
-      if (m_steward->has_chores()) m_steward->do_chores();
-    }
-  } catch (const std::exception& error) {
-    say(error.what());
-  }
+  if (auto thread = start_thread([this] { do_chores(); })) return thread->detach();
   const auto lock = lock_process_state();
   m_watched_by = 0;
+}
+
+void Session::do_chores() {
+  // The thread ends when there is nothing to do: Python warns of a fork() among threads.
+  while (true) {
+    std::this_thread::sleep_for(QuietTimer::k_interval);
+    bool awaits_quiet = false;
+    run_guarded([&] {
+      if (m_steward->has_chores()) {
+        if (const auto lock = lock_process_state(); m_has_put) m_has_put = false;
+        m_steward->do_chores();
+      }
+      awaits_quiet = m_node->context().job.on_first_node && has_pending(*m_node);
+    });
+    const auto lock = lock_process_state();
+    if (awaits_quiet || m_has_put) continue;
+    m_watched_by = 0;
+    return;
+  }
+}
+
+void Session::finish() {
+  if (m_steward) m_steward->finish({});
+  if (m_without_node) m_without_node->finish({});
 }
 
 void Session::finish_all() noexcept {
   try {
     Sessions all;
     if (const auto lock = lock_process_state(); !sessions().empty()) all = sessions();
-    std::erase_if(all, [](const auto& one) { return !one.second->m_steward; });
-    for (const auto& [settings, session] : all) session->m_steward->close_journal({});
-    for (const auto& [settings, session] : all) session->m_steward->finish({});
+    for (const auto& [settings, session] : all) {
+      if (session->m_steward) session->m_steward->close_journal({});
+    }
+    for (const auto& [settings, session] : all) session->finish();
   } catch (const std::exception& error) {
     say(error.what());
   }

@@ -10,7 +10,7 @@ namespace jitstash {
 /// process ends, and is thread-safe.
 class Session {
 public:
-  /// The session for the variables as they are now. Fails with `invalid` for a wrong setting.
+  /// The session for Environment::of_job() as it is now. Fails with `invalid` for a wrong setting.
   static Result<Session*> current();
 
   /// Does what a launcher does after its command. It runs at exit, and may run earlier too.
@@ -22,18 +22,23 @@ public:
   /// Null if nothing is cached.
   Shelf* shelf(std::string_view space);
 
-  /// To be called after a put, so that a long run publishes once it goes quiet.
-  void watch_for_quiet();
+  /// To be called after a put, so that a long run publishes once it goes quiet, and keeps the
+  /// node within its limit.
+  void note_put();
 
 private:
-  explicit Session(Context context);
+  explicit Session(const Context& context);
 
-  void publish_when_quiet();
+  void do_chores();
+  void finish();
 
   std::unique_ptr<Node> m_node;
   std::optional<Steward> m_steward;
   std::map<std::string, std::unique_ptr<Shelf>, std::less<>> m_shelves;
+  std::optional<RunWithoutNode> m_without_node;
+  // lock_process_state() guards these two.
   pid_t m_watched_by = 0; ///< The process whose thread does the chores.
+  bool m_has_put = false; ///< There has been a put since the chores were last done.
 };
 
 } // namespace jitstash

@@ -1,11 +1,13 @@
 #include "run/steward.h"
 
 #include "admin/eviction.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "cache/ledger.h"
 #include "cache/report.h"
 #include "cache/trim.h"
+#include "run/verdict.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -16,21 +18,7 @@ namespace jitstash {
 namespace {
 
 constexpr Duration k_between_chores = std::chrono::seconds(20);
-constexpr std::size_t k_misses_named = 3;
 constexpr std::size_t k_jobs_kept_on_node = 200;
-
-void guarded(const std::function<void()>& duty) {
-  try {
-    duty();
-  } catch (const std::exception& error) {
-    say(error.what());
-  }
-}
-
-/// With less, a healthy tier would be taken for a hung one.
-bool has_time(const Node& node, Deadline deadline) {
-  return deadline - deadline_in({}) > node.settings().timeout / 4;
-}
 
 void remember_on_node(Node& node, const Usage& usage) {
   const auto turn = node.locks().acquire(digest("usage"), LockUse::transfer, deadline_in(k_grace));
@@ -41,18 +29,56 @@ void remember_on_node(Node& node, const Usage& usage) {
 
 } // namespace
 
+void run_guarded(const std::function<void()>& duty) {
+  try {
+    duty();
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+}
+
+RunWithoutNode::RunWithoutNode(const Context& context, const Error& why, bool verbose)
+    : m_events{Event::problem(Node::explain_failure(why), true)},
+      m_needs_warm(context.settings.on_miss == OnMiss::fail), m_verbose(verbose),
+      m_process(getpid()) {
+  // With no node directory, the ranks have no other way to agree on who warns.
+  if (context.job.first_on_node) say(m_events.front().detail);
+  if (!context.settings.report.empty()) m_report.emplace(FileSystem::real(), context);
+}
+
+int RunWithoutNode::finish(const Outcome& outcome) {
+  const auto status = m_needs_warm && outcome.exit_status == 0 ? k_not_warm : outcome.exit_status;
+  if (std::exchange(m_process, 0) == getpid()) {
+    if (const auto failure = m_report ? m_report->write(m_events, status, false) : std::nullopt) {
+      say(*failure);
+    }
+    if (m_verbose) say(summary_line(m_events));
+  }
+  return status.value_or(0);
+}
+
 Steward::Steward(Node& node, Attendance::Role role, bool verbose)
     : m_node(&node), m_stage(node), m_attendance(node, role), m_verbose(verbose),
-      m_process(getpid()), m_next_chores(deadline_in(k_between_chores)) {
+      m_process(getpid()),
+      m_checks_size(role == Attendance::Role::process || node.context().job.first_on_node),
+      m_next_chores(deadline_in(k_between_chores)) {
   node.locks().enter(node_in_use());
-  if (is_supervised()) return;
   const Settings& settings = node.settings();
   const Run& run = node.context().run;
+  const File& root = node.directory().root();
+  if (run.inherited && (!node.journal().is_recording() || settings.cache == CacheMode::none)) {
+    best_effort(root.create(node_path::within(node_path::unseen(run), "process"), 0600));
+  } else if (role == Attendance::Role::launcher && settings.on_miss == OnMiss::fail) {
+    best_effort(ensure_directory(root, node_path::unseen(run), 0700));
+  }
+  if (is_supervised()) return;
   // The ranks of a launcher on another node report only if each has a file of its own.
-  m_reports = !settings.report.empty() &&
-              (!run.inherited || settings.report.find("%r") != std::string::npos);
+  if (!settings.report.empty() &&
+      (!run.inherited || settings.report.find("%r") != std::string::npos)) {
+    m_report.emplace(root.file_system(), node.context());
+  }
   const bool judges = settings.on_miss != OnMiss::compile && !node.journal().is_recording();
-  m_tells = verbose || m_reports || judges;
+  m_tells = verbose || m_report || judges;
   m_keeps_journal =
       m_tells || (!node.journal().is_recording() && settings.cache != CacheMode::none);
   if (m_keeps_journal) {
@@ -62,13 +88,21 @@ Steward::Steward(Node& node, Attendance::Role role, bool verbose)
 
 bool Steward::has_chores() {
   if (m_quiet.is_due(*m_node)) m_is_quiet = true;
-  const bool due = m_is_quiet || (m_node->context().job.first_on_node && has_passed(m_next_chores));
+  const bool due = m_is_quiet || (m_checks_size && has_passed(m_next_chores));
   if (due) m_next_chores = deadline_in(k_between_chores);
   return due;
 }
 
+void Steward::restore() const {
+  run_guarded([this] {
+    m_node->journal().restore();
+    std::ignore = is_supervised(); // Any use of the locks moves them to the new file.
+    m_stage.restore();
+  });
+}
+
 void Steward::do_chores() {
-  guarded([this] {
+  run_guarded([this] {
     const bool is_quiet = m_is_quiet.exchange(false);
     m_stage.harvest();
     const bool is_full =
@@ -84,7 +118,7 @@ void Steward::do_chores() {
 }
 
 void Steward::save_what_there_is() {
-  guarded([this] {
+  run_guarded([this] {
     m_stage.harvest();
     publish(*m_node, Merging::skipped, Retry::later);
   });
@@ -94,7 +128,7 @@ void Steward::close_journal(const Outcome& outcome) {
   m_node->journal().flush();
   // A forked child publishes, but the run is its parent's to end.
   if (m_process != getpid() || !std::exchange(m_keeps_journal, false)) return;
-  guarded([&] {
+  run_guarded([&] {
     if (!m_node->context().run.inherited) {
       if (!outcome.failed()) m_stage.harvest_own();
       m_stage.report_unshared();
@@ -118,7 +152,7 @@ int Steward::finish(const Outcome& outcome) {
   const bool is_own_run = m_process == getpid();
   m_node->locks().leave(node_in_use());
   const bool last = m_attendance.leave();
-  guarded([&] {
+  run_guarded([&] {
     // After a failure the other ranks may be killed before they get here.
     if (last || outcome.failed()) m_stage.harvest();
     if (last && is_own_run) {
@@ -128,7 +162,7 @@ int Steward::finish(const Outcome& outcome) {
     }
   });
   if (!is_own_run) return status;
-  guarded([&] {
+  run_guarded([&] {
     take_late_events(nullptr);
     if (std::exchange(m_tells, false)) status = tell(outcome);
     // Where the run began on another node, its last rank here clears up.
@@ -178,7 +212,7 @@ void Steward::leave_usage_record(const Usage& usage, bool may_fold, Deadline dea
                       }).await(deadline);
     // Statistics are not worth a warning, but a wait is.
     if (failed_as(left, ErrorKind::timeout)) m_node->note_write_failure(*tier, left.error());
-    if (!failed_as(left, ErrorKind::read_only)) return;
+    if (!failed_as(left, &Error::is_refusal)) return;
   }
 }
 
@@ -198,25 +232,26 @@ void Steward::limit_tier(const Published& published, const Usage& usage, Deadlin
 int Steward::tell(const Outcome& outcome) {
   std::optional<int> status = outcome.exit_status;
   const OnMiss on_miss = m_node->settings().on_miss;
-  std::vector<std::string> named;
-  const auto misses = static_cast<std::size_t>(std::ranges::count_if(m_events, &Event::is_miss));
-  for (const Event& event : m_events) {
-    if (event.is_miss() && named.size() < k_misses_named) {
-      named.push_back(event.label.empty() ? event.id.hex() : event.label);
+  const bool can_fail = on_miss == OnMiss::fail && status == 0;
+  if (on_miss == OnMiss::fail && outcome.exit_status) {
+    const std::string unseen = node_path::unseen(m_node->context().run);
+    if (!m_node->directory().list(unseen).empty()) {
+      m_events.push_back(
+          Event::problem("a program of the run had other settings, or no cache.", true));
     }
+    remove_tree(m_node->directory().root(), unseen);
   }
-  if (on_miss != OnMiss::compile && misses > 0) {
-    if (misses > named.size()) named.emplace_back("...");
-    const std::string message =
-        fmt::format("the cache is not warm: {} ({}). \"jitstash explain\" says why.",
-                    counted(misses, "compile", "compiles"), join(named, ", "));
-    const bool fails = on_miss == OnMiss::fail && status == 0;
-    if (fails) status = k_compiled_something;
+  const auto reason = why_not_warm(m_events, can_fail, m_stage.has_filled());
+  if (on_miss != OnMiss::compile && reason) {
+    if (can_fail) status = k_not_warm;
     // Each failure must give its reason.
-    m_node->warn(fails ? "miss " + m_node->context().run.id : "miss", message);
+    m_node->warn(can_fail ? "miss " + m_node->context().run.id : "miss", *reason);
     std::ranges::move(m_node->journal().take_late(), std::back_inserter(m_events));
   }
-  if (m_reports) write_report(*m_node, m_events, status);
+  if (m_report) {
+    const auto failure = m_report->write(m_events, status, m_node->any_tier_is_down());
+    if (failure) m_node->warn("storage", *failure);
+  }
   if (m_verbose) say(summary_line(m_events));
   return status.value_or(0);
 }

@@ -2,6 +2,7 @@
 
 #include "cache/attendance.h"
 #include "cache/publish.h"
+#include "cache/report.h"
 #include "cache/usage.h"
 #include "stage/stage.h"
 
@@ -17,12 +18,29 @@ struct Outcome {
   [[nodiscard]] bool failed() const { return signalled || exit_status.value_or(0) != 0; }
 };
 
+/// Runs a duty of jitstash's own, and prints an exception instead of passing it on.
+void run_guarded(const std::function<void()>& duty);
+
+/// A run on a node that has no usable directory. It caches nothing, and says so.
+class RunWithoutNode {
+public:
+  RunWithoutNode(const Context& context, const Error& why, bool verbose);
+
+  /// Writes the report, and returns the exit status. It may be called again.
+  int finish(const Outcome& outcome);
+
+private:
+  std::vector<Event> m_events;
+  std::optional<ReportFile> m_report;
+  bool m_needs_warm;
+  bool m_verbose;
+  pid_t m_process;
+};
+
 /// What a launcher does for the cache during and after its command, and what a process with no
 /// launcher does for itself. Nothing that goes wrong here changes the program's outcome.
 class Steward {
 public:
-  static constexpr int k_compiled_something = 123;
-
   /// `verbose` asks for one line at the end.
   Steward(Node& node, Attendance::Role role, bool verbose);
 
@@ -32,6 +50,8 @@ public:
 
   /// To be asked every QuietTimer::k_interval, by one thread. It does not block.
   bool has_chores();
+  /// Makes what the run needs in the node directory again, if that was deleted. It does not block.
+  void restore() const;
   /// Harvests, publishes if compiling has gone quiet, and keeps the node within its limit.
   void do_chores();
   /// Publishes now, since SIGKILL is near.
@@ -55,7 +75,8 @@ private:
   bool m_verbose;
   pid_t m_process;
   bool m_keeps_journal = false;
-  bool m_reports = false;
+  bool m_checks_size;
+  std::optional<ReportFile> m_report;
   std::vector<Event> m_events;
   bool m_tells = false; ///< Somebody wants this run's own events.
   QuietTimer m_quiet;

@@ -1,5 +1,6 @@
 #include "stage/stage.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "stage/catalog.h"
@@ -10,11 +11,14 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <fcntl.h>
 
 namespace jitstash {
 namespace {
 
 constexpr std::size_t k_longest_variant_shown = 24;
+// With less, a framework would fail, and so is left with its own cache.
+constexpr std::uint64_t k_least_room = 2 * k_mib;
 // The off switches that jitstash, and not the user, has set. An inner run takes them back.
 constexpr const char* k_switched_variable = "_JITSTASH_OFF";
 // A framework that inherits the variable from another node makes the directory itself, under a name
@@ -23,6 +27,33 @@ constexpr mode_t k_lent_mode = S_ISVTX | S_IRWXU;
 
 bool is_lent_here(const NodeDirectory& place, const std::string& directory) {
   return (place.root().status(directory).value_or(FileStatus{}).mode & S_ISVTX) != 0;
+}
+
+std::shared_ptr<const NodeDirectory> annex_of(const Node& node) {
+  for (const auto& path : node.context().local_candidates) {
+    const auto annex = node.directory().annex_in(path);
+    if (annex && (*annex)->has_safe_path()) return *annex;
+  }
+  return nullptr;
+}
+
+/// Whether what this process makes is closed to its own user. umask(2) cannot only be asked.
+bool umask_shuts_owner_out(FileSystem& file_system) {
+  const auto file = file_system.top().open_to_read("/proc/self/status");
+  const std::string text = file ? file->read_to_end(64 * k_kib).value_or("") : "";
+  return text.find("Umask:") != std::string::npos && text.find("Umask:\t00") == std::string::npos;
+}
+
+void open_to_owner(const NodeDirectory& place, const std::string& name) {
+  const FileStatus status = place.root().status(name).value_or(FileStatus{});
+  if (!status.is_directory() && !status.is_file()) return;
+  if (const mode_t wanted = status.is_file() ? S_IRUSR | S_IWUSR : S_IRWXU;
+      (status.mode & wanted) != wanted) {
+    best_effort(place.root().open(name, O_PATH | O_NOFOLLOW).and_then([&](const File& file) {
+      return file.set_mode((status.mode & ALLPERMS) | wanted);
+    }));
+  }
+  for (const auto& child : place.list(name)) open_to_owner(place, node_path::within(name, child));
 }
 
 /// Why nothing shows what the directory's files were built from, or "" if they can be shared.
@@ -48,11 +79,14 @@ std::string why_unshared(const Declaration& declaration, std::optional<std::stri
 Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings())) {
   if (node.directory().has_safe_path()) m_place = node.shared_directory();
   m_runs_code = m_place && m_place->root().volume().value_or(Volume{}).runs_code;
-  for (const auto& path : node.context().local_candidates) {
-    if (m_runs_code) break;
-    const auto annex = node.directory().annex_in(path);
-    m_runs_code = annex && (*annex)->has_safe_path();
-    if (m_runs_code) m_place = *annex;
+  const bool is_usable = m_runs_code;
+  if (is_usable && m_place->room() > 0) return;
+  if (const auto annex = annex_of(node)) {
+    m_place = annex;
+    m_runs_code = true;
+    m_moved_for_room = is_usable;
+  } else if (m_place) {
+    m_is_full = m_place->root().volume().value_or(Volume{}).free_bytes < k_least_room;
   }
 }
 
@@ -74,7 +108,7 @@ bool Stage::can_lend(const Declaration& declaration, const Environment& environm
   const bool must_move = m_node->settings().cache == CacheMode::none &&
                          (!declaration.files.empty() || declaration.ends_with_run);
   return m_place && !declaration.variable.empty() && (m_runs_code || !declaration.executable) &&
-         (must_move || !is_users_choice(declaration, environment));
+         (must_move || (!m_is_full && !is_users_choice(declaration, environment)));
 }
 
 std::string Stage::parent_of_spaces(const Declaration& declaration) const {
@@ -108,25 +142,32 @@ std::string Stage::directory_of(const Declaration& declaration,
                      declaration.key_version, salt.hex().substr(0, 16));
 }
 
+Result<void> Stage::make(const std::string& name, bool is_shared) const {
+  TRY(m_place->make_directories(name));
+  if (!is_shared || is_lent_here(*m_place, name)) return {};
+  return TRY(m_place->root().directory(name)).set_mode(k_lent_mode);
+}
+
+void Stage::restore() const {
+  auto lock = lock_process_state();
+  const auto made = m_made;
+  lock.unlock();
+  for (const auto& [name, is_shared] : made) best_effort(make(name, is_shared));
+}
+
 Variables Stage::lend(const Declaration& declaration, const std::string& directory) const {
   const std::string name = directory.empty() ? unshared_directory(declaration) : directory;
   if (directory.empty() && declaration.makes_directory) {
     return {{declaration.variable, m_place->root().path_of(name)}};
   }
   // Some frameworks fail if it is missing.
-  auto made = m_place->make_directories(name);
-  if (made && !directory.empty() && !is_lent_here(*m_place, name)) {
-    made = m_place->root().directory(name).and_then(
-        [](const File& opened) { return opened.set_mode(k_lent_mode); });
-  }
-  if (!made) {
+  if (const auto made = make(name, !directory.empty()); !made) {
     m_node->note_local_failure(made.error());
     if (!declaration.ends_with_run) return {};
   }
-  if (declaration.files.empty() && !directory.empty()) {
-    const auto lock = lock_process_state();
-    m_node_caches.insert(directory);
-  }
+  const auto lock = lock_process_state();
+  m_made.emplace(name, !directory.empty());
+  if (declaration.files.empty() && !directory.empty()) m_node_caches.insert(directory);
   return {{declaration.variable, m_place->root().path_of(name)}};
 }
 
@@ -140,7 +181,12 @@ Variables Stage::variables(const Environment& environment) const {
       if (is_off && !is_ours && environment.get(name) != value) switched.push_back(name);
       if (is_off || is_ours) variables.emplace(name, is_off ? value : "");
     }
-    if (!can_lend(declaration, environment)) continue;
+    if (!can_lend(declaration, environment)) {
+      // A framework fails in a full directory, and the launcher may have named one.
+      const bool is_ours = NodeDirectory::lies_in_one(environment.get(declaration.variable));
+      if (m_is_full && is_ours) variables.emplace(declaration.variable, "");
+      continue;
+    }
     variables.merge(lend(declaration, directory_of(declaration, std::nullopt, environment)));
     for (const auto& [name, value] : declaration.set) {
       if (environment.get(name).empty()) variables.emplace(name, value);
@@ -157,22 +203,47 @@ Variables Stage::variables(const Environment& environment) const {
   return variables;
 }
 
+void Stage::note_unseen(const Declaration& declaration, std::string_view why) const {
+  // An adapter sees the compiles of a framework whose files are not harvested.
+  if (m_node->settings().on_miss != OnMiss::fail || declaration.files.empty()) return;
+  m_node->journal().add(Event::problem(fmt::format("{} {}.", declaration.name, why), true));
+}
+
+void Stage::undo_umask(const std::string& directory) const {
+  // A framework's own files follow its job's umask, so such a job tells the next one.
+  const std::string mark = directory + ".umask";
+  if (m_place->root().remove(mark)) open_to_owner(*m_place, directory);
+  if (umask_shuts_owner_out(m_place->root().file_system())) best_effort(m_place->write(mark, ""));
+}
+
 Variables Stage::fill(std::string_view name, std::string_view variant,
                       const Environment& environment) const {
   const auto declaration = std::ranges::find(m_declarations, name, &Declaration::name);
   if (declaration == m_declarations.end()) return {};
   if (!can_lend(*declaration, environment)) {
-    if (declaration->variable.empty() || is_users_choice(*declaration, environment)) return {};
-    m_node->warn("stage", fmt::format("{} keeps its own cache, since no local directory is both "
-                                      "safe from other users and allowed to run code. Set "
-                                      "JITSTASH_LOCAL_DIR to one of yours that is not noexec.",
-                                      name));
+    if (is_users_choice(*declaration, environment)) {
+      note_unseen(*declaration, "uses a directory that you chose");
+      return {};
+    }
+    if (declaration->variable.empty()) return {};
+    m_node->warn("stage",
+                 fmt::format("{} keeps its own cache, since no local directory is safe from other "
+                             "users, allowed to run code, and not full. Set JITSTASH_LOCAL_DIR to "
+                             "one of yours that has room and is not noexec.",
+                             name),
+                 true);
     return {};
   }
   const std::string directory = directory_of(*declaration, variant, environment);
   Variables variables = lend(*declaration, directory);
+  if (!directory.empty()) undo_umask(directory);
   if (!directory.empty() && !variables.empty() && !declaration->files.empty()) {
     StagedDirectory(*m_node, *m_place, *declaration, directory).fill();
+    if (!m_place->root().volume().value_or(Volume{}).shows_reads &&
+        !m_place->list(directory).empty()) {
+      m_has_filled = true;
+    }
+    if (m_moved_for_room) note_unseen(*declaration, "has moved, since the node directory is full");
   }
   const auto lock = lock_process_state();
   for (const auto& [variable, path] : variables) m_filled[variable] = path;
@@ -196,24 +267,39 @@ void Stage::report_unshared() const {
   const Environment environment = Environment::current();
   for (const Declaration& declaration : m_declarations) {
     const std::string directory = unshared_directory(declaration);
-    if (declaration.files.empty() || m_place->list(directory).empty()) continue;
+    if (m_place->list(directory).empty()) continue;
     const std::string reason = why_unshared(declaration, std::nullopt, environment);
+    bool compiled = false;
     StagedDirectory::for_each_file(*m_place, directory, [&](const std::string& path, const auto&) {
+      compiled = compiled || matches_any(declaration.without_adapter, path);
       if (!is_finished(declaration, path)) return;
+      compiled = true;
       m_node->journal().add_compile({declaration.name, {}, path, {}, {}}, reason, false);
     });
+    if (!compiled || m_node->settings().on_miss != OnMiss::fail) continue;
+    m_node->journal().add(Event::problem(
+        fmt::format("{} compiled into a directory that ends with the run.", declaration.name),
+        true));
   }
 }
 
 void Stage::harvest(bool in_place) const {
   if (!m_place || m_node->settings().cache == CacheMode::none) return;
+  harvest_in(*m_place, in_place);
+  // A process that began after the node directory had filled up has moved.
+  if (m_place == m_node->shared_directory() && m_place->room() == 0) {
+    if (const auto annex = annex_of(*m_node)) harvest_in(*annex, in_place);
+  }
+}
+
+void Stage::harvest_in(const NodeDirectory& place, bool in_place) const {
   for (const Declaration& declaration : m_declarations) {
     if (declaration.files.empty() || declaration.in_place != in_place) continue;
     const std::string parent = parent_of_spaces(declaration);
-    for (const auto& space : m_place->list(parent)) {
+    for (const auto& space : place.list(parent)) {
       const std::string directory = node_path::within(parent, space);
-      if (space.size() > k_longest_name || !is_lent_here(*m_place, directory)) continue;
-      StagedDirectory(*m_node, *m_place, declaration, directory).harvest();
+      if (space.size() > k_longest_name || !is_lent_here(place, directory)) continue;
+      StagedDirectory(*m_node, place, declaration, directory).harvest();
     }
   }
 }

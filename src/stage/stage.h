@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cache/node.h"
+#include <atomic>
 
 namespace jitstash {
 
@@ -32,11 +33,16 @@ public:
   void harvest() const;
   /// Harvests this run's own: those written in place. Only for a run that has succeeded.
   void harvest_own() const;
-  /// Records each file that ends with this run as a compile that could not be stored, with why.
+  /// Records each file that ends with this run as a compile that could not be stored, with why,
+  /// and that there were compiles which no adapter saw.
   void report_unshared() const;
   /// Whether a cache that stays on the node has gained or lost a file at its top since `time`.
   [[nodiscard]] bool has_changed_since(Time time) const;
 
+  /// Whether this process has put files into a directory that cannot show which were read.
+  [[nodiscard]] bool has_filled() const { return m_has_filled; }
+  /// Makes the directories that this process has given to frameworks again, if they were deleted.
+  void restore() const;
   /// Removes the directories that end with the run.
   void end_run() const;
 
@@ -55,12 +61,20 @@ private:
                                          std::optional<std::string_view> filled_for,
                                          const Environment& environment) const;
   [[nodiscard]] Variables lend(const Declaration& declaration, const std::string& directory) const;
+  [[nodiscard]] Result<void> make(const std::string& name, bool is_shared) const;
   void harvest(bool in_place) const;
+  void harvest_in(const NodeDirectory& place, bool in_place) const;
+  void note_unseen(const Declaration& declaration, std::string_view why) const;
+  void undo_umask(const std::string& directory) const;
 
   Node* m_node;
   std::vector<Declaration> m_declarations;
   std::shared_ptr<const NodeDirectory> m_place;
   bool m_runs_code = false;
+  bool m_is_full = false;
+  bool m_moved_for_room = false;
+  mutable std::atomic<bool> m_has_filled = false;
+  mutable std::map<std::string, bool> m_made; ///< The value says whether it outlives the run.
   mutable Variables m_filled;
   mutable std::set<std::string> m_node_caches; ///< Those that were lent.
 };

@@ -67,8 +67,13 @@ bool is_finished(const Declaration& declaration, std::string_view path) {
     return part == "." || part == ".." || part.size() > NAME_MAX;
   };
   return join(parts, "/") == path && std::ranges::none_of(parts, is_no_name) &&
-         std::ranges::any_of(declaration.files,
-                             [&](const std::string& pattern) { return matches(pattern, parts); });
+         matches_any(declaration.files, path);
+}
+
+bool matches_any(const std::vector<std::string>& patterns, std::string_view path) {
+  const auto parts = split(path, '/');
+  return std::ranges::any_of(patterns,
+                             [&](const auto& pattern) { return matches(pattern, parts); });
 }
 
 StagedDirectory::StagedDirectory(Node& node, const NodeDirectory& place,
@@ -118,7 +123,8 @@ void StagedDirectory::fill() {
   if (marks.is_set(filled)) return;
 
   std::set<std::string, std::less<>> verified;
-  const std::uint64_t room = m_node->settings().local_max_size / k_parts_of_local_limit;
+  const std::uint64_t room =
+      std::min(m_node->settings().local_max_size, m_place->room()) / k_parts_of_local_limit;
   m_shelf.for_each(room, [&](std::string_view key, std::string_view content) {
     if (!is_finished(*m_declaration, key) || is_obstructed(m_place->root(), m_name, key)) return;
     const std::string path(key);
@@ -159,7 +165,9 @@ Result<void> StagedDirectory::take(const std::string& path, const Owners& owners
   } else {
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
     const std::string notes = for_cpu ? fmt::format("{}cpu\t{}", k_notes_mark, cpu_identity()) : "";
-    m_shelf.put(path, TRY(file.read(0, status.size)), path + notes, {}, reach, owners);
+    const std::string content = TRY(file.read(0, status.size));
+    // Without the mark, the next harvest tries again.
+    if (!m_shelf.put(path, content, path + notes, {}, reach, owners)) return {};
   }
   return mark_as_cached(file);
 }

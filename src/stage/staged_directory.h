@@ -7,6 +7,8 @@ namespace jitstash {
 /// Whether `path` names a finished file, by the declaration's patterns, within the directory.
 bool is_finished(const Declaration& declaration, std::string_view path);
 
+bool matches_any(const std::vector<std::string>& patterns, std::string_view path);
+
 /// A framework's cache directory on the node, which mirrors one namespace: a finished file is an
 /// entry, and its path is the key.
 ///

@@ -3,16 +3,30 @@
 #include "base/files.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 namespace jitstash {
+namespace {
+
+/// Whoever may use the tier must be able to make it again after a purge.
+Result<void> ensure_parent(const File& top, const std::string& path, TierAccess access) {
+  if (top.directory(path, Links::follow)) return {};
+  const File parent = TRY(ensure_common_path(top, path, k_tier_directory_mode));
+  if (TRY(parent.status()).owner != geteuid()) return {};
+  if (access.kind == TierAccess::Kind::shared) return set_access(parent, access);
+  TRY(parent.set_group(access.group));
+  return parent.set_mode(S_ISVTX | S_ISGID | S_IWGRP | k_tier_directory_mode);
+}
+
+} // namespace
 
 Result<File> ensure_tier(FileSystem& file_system, const std::string& path, TierAccess access) {
   const File top = file_system.top();
-  if (access.kind == TierAccess::Kind::owner) return ensure_path(top, path, S_IRWXU);
+  if (access.kind == TierAccess::Kind::owner) return ensure_common_path(top, path, S_IRWXU);
 
   auto existing = top.directory(path, Links::follow);
   if (!failed_as(existing, ErrorKind::missing)) return existing;
-  TRY(ensure_path(top, parent_of(path), k_tier_directory_mode));
+  TRY(ensure_parent(top, parent_of(path), access));
   // It gets its name last, or a job that is killed here would shut all other users out for good.
   const std::string draft = parent_of(path) + "/." + random_name() + ".tmp";
   const auto made = ensure_directory(top, draft, S_IRWXU).and_then([&](const File& directory) {

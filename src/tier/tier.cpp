@@ -1,17 +1,20 @@
 #include "tier/tier.h"
 
 #include "base/files.h"
+#include "base/open_once.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "pack/pack.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 namespace jitstash {
 namespace {
 
 constexpr std::size_t k_most_open_packs = 32;
+constexpr int k_most_attempts_to_list = 8;
 // Telling the user what was skipped must not cost a look-up for each of a facility's users.
 constexpr int k_most_strangers_looked_at = 3;
 
@@ -39,7 +42,7 @@ private:
   }
 
   Result<void> add_user(const File& format, const std::string& user) {
-    if (!is_plain_name(user) || !TRY(format.status(user)).is_directory()) return {};
+    if (!is_plain_name(user) || !TRY(is_directory(format, user))) return {};
     const File directory = TRY(format.directory(user));
     if (const FileStatus status = TRY(directory.status()); !m_trust.admit(status)) {
       const bool relevant = m_space.empty() || (m_strangers++ < k_most_strangers_looked_at &&
@@ -55,7 +58,7 @@ private:
   }
 
   Result<void> add_space(const File& parent, const std::string& user, const std::string& space) {
-    if (!TRY(parent.status(space)).is_directory()) return {};
+    if (!TRY(is_directory(parent, space))) return {};
     const File directory = TRY(parent.directory(space));
     // A pack that vanishes here was merged into one that the listing may lack.
     for (int attempt = 1;; ++attempt) {
@@ -67,7 +70,10 @@ private:
         raced = raced || failed_as(added, ErrorKind::missing);
         note(added);
       }
-      if (!raced || attempt == 3) return {};
+      if (!raced) return {};
+      if (attempt == k_most_attempts_to_list) {
+        return fail(ErrorKind::stale, directory.path(), "its packs keep changing");
+      }
       m_listing.packs.resize(before);
     }
   }
@@ -78,6 +84,13 @@ private:
     m_listing.packs.push_back(
         {std::move(path), status.size, status.modified, status.owner, outsider});
     return {};
+  }
+
+  /// A link may stand for entries, so one who lists the whole tier is told of it.
+  Result<bool> is_directory(const File& parent, const std::string& name) const {
+    const FileStatus status = TRY(parent.status(name));
+    if (!S_ISLNK(status.mode) || !m_space.empty()) return status.is_directory();
+    return fail(ErrorKind::untrusted, parent.path_of(name), "it is a link; move its target here");
   }
 
   /// Whether jitstash could have chosen the name. Editors' and purgers' dot files are not.
@@ -116,7 +129,7 @@ Result<Listing> Tier::list(std::string_view space) const {
     return Lister({m_trust, m_path, root}, space).list(format, TRY(format.list()));
   };
   auto listing = walk();
-  if (failed_as(listing, ErrorKind::missing)) {
+  if (failed_as(listing, &Error::is_race)) {
     revalidate({k_format_directory});
     listing = walk();
   }
@@ -162,7 +175,7 @@ std::optional<Owners> Tier::admit(const PackRef& pack, const Record& record) con
 }
 
 Result<File> Tier::open(const PackRef& pack) const {
-  const auto replaced = [this] { return fail(ErrorKind::missing, m_path, "a pack was replaced"); };
+  const auto replaced = [this] { return fail(ErrorKind::stale, m_path, "a pack was replaced"); };
   if (pack.is_bundle()) {
     auto [file, now] = TRY(open_bundle());
     if (now != pack) return replaced();
@@ -180,21 +193,17 @@ Result<File> Tier::open(const PackRef& pack) const {
   return file;
 }
 
-bool Tier::has_open(const PackRef& pack) const {
-  const std::string version = pack.version();
-  const auto lock = lock_process_state();
-  return m_open_packs.contains(version);
-}
-
-Result<Record> Tier::read(const PackRef& pack, const Slot& slot) const {
+Result<Record> Tier::read(const PackRef& pack, const Slot& slot, std::string_view node) const {
   const std::string version = pack.version();
   std::shared_ptr<const File> file;
   if (const auto lock = lock_process_state(); m_open_packs.contains(version)) {
     file = m_open_packs.at(version);
   }
   if (!file) {
-    File opened = TRY(open(pack));
-    file = std::make_shared<const File>(std::move(opened));
+    const std::string path =
+        pack.is_bundle() ? m_path : join({m_path, k_format_directory, pack.path}, "/");
+    file = TRY(open_once(*m_file_system, digest_of_parts({node, m_path, version}), path,
+                         [&] { return open(pack); }));
     decltype(m_open_packs) to_close; // Closing can block, so it waits until the lock is gone.
     const auto lock = lock_process_state();
     if (m_open_packs.size() >= k_most_open_packs) to_close.swap(m_open_packs);

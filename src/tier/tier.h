@@ -71,10 +71,10 @@ public:
   /// the record holds code that is not trusted. It touches no file.
   [[nodiscard]] std::optional<Owners> admit(const PackRef& pack, const Record& record) const;
 
-  /// Whether read() has kept the pack open. It touches no file.
-  [[nodiscard]] bool has_open(const PackRef& pack) const;
-  /// One record. The pack stays open, so that further reads cost no metadata operation.
-  [[nodiscard]] Result<Record> read(const PackRef& pack, const Slot& slot) const;
+  /// One record. The pack stays open, so that further reads cost no metadata operation. Processes
+  /// that name the same `node`, and so have the same trust, open it once between them.
+  [[nodiscard]] Result<Record> read(const PackRef& pack, const Slot& slot,
+                                    std::string_view node) const;
 
 private:
   [[nodiscard]] Result<std::pair<File, PackRef>> open_bundle() const;

@@ -44,7 +44,7 @@ Result<StoredPack> PackDraft::commit() {
 
 Result<TierWriter> TierWriter::open(const Tier& tier, const std::string& name, WritePolicy policy) {
   auto writer = open_as_cached(tier, name, policy);
-  if (!failed_as(writer, ErrorKind::missing)) return writer;
+  if (!failed_as(writer, &Error::is_race)) return writer;
   tier.revalidate({k_format_directory, std::to_string(tier.trust().self), name});
   return open_as_cached(tier, name, policy);
 }
@@ -144,16 +144,18 @@ Result<std::vector<std::string>> TierWriter::choose_inputs(const std::vector<Pac
   return inputs;
 }
 
-Result<void> TierWriter::compact(const std::vector<PackRef>& damaged, Time now,
-                                 Duration patience) const {
+Result<void> TierWriter::compact(const std::vector<PackRef>& damaged, Time now, Duration patience,
+                                 Deadline deadline) const {
   const auto inputs = TRY(choose_inputs(damaged, now));
   if (inputs.empty()) return {};
   const auto claimed = TRY(claim(now, patience));
   if (!claimed) return {};
-  return merge_packs(inputs);
+  auto merged = merge_packs(inputs, deadline);
+  return has_passed(deadline) ? Result<void>() : merged;
 }
 
-Result<void> TierWriter::merge_packs(const std::vector<std::string>& names) const {
+Result<void> TierWriter::merge_packs(const std::vector<std::string>& names,
+                                     Deadline deadline) const {
   std::vector<Pack> packs;
   std::vector<std::string> opened;
   for (const auto& name : names) {
@@ -169,6 +171,7 @@ Result<void> TierWriter::merge_packs(const std::vector<std::string>& names) cons
   ReadErrors errors(packs.size());
   if (std::ranges::any_of(packs, [](const Pack& pack) { return !pack.index().slots().empty(); })) {
     const auto stored = TRY(store(random_name(), [&](PackWriter& writer) {
+      writer.give_up_at(deadline);
       return merge(packs, writer).map([&](const auto& read) { errors = read; });
     }));
     if (!stored) return {};

@@ -56,7 +56,7 @@ private:
 /// name when it is complete. Claims only save work: nothing is lost if two nodes both win one.
 class TierWriter {
 public:
-  /// Makes whatever is missing, the tier itself included. Fails with `read_only` if this user
+  /// Makes whatever is missing, the tier itself included. The error is a refusal if this user
   /// cannot write there. `name` is the directory's, and so is escaped.
   static Result<TierWriter> open(const Tier& tier, const std::string& name, WritePolicy policy);
 
@@ -80,9 +80,9 @@ public:
   [[nodiscard]] Result<std::optional<Draft>> claim(Time now, Duration patience) const;
 
   /// Removes what dead writers left, and merges packs if there are too many or `damaged` names
-  /// some.
+  /// some. A merge that is not done by the deadline is dropped, which is no error.
   [[nodiscard]] Result<void> compact(const std::vector<PackRef>& damaged, Time now,
-                                     Duration patience) const;
+                                     Duration patience, Deadline deadline = Deadline::max()) const;
 
 private:
   TierWriter(File directory, std::string prefix, uid_t self, bool is_private)
@@ -93,7 +93,8 @@ private:
                                            WritePolicy policy);
   [[nodiscard]] Result<std::vector<std::string>> choose_inputs(const std::vector<PackRef>& damaged,
                                                                Time now) const;
-  [[nodiscard]] Result<void> merge_packs(const std::vector<std::string>& names) const;
+  [[nodiscard]] Result<void> merge_packs(const std::vector<std::string>& names,
+                                         Deadline deadline) const;
 
   File m_directory;
   std::string m_prefix; ///< "<user>/<namespace>/"

@@ -1,3 +1,4 @@
+#include "admin/eviction.h"
 #include "admin/history.h"
 #include "admin/promotion.h"
 #include "admin/verification.h"
@@ -54,6 +55,36 @@ TEST_F(AdminTest, APackThatChangesOwnerAfterTheListingIsNotVouchedFor) {
   EXPECT_EQ(must(promote(tier_at(tier), temp / "common", {1001}, unseen)).copied, 0U);
 }
 
+TEST_F(AdminTest, GcReadsEveryUsageRecord) {
+  Entries entries;
+  for (int i = 0; i < 300; ++i) entries.emplace(std::to_string(i), "value");
+  seed(entries);
+  const auto ledger = must(TierWriter::open(tier_at(tier), k_ledger_directory, {}));
+  for (const auto& [key, value] : entries) {
+    Usage usage;
+    usage.last_use[entry_id(Process::k_space, key).low] = faults.now() + 1h;
+    must(leave_usage(ledger, usage, false));
+  }
+  must(collect_garbage(tier_at(tier), {k_unlimited, Duration{}, {}}, unseen));
+  EXPECT_EQ(start().find(entries), entries);
+}
+
+TEST_F(AdminTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
+  seed(k_sample);
+  FaultyFileSystem& hung = FaultyFileSystem::below(temp / "other");
+  hung.hang();
+  GcRequest request{0, {}, {}};
+  const auto other = std::make_shared<const Tier>(hung, temp / "other", Trust{});
+  request.elsewhere = History::read({other}, nullptr, true, 10ms);
+  hung.resume();
+  EXPECT_EQ(collect_garbage(tier_at(tier), request, unseen).error().subject, temp / "other");
+  EXPECT_EQ(start().find(k_sample), k_sample);
+
+  request.force = true;
+  EXPECT_EQ(must(collect_garbage(tier_at(tier), request, unseen)).problems.size(), 1U);
+  EXPECT_TRUE(packs().empty());
+}
+
 TEST(Usage, FoldingIsAUnionAndTheEncodingKeepsTheNewestJobs) {
   Usage all;
   for (int n = 1; n <= 5; ++n) {
@@ -76,6 +107,7 @@ TEST(History, AFrameworkIsWhatStandsBeforeItsVersion) {
                                                 {"pocl-k1-0123abcd", "pocl"},
                                                 {"my-tool-k1-0123abcd", "my-tool"},
                                                 {"cupy-13.6.0-k1-0123", "cupy"},
+                                                {"jax-xla-a1b2c3d4e5f6-k1-0123", "jax"},
                                                 {"my-kernels", "my-kernels"},
                                                 {"lib-2", "lib-2"}}) {
     EXPECT_EQ(framework_of(space), framework);

@@ -8,6 +8,7 @@
 #include "support.h"
 #include "walking_file_system.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 namespace jitstash::test {
@@ -89,7 +90,8 @@ protected:
     }
     publish(**node, Merging::allowed);
     (*node)->journal().close();
-    EXPECT_FALSE((*node)->any_tier_is_down()) << "it waited for a whole timeout";
+    EXPECT_TRUE(!(*node)->any_tier_is_down() || GetParam().error == ETIMEDOUT)
+        << "it waited for a whole timeout";
     return hits;
   }
 
@@ -127,8 +129,12 @@ protected:
     }
   }
 
-  /// To the core, ESTALE means that the file was deleted, which is nothing to report.
-  static bool fault_is_reported() { return GetParam().error != ESTALE; }
+  /// Leaves a record, as a job that has just used the key does.
+  void note_use(const std::string& path, const std::string& key) const {
+    Usage usage;
+    usage.last_use[entry_id(Process::k_space, key).low] = disk.now();
+    must(leave_usage(must(TierWriter::open(tier_at(path), k_ledger_directory, {})), usage, false));
+  }
 
   void walk_a_lookup() {
     walk(
@@ -156,6 +162,7 @@ protected:
 using TierWalk = FaultWalk;
 using ReaderWalk = FaultWalk;
 using NodeWalk = FaultWalk;
+using ClockWalk = FaultWalk;
 
 TEST_P(ReaderWalk, ALookupInCopiedPacksIsRightOrAMiss) {
   for (const auto& key : published) add_pack(tier, {key});
@@ -201,27 +208,72 @@ TEST_P(TierWalk, AMergeLosesNothing) {
 }
 
 TEST_P(TierWalk, GcLosesOnlyWhatItWasAskedToEvict) {
-  add_pack(tier, {"old", "old but used"}, 100h);
+  add_pack(tier, {"old", "old but used", "used elsewhere"}, 100h);
   add_pack(tier, {"a", "b"});
   write_file(add_pack(tier, {"b"}).replace_extension(k_draft_suffix), "");
-  Usage usage;
-  usage.last_use[entry_id(Process::k_space, "old but used").low] = disk.now();
-  must(leave_usage(must(TierWriter::open(tier_at(tier), k_ledger_directory, {})), usage, false));
-  const Keys staying = published | Keys{"old but used"};
+  note_use(tier, "old but used");
+  const std::string other = shared + "/other";
+  note_use(other, "used elsewhere");
+  const Keys staying = published | Keys{"old but used", "used elsewhere"};
 
   bool succeeded = false;
   const auto gc = [&] {
-    const auto outcome = collect_garbage(tier_at(tier), {k_unlimited, 10h, {}}, unseen);
+    GcRequest request{k_unlimited, 10h, {}};
+    request.elsewhere =
+        History::read({std::make_shared<const Tier>(tier_at(other))}, nullptr, true, 60s);
+    const auto outcome = collect_garbage(tier_at(tier), request, unseen);
     succeeded = outcome && outcome->problems.empty();
   };
   walk(shared, gc, [&] {
     const Keys left = held(tier);
     EXPECT_TRUE(includes(left, staying));
-    EXPECT_TRUE(left == staying || !succeeded || !fault_is_reported());
+    EXPECT_TRUE(left == staying || !succeeded);
+    if (GetParam().kind == Fault::Kind::crash && left == staying) {
+      EXPECT_TRUE(fs::exists(fmt::format("{}/v1/{}/.usage/horizon", tier, geteuid())));
+    }
     expect_no_litter_after_gc(tier);
   });
   EXPECT_TRUE(succeeded);
   EXPECT_EQ(held(tier), staying);
+}
+
+TEST_P(TierWalk, AJobEvictsOnlyWhatWasUsedLeastRecently) {
+  Keys old;
+  for (int i = 0; i < 4; ++i) old.insert(std::string(400, 'o') + std::to_string(i));
+  const auto size = fs::file_size(add_pack(tier, old | Keys{"old but used"}, 100h));
+  add_pack(tier, published);
+  note_use(tier, "old but used");
+  const Keys staying = published | Keys{"old but used"};
+  const auto evict = [&] {
+    best_effort(keep_within(tier_at(tier), size, {}, disk.now(), 1h, deadline_in(60s)));
+  };
+  walk(shared, evict, [&] { EXPECT_TRUE(includes(held(tier), staying)); });
+  EXPECT_FALSE(includes(held(tier), old));
+}
+
+TEST_P(ClockWalk, GcOnANodeThatIsAheadLeavesLiveDraftsAndNewEntries) {
+  add_pack(tier, {"old"}, 100h);
+  const fs::path draft = add_pack(tier, published).replace_extension(k_draft_suffix);
+  write_file(draft, "");
+  disk.skew_clock(50h);
+  walk(
+      shared, [&] { best_effort(collect_garbage(tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
+      [&] {
+        EXPECT_TRUE(fs::exists(draft));
+        EXPECT_TRUE(includes(held(tier), published));
+      });
+  EXPECT_EQ(held(tier), published);
+}
+
+TEST_P(ClockWalk, WhatANodeThatIsBehindHasJustUsedStays) {
+  add_pack(tier, published | Keys{"old"}, 100h);
+  disk.skew_clock(-50h);
+  for (const auto& key : published) note_use(tier, key);
+  disk.skew_clock({});
+  walk(
+      shared, [&] { best_effort(collect_garbage(tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
+      [&] { EXPECT_TRUE(includes(held(tier), published)); });
+  EXPECT_EQ(held(tier), published);
 }
 
 TEST_P(TierWalk, APromotionLosesNothingAndIsWholeIfItSaysSo) {
@@ -238,7 +290,8 @@ TEST_P(TierWalk, APromotionLosesNothingAndIsWholeIfItSaysSo) {
     EXPECT_EQ(held(tier), published);
     const Keys there = held(to);
     EXPECT_TRUE(includes(there, {"a", "earlier"}));
-    EXPECT_TRUE(there == all || !succeeded || !fault_is_reported());
+    EXPECT_TRUE(there == all || !succeeded);
+    EXPECT_TRUE(there == all || !fs::exists(fs::path(to) / k_promoted_mark));
     if (there != all) work();
     expect_no_litter_after_gc(to);
     EXPECT_EQ(held(to), all) << "after a second try";
@@ -254,7 +307,7 @@ TEST_P(TierWalk, AnExportReplacesTheEarlierOneOnlyByAWholeOne) {
   add_pack(tier, {"b"});
   walk(shared, work, [&] {
     const Keys there = held(file);
-    EXPECT_TRUE(there == Keys{"a"} || there == published || !fault_is_reported());
+    EXPECT_TRUE(there == Keys{"a"} || there == published);
   });
   EXPECT_EQ(held(file), published);
 }
@@ -281,17 +334,23 @@ TEST_P(NodeWalk, AJobIsRightAndTheNextOneIsUnharmed) {
 
 const Fault k_eio{"EIO", Fault::Kind::error, EIO};
 const Fault k_estale{"ESTALE", Fault::Kind::error, ESTALE};
+const Fault k_eacces{"EACCES", Fault::Kind::read_error, EACCES};
+const Fault k_eloop{"ELOOP", Fault::Kind::read_error, ELOOP};
+const Fault k_timeout{"ETIMEDOUT", Fault::Kind::read_error, ETIMEDOUT};
 const Fault k_short_write{"ShortWrite", Fault::Kind::short_write};
 const Fault k_crash{"Crash", Fault::Kind::crash};
 
 INSTANTIATE_TEST_SUITE_P(, TierWalk,
-                         testing::Values(k_eio, k_estale, k_short_write, k_crash,
+                         testing::Values(k_eio, k_estale, k_eacces, k_eloop, k_timeout,
+                                         k_short_write, k_crash,
                                          Fault{"ENOSPC", Fault::Kind::fills_up, ENOSPC},
                                          Fault{"EDQUOT", Fault::Kind::error, EDQUOT},
                                          Fault{"LostReply", Fault::Kind::lost_reply}),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, ClockWalk, testing::Values(k_eio), testing::PrintToStringParamName());
 // A lookup writes only on the node.
-INSTANTIATE_TEST_SUITE_P(, ReaderWalk, testing::Values(k_eio, k_estale, k_crash),
+INSTANTIATE_TEST_SUITE_P(, ReaderWalk,
+                         testing::Values(k_eio, k_estale, k_eacces, k_eloop, k_timeout, k_crash),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, NodeWalk,
                          testing::Values(k_eio, k_short_write, k_crash,

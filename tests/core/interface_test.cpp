@@ -51,8 +51,13 @@ TEST_F(InterfaceTest, WrongInputThrows) {
   EXPECT_THROW(Cache(""), std::invalid_argument);
   EXPECT_THROW(Cache(std::string(81, 'n')), std::invalid_argument);
   EXPECT_THROW(Cache("lib").put(std::string(k_mib + 1, 'k'), ""), std::invalid_argument);
+}
+
+TEST_F(InterfaceTest, AWrongSettingTurnsTheCacheOff) {
   setenv("JITSTASH_CACHE", "some", 1);
-  EXPECT_THROW(Cache("lib"), std::invalid_argument);
+  const Cache cache("lib");
+  EXPECT_EQ(cache.get_or_compute("key", [] { return "value"; }), "value");
+  EXPECT_FALSE(cache.get("key"));
 }
 
 TEST_F(InterfaceTest, TheLongestNameAndKeyWork) {

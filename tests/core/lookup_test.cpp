@@ -129,12 +129,13 @@ TEST_F(LookupTest, ADamagedNodeDirectoryCostsNothing) {
   }
 }
 
-TEST_F(LookupTest, ADeletedNodeDirectoryGivesMisses) {
+TEST_F(LookupTest, ADeletedNodeDirectoryIsMadeAgain) {
   Process process = start("one");
   fs::remove_all(temp / "node-one");
   process.put(k_sample);
   process.publish();
-  EXPECT_TRUE(process.find(k_sample).empty());
+  EXPECT_EQ(process.find(k_sample), k_sample);
+  EXPECT_EQ(start().find(k_sample), k_sample);
 }
 
 TEST_F(LookupTest, AFetchThatFailsAtAnyStepGivesNoWrongValue) {
@@ -178,7 +179,9 @@ TEST_F(LookupTest, AHungTierIsAskedOncePerNodeAndHidesNoOther) {
 
 TEST_F(LookupTest, ALargePackIsReadByRangeAndHeals) {
   const Entries small{{"small", "a needle"}};
-  seed({{"large", noise(33 * k_mib, 1)}, *small.begin()});
+  Entries all = small;
+  for (unsigned i = 0; i < 11; ++i) all.emplace(std::to_string(i), noise(3 * k_mib, i));
+  seed(all);
   const Context run = context("one");
   ASSERT_EQ(Process(faults, run).find(small), small);
   EXPECT_TRUE(files_in(temp / "node-one", ".pack").empty());

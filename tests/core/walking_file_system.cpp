@@ -19,6 +19,10 @@ bool can_strike(const Fault& fault, FileOperation operation, const std::string& 
   const bool changes_names =
       operation == make_directory || operation == rename || operation == remove;
   if (fault.kind == Fault::Kind::short_write) return operation == write;
+  if (fault.kind == Fault::Kind::read_error) {
+    return operation == read || operation == status || operation == list ||
+           (operation == open && fs::exists(path));
+  }
   if (fault.kind == Fault::Kind::lost_reply) return changes_names || operation == write;
   if (fault.error != ENOSPC && fault.error != EDQUOT) return true;
   if (operation == open) return !fs::exists(path); // It may be about to create the file.

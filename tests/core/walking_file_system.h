@@ -13,6 +13,7 @@ namespace jitstash::test {
 struct Fault {
   enum class Kind : std::uint8_t {
     error,       ///< It fails.
+    read_error,  ///< It fails, and is one that changes nothing.
     lost_reply,  ///< It changes something, and then reports a failure.
     short_write, ///< It writes one byte.
     crash,       ///< Nothing happens from here on, and files lose half of what is not synced.
@@ -38,6 +39,10 @@ public:
   /// Ends the fault. Returns the path that it struck, unless the work had too few steps.
   std::optional<std::string> disarm();
 
+  /// Sets this node's clock apart from the one that gives files their times.
+  void skew_clock(Duration ahead) { m_ahead = ahead; }
+
+  [[nodiscard]] Time now() const override { return FileSystem::now() + m_ahead; }
   long call(FileOperation operation, const std::string& path,
             const std::function<long()>& system_call) override;
 
@@ -48,6 +53,7 @@ private:
                const std::function<long()>& system_call);
   void lose_unsynced_data() const;
 
+  Duration m_ahead{};
   std::mutex m_mutex;
   std::optional<Fault> m_fault;
   std::string m_directory;

@@ -209,7 +209,7 @@ bool run_journal(std::string_view input) {
   std::vector<Event> events;
   node().journal().collect({}, [&](const Event& event) { events.push_back(event); });
   summary_line(events);
-  write_report(node(), events, 0);
+  ReportFile(FileSystem::real(), node().context()).write(events, 0, false);
   must(Usage::decode(usage_of(events).encode(), "made from a journal"));
   return !events.empty();
 }

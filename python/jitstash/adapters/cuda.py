@@ -42,6 +42,6 @@ def host_compilers(options: Sequence[str]) -> list[object]:
     return [files.program_identity(command) for command in commands if command]
 
 
-@functools.cache
+@functools.lru_cache(4096)
 def is_toolkit(directory: str) -> bool:
     return any(os.path.isfile(os.path.join(directory, mark)) for mark in _MARKS_OF_TOOLKITS)

@@ -14,12 +14,12 @@ import marshal
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, encode, is_users_directory
-from . import cuda, ml
+from .._attach import after_import, encode, is_users_directory, surviving
+from . import cuda
 from .headers import Headers, find_headers
 from .source_build import SourceBuild
 from .store import Store, store_for
@@ -62,7 +62,7 @@ def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
         call.apply_defaults()
         given, this = call.arguments, None
         if not given["cache_in_memory"]:
-            with ml.surviving("cupy"):
+            with surviving("cupy"):
                 this = _Compile(compiler, given)
         if this is None:
             given["cache_in_memory"] = True
@@ -107,7 +107,7 @@ class _Compile:
         return self.build.load(inputs, self._left_out)
 
     def save(self, value: bytes) -> None:
-        with ml.surviving("cupy"):
+        with surviving("cupy"):
             notes = {
                 "gpu": self._gpu,
                 "version": self._compiler._get_nvrtc_version(),
@@ -127,18 +127,27 @@ class _Compile:
             if given["cache_in_memory"]:
                 return compile()
         arguments = {name: value for name, value in given.items() if name != "log_stream"}
-        entry = self.load(arguments, self._options, self._compiler._get_nvrtc_version())
+        with contextlib.ExitStack() as until_done:
+            directory = entry = None
+            with surviving("cupy"):
+                entry = self.load(arguments, self._options, self._compiler._get_nvrtc_version())
+                directory = until_done.enter_context(self._directory_with(entry))
+            given["cache_dir"], given["cache_in_memory"] = directory, directory is None
+            module = compile()
+            with surviving("cupy"):
+                if directory and entry is None:
+                    made = (file for file in Path(directory).iterdir() if file.suffix != ".cu")
+                    self.save(marshal.dumps({file.name: file.read_bytes() for file in made}))
+        return module
+
+    @contextlib.contextmanager
+    def _directory_with(self, entry: bytes | None) -> Iterator[str]:
         parent = self._compiler.get_cache_dir()
         os.makedirs(parent, 0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as directory:
             for name, content in marshal.loads(entry).items() if entry else ():
                 Path(directory, name).write_bytes(content)
-            given["cache_dir"] = directory
-            module = compile()
-            if entry is None:
-                made = (file for file in Path(directory).iterdir() if file.suffix != ".cu")
-                self.save(marshal.dumps({file.name: file.read_bytes() for file in made}))
-        return module
+            yield directory
 
     def _find_headers(self) -> Headers:
         headers = find_headers(encode(self._source), self._options, _is_installed, _bundled())
@@ -154,14 +163,17 @@ class _Backend:
 
     def load(self, name: str) -> bytes | None:
         this = _compiling.get()
-        return this.load(name) if this else _store().get(encode(name))
+        with surviving("cupy"):
+            return this.load(name) if this else _store().get(encode(name))
+        return None
 
     def save(self, name: str, cubin: bytes, source: str) -> None:
         if this := _compiling.get():
             this.save(bytes(cubin))
         else:
-            label = cuda.label_of(source)
-            _store().put(encode(name), bytes(cubin), label, 0, notes={"source": source})
+            with surviving("cupy"):
+                label = cuda.label_of(source)
+                _store().put(encode(name), bytes(cubin), label, 0, notes={"source": source})
         if os.environ.get("CUPY_CACHE_SAVE_CUDA_SOURCE"):
             with contextlib.suppress(OSError):
                 self._disk.save(name, cubin, source)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
-from .._attach import around_import, is_imported, warn
+from .._attach import around_import, is_imported, surviving, warn
 
 _VARIABLE = "DRJIT_CACHE_DIR"
 
@@ -21,6 +21,7 @@ def attach() -> None:
             "adapter drjit",
             "Dr.Jit chose its cache directory when it was imported; its kernels are not shared. "
             "Call jitstash.enable() before importing drjit or mitsuba.",
+            hides_compiles=True,
         )
     around_import("drjit", _lending_a_home)
 
@@ -28,13 +29,17 @@ def attach() -> None:
 @contextlib.contextmanager
 def _lending_a_home() -> Iterator[None]:
     # The version shows only afterwards; a newer one does not look at HOME.
-    if (home := _usable_directory()) is None:
+    home = None
+    with surviving("drjit"):
+        home = _usable_directory()
+    if home is None:
         yield
         return
     os.putenv("HOME", home)  # For the C library alone: os.environ keeps the real one.
     try:
         yield
-        _wait_for_start(sys.modules["drjit"])
+        with surviving("drjit"):
+            _wait_for_start(sys.modules["drjit"])
     finally:
         if "HOME" in os.environ:
             os.putenv("HOME", os.environ["HOME"])

@@ -45,7 +45,7 @@ def program_identity(command: str) -> tuple[object, ...]:
     return os.path.realpath(path), status.st_size, int(status.st_mtime)
 
 
-@functools.cache
+@functools.lru_cache(4096)
 def _digest(path: str, _version: tuple[int, ...]) -> str:
     digest = hashlib.sha256()
     with open(path, "rb") as file:

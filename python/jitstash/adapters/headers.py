@@ -205,12 +205,12 @@ def _read_installed(path: str) -> _File | None:
     return _read_once(path, version) if version else _read(path, False)
 
 
-@functools.cache
+@functools.lru_cache(4096)
 def _read_once(path: str, _version: tuple[int, ...]) -> _File | None:
     return _read(path, False)
 
 
-@functools.cache
+@functools.lru_cache(4096)
 def _is_only_bundled(path: str, name: str, bundled: tuple[str, ...]) -> bool:
     """Spare the framework's own kernels a search of each toolkit for the framework's headers."""
     is_bundled = any(os.path.isfile(os.path.join(directory, name)) for directory in bundled)

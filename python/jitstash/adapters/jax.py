@@ -11,7 +11,7 @@ import shutil
 import sys
 from typing import Any
 
-from .._attach import after_import, stage
+from .._attach import after_import, stage, surviving
 from . import ml
 from .privacy import BYTES_PER_NUMBER, SMALL_TABLES, reach_of
 from .store import Store, store_for
@@ -25,6 +25,7 @@ _ARRAY_ATTRIBUTE = re.compile(r"array<[a-z]+(\d+): ((?:[^,>]+, ){16,})")
 _TUNING = "xla_gpu_per_fusion_autotune_cache_dir"
 _XLA_CACHES = (_TUNING, "xla_gpu_kernel_cache_file")
 _ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
+_LOADS_BETWEEN_SWEEPS = 256
 
 _current: contextvars.ContextVar[_Compilation | None] = contextvars.ContextVar("jax", default=None)
 # Where the entries of loaded executables lie, by the id and fingerprint of each.
@@ -62,12 +63,18 @@ class _Compilation:
         self._hit = self._completed(key) if found is not None else b""
         return found
 
-    def note_result(self, executable: Any) -> None:
+    def note_result(self, backend: Any, executable: Any) -> None:
         identity = id(executable), executable.fingerprint
         if self._hit:
             _loaded[identity] = self._store, self._hit
         else:
             _loaded.pop(identity, None)
+        if self._hit and len(_loaded) % _LOADS_BETWEEN_SWEEPS == 0:
+            # An executable takes no weak reference.
+            known = [*_loaded]
+            live = {one.fingerprint for one in backend.live_executables()}
+            for gone in (one for one in known if one[1] not in live):
+                _loaded.pop(gone, None)
 
     def why_not_stored(self, host_callbacks: Any) -> str:
         if host_callbacks or "@InspectSharding" in self._module.operation.get_asm(
@@ -185,7 +192,7 @@ def _patch() -> None:
         backend: Any, computation: Any, devices: Any, compile_options: Any, *more: Any, **named: Any
     ) -> Any:
         compilation = None
-        with ml.surviving("jax"):
+        with surviving("jax"):
             _forget_directory(compile_options, compiler.config.compilation_cache_dir.value)
             store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k2")
             if store.mode != "none" and cache.is_cache_used(backend):
@@ -195,13 +202,13 @@ def _patch() -> None:
             result = compile_or_load(backend, computation, devices, compile_options, *more, **named)
         finally:
             _current.reset(token)
-        with ml.surviving("jax"):
+        with surviving("jax"):
             if compilation and backend.platform == "cpu":
-                compilation.note_result(result)
+                compilation.note_result(backend, result)
         return result
 
     def compile_and_write(backend: Any, *more: Any, **named: Any) -> Any:
-        with ml.surviving("jax"):  # Only now, since the key would hold the directory's path.
+        with surviving("jax"):  # Only now, since the key would hold the directory's path.
             if (compilation := _current.get()) and backend.platform == "gpu":
                 compilation.share_tuning()
         return compile(backend, *more, **named)
@@ -214,7 +221,7 @@ def _patch() -> None:
         executable: Any,
         host_callbacks: Any,
     ) -> None:
-        with ml.surviving("jax"):
+        with surviving("jax"):
             if (compilation := _current.get()) is None:
                 return
             if reason := compilation.why_not_stored(host_callbacks):

@@ -9,11 +9,11 @@ import hashlib
 import inspect
 import os
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._attach import encode, warn
+from .._attach import encode
 from .store import Store
 
 _CPUINFO = "/proc/cpuinfo"
@@ -92,16 +92,3 @@ def _takes_all_calls(ours: inspect.Signature, stock: inspect.Signature) -> bool:
     wanted = [(p.name, p.kind, p.default) for p in stock.parameters.values()]
     takes_more = len(ours.parameters) - len(named) == len(rest)
     return named == (wanted[: len(named)] if takes_more else wanted)
-
-
-@contextlib.contextmanager
-def surviving(framework: str) -> Iterator[None]:
-    """Turn a failure of the adapter's own work into one warning. The framework then compiles."""
-    try:
-        yield
-    except Exception as error:
-        warn(
-            f"failure {framework}",
-            f"cannot cache some of {framework}'s code ({type(error).__name__}: {error}); it is "
-            "compiled instead. If this persists, upgrade jitstash.",
-        )

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, is_users_directory
+from .._attach import after_import, is_users_directory, restore_directories, surviving
 from . import ml
 from .headers import Headers, find_headers, options_from_variables
 from .privacy import SMALL_TABLES
@@ -49,7 +49,7 @@ def _patch_program() -> None:
     stock_build, stock_compile = cl.Program.build, cl.Program.compile
 
     def prepare(program: Any, options: Any, headers: Any = None) -> None:
-        with ml.surviving("pyopencl"):
+        with surviving("pyopencl"):
             if hasattr(program, "_context"):  # PyOpenCL deletes it after a build through its cache.
                 _prepare(program, options_of(program._context, options)[0], headers or ())
 
@@ -71,6 +71,8 @@ def _prepare(program: Any, options: bytes, given_headers: Sequence[tuple[str, An
     text = b"\n".join(one.encode() if isinstance(one, str) else one or b"" for one in sources)
     platform = program._context.devices[0].platform.name
     if platform == _POCL:  # Its key has the preprocessed source.
+        _keep_pocl_s_directory()
+        _check_before_launches()
         headers = _find_headers(text, options)
         if None in sources or headers.problem or headers.literal_bytes > SMALL_TABLES:
             _keep_pocl_s_files_private()
@@ -81,6 +83,26 @@ def _prepare(program: Any, options: bytes, given_headers: Sequence[tuple[str, An
             program._prg = None  # PyOpenCL then makes it from the source.
         if headers.problem:
             _store().decline(b"", headers.problem, _label_of(text))
+
+
+def _keep_pocl_s_directory() -> None:
+    """PoCL ends the program if its directory is gone."""
+    if not os.access(os.environ.get("POCL_CACHE_DIR", os.sep), os.F_OK):
+        restore_directories("pyopencl")
+
+
+@functools.cache
+def _check_before_launches() -> None:
+    """PoCL compiles a kernel once more when it is first launched with a new work-group size."""
+    native: Any = sys.modules["pyopencl"]._cl
+    stock = native.enqueue_nd_range_kernel
+
+    def enqueue_nd_range_kernel(*arguments: Any, **named: Any) -> Any:
+        _keep_pocl_s_directory()
+        return stock(*arguments, **named)
+
+    native.enqueue_nd_range_kernel = enqueue_nd_range_kernel
+    vars(sys.modules["pyopencl"])["enqueue_nd_range_kernel"] = enqueue_nd_range_kernel
 
 
 def _keep_pocl_s_files_private() -> None:
@@ -126,7 +148,7 @@ def _patch_cache() -> None:
             return stock(ctx, src, options_bytes, devices, cache_dir, include_path)
         source = src.encode() if isinstance(src, str) else src
         this = None
-        with ml.surviving("pyopencl"):
+        with surviving("pyopencl"):
             this = _Build(ctx, source, options_bytes, devices or ctx.devices, identify)
         return this.run() if this else stock(ctx, src, options_bytes, devices, False, include_path)
 
@@ -165,13 +187,16 @@ class _Build:
         with self._build:
             if (entry := self._build.load(self._notes)) is None:
                 program = self._compile()
-                with ml.surviving("pyopencl"):
+                with surviving("pyopencl"):
                     self._save(program)
                 return program, False
-        try:
-            return self._load(marshal.loads(entry)), True
-        except self._cl.Error:  # Some drivers refuse their own binaries.
-            return self._compile(), False
+        # Some drivers refuse their own binaries.
+        logs = program = None
+        with surviving("pyopencl"), contextlib.suppress(self._cl.Error):
+            program, logs = self._load(marshal.loads(entry))
+        if logs:  # The program may have made this warning an error.
+            self._cl.compiler_output(f"The compiler said, when this was built from source:\n{logs}")
+        return (program, True) if program is not None else (self._compile(), False)
 
     def _compile(self) -> Any:
         # A driver's own cache may not look at headers.
@@ -199,10 +224,8 @@ class _Build:
             for kind, device in zip(self._kinds, self._devices, strict=True)
         }
 
-    def _load(self, built: dict[str, tuple[bytes, str]]) -> Any:
+    def _load(self, built: dict[str, tuple[bytes, str]]) -> tuple[Any, str]:
         binaries = [built[kind][0] for kind in self._kinds]
         program = self._cl._cl._Program(self._context, self._devices, binaries)
         program.build(self._options, self._devices)
-        if logs := "\n".join(log for _, log in built.values() if log.strip()):
-            self._cl.compiler_output(f"The compiler said, when this was built from source:\n{logs}")
-        return program
+        return program, "\n".join(log for _, log in built.values() if log.strip())

@@ -19,10 +19,11 @@ from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
-from .._attach import after_import, after_submodules, encode, is_imported
+from .._attach import after_import, after_submodules, encode, is_imported, surviving
 from . import files
 from .foreign import Framework
 from .privacy import SMALL_TABLES, bytes_of_literals, reach_of
+from .recent import Recent
 from .store import Store, store_for
 
 _MODULE = "pytools.persistent_dict"
@@ -33,6 +34,7 @@ _METHODS = (
 _ENTRIES = "_jitstash_entries"
 _DEFAULT_IN_MEMORY = 256
 _LONGEST_NAME = 256
+_MOST_LISTED = 4096
 _OWNERS = ("pyopencl", "loopy")
 _GENERATORS = ("loopy", "pymbolic", "cgen")
 # These are what loopy is made of. Their versions are in the key.
@@ -153,20 +155,26 @@ class _Survey(pickle.Pickler):
 
 
 class _Entries:
-    """One dictionary. It can list only what this process has stored or fetched.
+    """One dictionary. It can list only the latest of what this process has stored or fetched.
 
     If `foreign` names code from outside loopy that makes its values, they stay in this process.
     """
 
     def __init__(
-        self, identifier: str, key_builder: Callable[[Any], str], in_memory: int, foreign: str
+        self,
+        identifier: str,
+        key_builder: Callable[[Any], str],
+        in_memory: int | None,
+        foreign: str,
     ) -> None:
         self._module: Any = sys.modules[_MODULE]
         self._identifier, self._hash, self._foreign = identifier, key_builder, foreign
         self._generation: int | None = None
         # The program may read back what it stored, though storage has failed or is turned off.
-        self._stored: dict[str, bytes] = {}
-        self._known: dict[str, int] = {}  # The sizes of those, and of the fetched ones.
+        self._stored = Recent[str, bytes](
+            max(1, _DEFAULT_IN_MEMORY if in_memory is None else in_memory)
+        )
+        self._known = Recent[str, int](_MOST_LISTED)  # The sizes of those, and of the fetched ones.
         self._missed = ("", 0.0)
         self._load = functools.lru_cache(in_memory)(self._unpickle)
 
@@ -195,23 +203,26 @@ class _Entries:
         self._known[digest] = len(entry)
         missed, since = self._missed
         seconds = time.perf_counter() - since if missed == digest else 0
-        if problem:
-            _store().decline(b"", problem, self._identifier, seconds)
-            return
-        _store().put(
-            *(self._key(self._present_generation(), digest), entry, self._identifier, seconds),
-            notes={"version": sys.version_info[:], "options": digest},
-            reach=reach_of(holds_data=survey.holds_data()),
-        )
+        with surviving("pytools"):
+            if problem:
+                _store().decline(b"", problem, self._identifier, seconds)
+                return
+            key = self._key(self._present_generation(), digest)
+            _store().put(
+                *(key, entry, self._identifier, seconds),
+                notes={"version": sys.version_info[:], "options": digest},
+                reach=reach_of(holds_data=survey.holds_data()),
+            )
 
     def clear(self) -> None:
         """Entries cannot be removed, so leave a mark that makes all readers use other keys."""
-        if not self._foreign:
-            self._generation = None
-            generation = self._present_generation()
-            label = f"{self._identifier} was cleared"
-            _store().put(self._key(generation, "cleared"), b"", label, 0)
-            self._generation = generation + 1
+        with surviving("pytools"):
+            if not self._foreign:
+                self._generation = None
+                generation = self._present_generation()
+                label = f"{self._identifier} was cleared"
+                _store().put(self._key(generation, "cleared"), b"", label, 0)
+                self._generation = generation + 1
         self._stored.clear()
         self._known.clear()
         self.clear_in_mem_cache()
@@ -243,9 +254,11 @@ class _Entries:
             return digest, "its key cannot be pickled"
         if foreign := self._foreign or survey.foreign:
             return f"{digest} own", f"no key covers what {foreign} does"
-        if not self._identifier.startswith("pyopencl") and (replaced := _loopy.replaced()):
-            return f"{digest} own", f"the program has replaced {replaced}"
-        return repr((digest, sorted(survey.versions.items()), sorted(survey.targets))), ""
+        with surviving("pytools"):
+            if not self._identifier.startswith("pyopencl") and (replaced := _loopy.replaced()):
+                return f"{digest} own", f"the program has replaced {replaced}"
+            return repr((digest, sorted(survey.versions.items()), sorted(survey.targets))), ""
+        return f"{digest} own", "its key could not be completed"
 
     def _key(self, generation: int, digest: str) -> bytes:
         # Values hold bytecode, and PyOpenCL keeps its identifiers across releases.
@@ -264,9 +277,11 @@ class _Entries:
         return self._generation
 
     def _entry(self, digest: str) -> bytes | None:
-        return self._stored.get(digest) or _store().get(
-            self._key(self._present_generation(), digest)
-        )
+        with surviving("pytools"):
+            return self._stored.get(digest) or _store().get(
+                self._key(self._present_generation(), digest)
+            )
+        return None
 
     def _unpickle(self, digest: str) -> Any:
         if (entry := self._entry(digest)) is None:

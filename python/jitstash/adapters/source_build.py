@@ -31,7 +31,7 @@ class SourceBuild:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._turn:
+        with self._store.guard, self._turn:
             if self._missed:  # The compile failed, and the other ranks need not queue to fail.
                 self._store.decline(self._missed)
 
@@ -39,11 +39,13 @@ class SourceBuild:
         """Return what was built from these inputs and the headers, or None."""
         if self.headers.problem:
             return None
-        key = ml.key_of(inputs, sorted(self.headers.digests.items()))
-        found = self._turn.enter_context(self._store.get_or_take_turn(key))
-        self._missed = key if found is None else b""
-        self._start = time.perf_counter()
-        return found
+        with self._store.guard:
+            key = ml.key_of(inputs, sorted(self.headers.digests.items()))
+            found = self._turn.enter_context(self._store.get_or_take_turn(key))
+            self._missed = key if found is None else b""
+            self._start = time.perf_counter()
+            return found
+        return None
 
     def save(
         self, value: bytes, label: str, notes: Mapping[str, object], problem: str = ""
@@ -51,7 +53,7 @@ class SourceBuild:
         """Store what load() has missed, unless there is a problem, which `explain` then gives."""
         key, self._missed = self._missed, b""
         seconds = time.perf_counter() - self._start
-        with self._turn:
+        with self._store.guard, self._turn:
             problem = problem or self.headers.problem
             if not problem and self._find_headers() != self.headers:
                 problem = "a header changed during the compile"

@@ -1,50 +1,52 @@
-"""A namespace as adapters use it. Storage that fails costs a miss, never an exception."""
+"""A namespace as adapters use it. Whatever fails costs a miss, never an exception."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 from .. import _core
-from .._attach import encode, stores
+from .._attach import encode, stores, surviving
 from .privacy import Reach
 
 _NOTES = "\0notes\0"  # As in src/pack/record.h.
-_OFFERS = {Reach.TIERS: _core.offer, Reach.OWNER: _core.offer_to_owner, Reach.NODE: _core.keep}
+_OFFERS = {Reach.TIERS: "offer", Reach.OWNER: "offer_to_owner", Reach.NODE: "keep"}
 
 
 class Store:
     def __init__(self, namespace: str) -> None:
-        self._handle = _core.open(encode(namespace))
-        self.mode = _core.cache_mode()
+        self.guard = surviving(namespace.partition("-")[0])
+        self._handle, self.mode = None, "none"
+        with self.guard:
+            self._handle, self.mode = _core.open(encode(namespace)), _core.cache_mode()
 
     def get(self, key: bytes) -> bytes | None:
         """Return the value, or None. It never waits for a compile."""
-        return _core.get(self._handle, key)
+        return cast("bytes | None", self._call("get", key))
 
     @property
     def is_agreed(self) -> bool:
         """Whether every rank has confirmed one snapshot, from `preload` or `broadcast`."""
-        return _core.is_agreed(self._handle)
+        return bool(self._call("is_agreed"))
 
     def get_agreed(self, key: bytes) -> bytes | None:
         """Return the value from that snapshot alone, so that all ranks hit or miss alike."""
-        return _core.get_agreed(self._handle, key)
+        return cast("bytes | None", self._call("get_agreed", key))
 
     def get_or_take_turn(self, key: bytes) -> AbstractContextManager[bytes | None]:
         """Give the value, or else None while the node's other processes wait for the key."""
-        return _value_or_turn(_core.get_or_take_turn, self._handle, key)
+        return self._value_or_turn("get_or_take_turn", key)
 
     def peek_or_take_turn(self, key: bytes) -> AbstractContextManager[tuple[bytes, float] | None]:
         """The same, for a value that has yet to pass a check. It comes with its compile time."""
-        return _value_or_turn(_core.peek_or_take_turn, self._handle, key)
+        return self._value_or_turn("peek_or_take_turn", key)
 
     def count_hit(self, key: bytes, seconds: float) -> None:
         """Record that a value from peek_or_take_turn() has served."""
-        _core.count_hit(self._handle, key, seconds)
+        self._call("count_hit", key, seconds)
 
     def put(
         self,
@@ -64,14 +66,33 @@ class Store:
         """
         lines = (f"{topic}\t{_short(content)}" for topic, content in (notes or {}).items())
         described = label + _NOTES + "\n".join(lines) if notes else label
-        _OFFERS[reach](self._handle, key, value, encode(described), seconds)
+        self._call(_OFFERS[reach], key, value, encode(described), seconds)
 
     def decline(self, key: bytes, reason: str = "", label: str = "", seconds: float = 0) -> None:
         """Record a compile that cannot be stored, or with no reason one that failed.
 
         Until the job ends, nobody waits for the key, so ranks compile it side by side.
         """
-        _core.decline(self._handle, key, encode(reason), encode(label), seconds)
+        self._call("decline", key, encode(reason), encode(label), seconds)
+
+    def _call(self, function: str, *arguments: object) -> Any:
+        """Return what the core's function does, or None if it fails."""
+        with self.guard:
+            if self._handle is not None:
+                return getattr(_core, function)(self._handle, *arguments)
+        return None
+
+    @contextlib.contextmanager
+    def _value_or_turn(self, function: str, key: bytes) -> Iterator[Any]:
+        found = self._call(function, key)
+        if found is None or isinstance(found, (bytes, tuple)):
+            yield found
+            return
+        try:
+            yield None
+        finally:
+            with self.guard:
+                _core.end_turn(found)
 
 
 def store_for(namespace: str) -> Store:
@@ -82,18 +103,6 @@ def store_for(namespace: str) -> Store:
     if (store := stores.get(namespace)) is None:
         store = stores[namespace] = Store(namespace)
     return store
-
-
-@contextlib.contextmanager
-def _value_or_turn(look_up: Callable[..., Any], handle: _core.Handle, key: bytes) -> Iterator[Any]:
-    found = look_up(handle, key)
-    if isinstance(found, (bytes, tuple)):
-        yield found
-        return
-    try:
-        yield None
-    finally:
-        _core.end_turn(found)
 
 
 def _short(content: object) -> str:

@@ -20,7 +20,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, is_users_directory, warn
+from .._attach import after_import, is_users_directory, surviving, warn
 from . import files, ml
 from .headers import find_headers
 from .source_build import SourceBuild
@@ -68,6 +68,7 @@ def _patch() -> None:
             "adapter warp",
             "Warp chose its cache directory when it started; its modules are not shared. Call "
             "jitstash.enable() before Warp's first use.",
+            hides_compiles=True,
         )
 
 
@@ -101,7 +102,7 @@ def _caching(build: Any, context: Any, name: str) -> Callable[..., None]:
     @functools.wraps(stock)
     def compile(*arguments: Any, **named: Any) -> None:
         this = None
-        with ml.surviving("warp"):
+        with surviving("warp"):
             given = signature.bind(*arguments, **named).arguments
             if (store := _store()) and not given.get("compile_time_trace"):
                 source, binary = Path(given[source_parameter]), Path(given[binary_parameter])
@@ -115,11 +116,12 @@ def _caching(build: Any, context: Any, name: str) -> Callable[..., None]:
             return stock(*arguments, **named)  # type: ignore[no-any-return]
         with this:
             if (found := this.load(notes)) is not None:
-                binary.write_bytes(found)
-                _was_loaded.set(True)
-                return None
+                with surviving("warp"):
+                    binary.write_bytes(found)
+                    _was_loaded.set(True)
+                    return None
             stock(*arguments, **named)
-            with ml.surviving("warp"):
+            with surviving("warp"):
                 label = re.sub(r"^wp_|_[0-9a-f]{7}$", "", source.stem)
                 this.save(binary.read_bytes(), label, notes)
         return None
@@ -133,7 +135,7 @@ def _caching_library_code(stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def build_lto(lto_symbol: str, compile_func: Any, *more: Any, **named: Any) -> Any:
         store, key = None, b""
-        with ml.surviving("warp"):
+        with surviving("warp"):
             # The function passes the values that it encloses to MathDx.
             values = inspect.getclosurevars(compile_func).nonlocals
             home = os.path.dirname(sys.modules["warp"].__file__ or "")
@@ -142,8 +144,9 @@ def _caching_library_code(stock: Callable[..., Any]) -> Callable[..., Any]:
                 return pickle.loads(found)
         start = time.perf_counter()
         result = stock(lto_symbol, compile_func, *more, **named)
-        if store and result[0]:
-            store.put(key, pickle.dumps(result, 4), lto_symbol, time.perf_counter() - start)
+        with surviving("warp"):
+            if store and result[0]:
+                store.put(key, pickle.dumps(result, 4), lto_symbol, time.perf_counter() - start)
         return result
 
     return build_lto

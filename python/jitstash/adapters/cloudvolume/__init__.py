@@ -4,9 +4,11 @@ import importlib
 import sys
 
 from ... import _attach
+from . import home
 
 
 def attach() -> None:
+    home.attach()
     _attach.after_import("cloudvolume", patch)
 
 

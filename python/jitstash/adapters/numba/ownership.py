@@ -24,7 +24,7 @@ _HEAP_TYPE = 1 << 9
 _DESCRIBED_PACKAGES = ("numba.np.ufunc.", "numba.stencils.", "numba.experimental.jitclass.")
 
 
-@functools.cache
+@functools.lru_cache(4096)
 def is_own_file(path: str) -> bool:
     inner = (path.removeprefix(top) for top in _OWN_DIRECTORIES if path.startswith(top))
     return any("tests" not in name.split(os.sep) for name in inner)

@@ -20,9 +20,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..._attach import is_users_directory
+from ..._attach import is_users_directory, surviving
 from .. import ml
 from ..privacy import SMALL_TABLES
+from ..recent import Recent
 from ..store import Store
 from . import build, inherited_directory, sharing
 
@@ -43,7 +44,7 @@ class _Graph:
     notes: dict[str, object]
 
 
-_graphs: dict[str, _Graph] = {}  # By PyTorch's key.
+_graphs = Recent[str, _Graph](1024)  # By PyTorch's key.
 # Loading an autograd entry looks up the graphs that it names, under the rule of that entry.
 _rule: contextvars.ContextVar[sharing.Sharing | None] = contextvars.ContextVar("rule", default=None)
 _saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=None)
@@ -80,7 +81,7 @@ def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any,
         if not (store := build.store()):
             return
         yield from stock_candidates(local and _uses_directory(), remote_cache, key)
-        with ml.surviving("torch"):
+        with surviving("torch"):
             for content in (
                 itertools.chain(brought.get(key, ()), _load(store, key)) if local else ()
             ):
@@ -94,7 +95,7 @@ def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any,
         if (saved := _saving.get()) is None:
             brought[key].append(content)
             return
-        with ml.surviving("torch"):
+        with surviving("torch"):
             if (store := build.store()) and (graph := _graphs.get(key)):
                 entry = _Entry(saved.guards_expr or "", _vectors_of(content), content)
                 _save(store, key, graph, entry, saved, nanoseconds(saved) / 1e9)
@@ -134,7 +135,7 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
         key, parts = stock_key(*arguments, **named)
         stock, key = key, _completed(key, os.urandom(16))
         _rule.set(None)
-        with ml.surviving("torch"):
+        with surviving("torch"):
             module, inputs, options, *_ = (
                 inspect.signature(stock_key).bind(*arguments, **named).args
             )

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ..._attach import surviving
 from .. import ml
 from . import build, extensions
 
@@ -28,7 +29,7 @@ def share_best_configs(autotune_cache: Any) -> None:
 
     def get(self: Any, key: str) -> Any:
         found = stock_get(self, key)
-        with ml.surviving("torch"):
+        with surviving("torch"):
             if found is None and key.endswith(_BEST_CONFIG) and (store := build.store()):
                 # Coordinate descent replaces the first result, and an entry never changes.
                 return store.get(key_of(key, True)) or store.get(key_of(key, False))
@@ -36,7 +37,7 @@ def share_best_configs(autotune_cache: Any) -> None:
 
     def put(self: Any, key: str, data: bytes) -> None:
         stock_put(self, key, data)
-        with ml.surviving("torch"):
+        with surviving("torch"):
             if key.endswith(_BEST_CONFIG) and (store := build.store()):
                 result = json.loads(data)
                 label = f"Triton kernel {os.path.basename(key)[:8]} (autotuning)"
@@ -69,7 +70,7 @@ def share_timings(codecache: Any) -> None:
         **named: Any,
     ) -> Any:
         store, key = None, b""
-        with ml.surviving("torch"):
+        with surviving("torch"):
             notes = _circumstances(self, choices)
             key = ml.key_of(
                 "timings", op, inputs, [x for x in (*more, *named.values()) if x], notes
@@ -81,7 +82,7 @@ def share_timings(codecache: Any) -> None:
                 return dict(zip(choices, json.loads(found), strict=True))
         start = time.perf_counter()
         timings = stock_lookup(self, choices, op, inputs, benchmark, *more, **named)
-        with ml.surviving("torch"):
+        with surviving("torch"):
             if store and benchmark and all(choice in timings for choice in choices):
                 entry = json.dumps([timings[choice] for choice in choices]).encode()
                 label = f"{op} {inputs}"[:180] + " (autotuning)"

@@ -20,9 +20,10 @@ from triton.backends import backends
 from triton.compiler import compiler
 from triton.runtime import autotuner, cache
 
-from ..._attach import is_users_directory, stage
+from ..._attach import is_users_directory, stage, surviving
 from .. import ml
 from ..privacy import reach_of
+from ..recent import Recent
 from ..store import Store, store_for
 from . import back_end
 from .front_end import Translation
@@ -45,7 +46,7 @@ class _Attempt:
 
 
 _current: contextvars.ContextVar[_Attempt | None] = contextvars.ContextVar("triton", default=None)
-_written: set[str] = set()  # By this process.
+_written = Recent[str, None](4096)  # These are paths that this process has written.
 
 
 class Manager(cache.FileCacheManager):  # type: ignore[misc]
@@ -59,7 +60,7 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         if _store().mode == "none" or (attempt and attempt.why_not_stored):
             return None
         if attempt:
-            with ml.surviving("triton"):
+            with surviving("triton"):
                 key = self._group_key(filename)
                 entry = attempt.turn.enter_context(_store().get_or_take_turn(key))
                 if entry is not None:
@@ -69,12 +70,12 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
 
     def put_group(self, filename: str, group: dict[str, str]) -> Any:
         if attempt := _current.get():
-            with ml.surviving("triton"):
+            with surviving("triton"):
                 self._store_group(attempt, filename, group)
         return super().put_group(filename, group)
 
     def get_file(self, filename: str) -> Any:
-        with ml.surviving("triton"):
+        with surviving("triton"):
             if key := self._file_key(filename):
                 entry = _store().get(key)
                 return None if entry is None else self._restore(filename, entry)
@@ -87,8 +88,8 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         if filename.startswith("__grp__"):
             return self._restore(filename, data.encode())
         path = super().put(data, filename, binary)
-        _written.add(path)
-        with ml.surviving("triton"):
+        _written[path] = None
+        with surviving("triton"):
             if key := self._file_key(filename):
                 name, _, kind = filename.partition(".")
                 label = f"{name} (autotuning)" if filename.endswith(_TUNING) else name
@@ -166,7 +167,7 @@ def install() -> None:
     def get_cache_key(src: Any, backend: Any, backend_options: Any, env_vars: Any) -> Any:
         attempt, left_out = _current.get(), None
         problem = "it was not compiled through triton.compile" if attempt is None else ""
-        with ml.surviving("triton"):
+        with surviving("triton"):
             problem = problem or back_end.problem(backend)
             left_out = back_end.settings(), back_end.files_named_in(backend_options)
         if getattr(backend_options, "ir_override", None):

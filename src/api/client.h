@@ -1,0 +1,64 @@
+#pragma once
+
+#include "api/core_abi.h"
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+
+namespace jitstash {
+
+/// A namespace as the C and C++ interfaces reach it, through core_abi.h.
+class Client {
+public:
+  /// A value, or else perhaps the turn to compute it. Both last as long as this object.
+  struct Answer {
+    std::unique_ptr<Lookup, decltype(&abi::release)> lookup;
+    std::optional<std::string_view> value;
+    std::chrono::steady_clock::time_point given = std::chrono::steady_clock::now();
+  };
+
+  explicit Client(std::string_view name) {
+    Handle* handle = nullptr;
+    check(abi::open(bytes_of(name), &handle));
+    m_handle.reset(handle);
+  }
+
+  [[nodiscard]] Answer get(std::string_view key) const { return look_up(key, false); }
+  [[nodiscard]] Answer get_or_take_turn(std::string_view key) const { return look_up(key, true); }
+
+  void put(std::string_view key, std::string_view value, std::string_view label) const {
+    check(abi::put(m_handle.get(), bytes_of(key), bytes_of(value), bytes_of(label)));
+  }
+
+  /// Stores what was computed since `miss`.
+  void offer(const Answer& miss, std::string_view key, std::string_view value,
+             std::string_view label) const {
+    const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - miss.given;
+    check(
+        abi::offer(m_handle.get(), bytes_of(key), bytes_of(value), bytes_of(label), time.count()));
+  }
+
+private:
+  static abi::Bytes bytes_of(std::string_view text) { return {text.data(), text.size()}; }
+
+  static void check(abi::Status status) {
+    if (status.failure == abi::Failure::wrong_argument) throw std::invalid_argument(status.message);
+    if (status.failure == abi::Failure::other) throw std::runtime_error(status.message);
+  }
+
+  [[nodiscard]] Answer look_up(std::string_view key, bool takes_turn) const {
+    Lookup* lookup = nullptr;
+    abi::Bytes value;
+    check(abi::look_up(m_handle.get(), bytes_of(key), takes_turn, &lookup, &value));
+    Answer answer{{lookup, abi::release}, std::nullopt};
+    if (value.data != nullptr) answer.value.emplace(value.data, value.size);
+    return answer;
+  }
+
+  std::unique_ptr<Handle, decltype(&abi::close)> m_handle{nullptr, abi::close};
+};
+
+} // namespace jitstash

@@ -1,0 +1,55 @@
+#include "api/core_abi.h"
+
+#include "api/handle.h"
+
+#include <stdexcept>
+
+namespace jitstash::abi {
+namespace {
+
+std::string_view view_of(Bytes bytes) { return {bytes.data, bytes.size}; }
+
+template <class Body> Status status_of(const Body& body) {
+  thread_local std::string message;
+  try {
+    body();
+    return {};
+  } catch (const std::invalid_argument& error) {
+    return {Failure::wrong_argument, (message = error.what()).c_str()};
+  } catch (const std::exception& error) {
+    return {Failure::other, (message = error.what()).c_str()};
+  }
+}
+
+} // namespace
+
+Status open(Bytes name, Handle** handle) noexcept {
+  return status_of([&] { *handle = std::make_unique<Handle>(view_of(name)).release(); });
+}
+
+void close(Handle* handle) noexcept { delete handle; }
+
+Status look_up(const Handle* handle, Bytes key, bool takes_turn, Lookup** lookup,
+               Bytes* value) noexcept {
+  return status_of([&] {
+    *lookup = std::make_unique<Lookup>(takes_turn ? handle->get_or_take_turn(view_of(key))
+                                                  : Lookup{handle->get(view_of(key)), std::nullopt})
+                  .release();
+    const auto& found = (*lookup)->value;
+    *value = found ? Bytes{found->bytes().data(), found->bytes().size()} : Bytes{};
+  });
+}
+
+void release(Lookup* lookup) noexcept { delete lookup; }
+
+Status put(const Handle* handle, Bytes key, Bytes value, Bytes label) noexcept {
+  return status_of([&] { handle->put(view_of(key), view_of(value), view_of(label), {}); });
+}
+
+Status offer(const Handle* handle, Bytes key, Bytes value, Bytes label,
+             std::int64_t nanoseconds) noexcept {
+  return status_of(
+      [&] { handle->offer(view_of(key), view_of(value), view_of(label), Duration(nanoseconds)); });
+}
+
+} // namespace jitstash::abi

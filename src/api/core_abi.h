@@ -1,0 +1,40 @@
+#pragma once
+
+// What libjitstash.so asks of libjitstash-core. Each has a C++ runtime of its own, so neither
+// exceptions nor allocations cross between them. It is no public interface.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace jitstash {
+class Handle;
+struct Lookup;
+} // namespace jitstash
+
+namespace jitstash::abi {
+
+struct Bytes {
+  const char* data = nullptr;
+  std::size_t size = 0;
+};
+
+enum class Failure : std::uint8_t { none, wrong_argument, other };
+
+struct Status {
+  Failure failure = Failure::none;
+  const char* message = ""; ///< It is valid until this thread's next failure.
+};
+
+Status open(Bytes name, Handle** handle) noexcept;
+void close(Handle* handle) noexcept;
+
+/// On a miss, `value` has no data. With `takes_turn`, others then wait until release().
+Status look_up(const Handle* handle, Bytes key, bool takes_turn, Lookup** lookup,
+               Bytes* value) noexcept;
+void release(Lookup* lookup) noexcept;
+
+Status put(const Handle* handle, Bytes key, Bytes value, Bytes label) noexcept;
+Status offer(const Handle* handle, Bytes key, Bytes value, Bytes label,
+             std::int64_t nanoseconds) noexcept;
+
+} // namespace jitstash::abi
