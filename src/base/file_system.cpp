@@ -348,6 +348,16 @@ Result<std::string> File::read(std::uint64_t offset, std::size_t size) const {
   return bytes;
 }
 
+std::optional<std::string> File::read_unverified(std::uint64_t offset, std::size_t size) const {
+  const Opening* latest = m_latest;
+  const int number = (latest != nullptr ? latest->descriptor : m_first).number();
+  std::string bytes(size, '\0');
+  const long got = m_file_system->call(FileOperation::read, m_path, [&] {
+    return ::pread(number, bytes.data(), size, static_cast<off_t>(offset));
+  });
+  return std::cmp_equal(got, size) ? std::optional(std::move(bytes)) : std::nullopt;
+}
+
 Result<std::string> File::read_to_end(std::size_t limit) const {
   std::string bytes;
   for (std::size_t done = 0; done <= limit;) {

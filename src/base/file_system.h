@@ -135,6 +135,10 @@ public:
 
   /// Exactly `size` bytes. Fails with `stale` if the file has become shorter.
   [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const;
+  /// The same in one system call, or nothing. The bytes may be another file's if the program has
+  /// reused the descriptor, so the caller must verify them.
+  [[nodiscard]] std::optional<std::string> read_unverified(std::uint64_t offset,
+                                                           std::size_t size) const;
   /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
   [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
   [[nodiscard]] Result<void> write(std::string_view bytes) const;

@@ -61,7 +61,7 @@ Result<File> ensure_own(const File& parent, const std::string& name, uid_t self,
   } else if ((status.mode & ACCESSPERMS) != k_private_directory) {
     TRY(directory.set_mode(k_private_directory));
   }
-  if (TRY(directory.status()).others_can_write()) {
+  if (status.others_can_write() && TRY(directory.status()).others_can_write()) {
     return fail(ErrorKind::untrusted, directory.path(), "other users can write it");
   }
   return directory;

@@ -69,7 +69,14 @@ Result<LoadedPack> LoadedPack::load(const NodeDirectory& node, const std::string
 }
 
 Result<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) const {
-  if (copy) return read_record(*copy, slot);
+  if (copy) {
+    // This is the path of most hits, and a record's checksum and id show that it is the right one.
+    if (auto bytes = copy->read_unverified(slot.offset, slot.size)) {
+      auto record = Record::parse(std::move(*bytes), copy_path);
+      if (record && record->id() == slot.id) return record;
+    }
+    return read_record(*copy, slot);
+  }
   const File opened = TRY(node.root().open_to_read(copy_path));
   return read_record(opened, slot);
 }

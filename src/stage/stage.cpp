@@ -143,6 +143,8 @@ std::string Stage::directory_of(const Declaration& declaration,
 }
 
 Result<void> Stage::make(const std::string& name, bool is_shared) const {
+  if ((m_place->root().status(name).value_or(FileStatus{}).mode & k_lent_mode) == k_lent_mode)
+    return {};
   TRY(m_place->make_directories(name));
   if (!is_shared || is_lent_here(*m_place, name)) return {};
   return TRY(m_place->root().directory(name)).set_mode(k_lent_mode);
@@ -157,11 +159,9 @@ void Stage::restore() const {
 
 Variables Stage::lend(const Declaration& declaration, const std::string& directory) const {
   const std::string name = directory.empty() ? unshared_directory(declaration) : directory;
-  if (directory.empty() && declaration.makes_directory) {
-    return {{declaration.variable, m_place->root().path_of(name)}};
-  }
   // Some frameworks fail if it is missing.
-  if (const auto made = make(name, !directory.empty()); !made) {
+  const bool is_left_to_it = directory.empty() && declaration.makes_directory;
+  if (const auto made = is_left_to_it ? Result<void>() : make(name, !directory.empty()); !made) {
     m_node->note_local_failure(made.error());
     if (!declaration.ends_with_run) return {};
   }
@@ -267,7 +267,8 @@ void Stage::report_unshared() const {
   const Environment environment = Environment::current();
   for (const Declaration& declaration : m_declarations) {
     const std::string directory = unshared_directory(declaration);
-    if (m_place->list(directory).empty()) continue;
+    const bool has_patterns = !declaration.files.empty() || !declaration.without_adapter.empty();
+    if (!has_patterns || m_place->list(directory).empty()) continue;
     const std::string reason = why_unshared(declaration, std::nullopt, environment);
     bool compiled = false;
     StagedDirectory::for_each_file(*m_place, directory, [&](const std::string& path, const auto&) {
