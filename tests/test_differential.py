@@ -88,7 +88,7 @@ result = np.asarray(jax.jit(f)(x)).tolist()
 JAX_CHANNELS = {
     "file": {"n": "@N", "case.py": "f = lambda x: @E * int(open('n').read())"},
     "element": "table = np.arange(900.0)\ntable[555] = @N\nf = lambda x: @E + table[500:564]",
-    "data": "data = np.arange(9e3)\ndata[555] = @N\nf = lambda x: (x[0] * data).sum()",
+    "data": "data = np.arange(9e3)\ndata[555] = @N * 1e3\nf = lambda x: (x[0] * data).sum()",
     "gradient": """
         g = jax.custom_jvp(lambda x: @E)
         g.defjvp(lambda p, t: (g(*p), t[0] * @N))
@@ -166,7 +166,7 @@ LOOPY = """
 import loopy as lp, numpy as np
 from loopy.version import LOOPY_USE_LANGUAGE_VERSION_2018_2
 arguments = [lp.ValueArg("x", np.int32), ...]
-kernel = lp.make_kernel("{ [i]: 0 <= i < 8 }", "out[i] = @E + 100", arguments)
+kernel = lp.make_kernel("{ [i]: 0 <= i < 16 }", "out[i] = @E + 100", arguments)
 import case
 result = lp.generate_code_v2(case.transform(kernel)).device_code()
 """
