@@ -28,7 +28,7 @@ Result<std::optional<int>> empty_plain_file(FileSystem& file_system, std::string
   const File top = file_system.top();
   for (int links = 0; links < k_most_links && S_ISLNK(TRY(top.status(path)).mode); ++links) {
     const std::string target = TRY(top.link_target(path));
-    path = tidy_path(target.starts_with('/') ? target : parent_of(path) + '/' + target);
+    path = tidy_path(target.starts_with('/') ? target : join({parent_of(path), target}, "/"));
     if (const auto descriptor = descriptor_named(path)) return descriptor;
   }
   // To open and close a named pipe would end its reader.
