@@ -33,7 +33,8 @@ TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
-.PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites test-faults test-upgrade lint format \
+.PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites test-faults test-upgrade \
+        test-git-install lint format \
         bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
 .NOTPARALLEL:
 
@@ -43,14 +44,18 @@ help: ## List the targets
 demo: build/installed build/group-demo ## Run librosa cold, then warm on a fresh node directory
 	@python examples/demo.py
 
-test: test-core test-python ## Run all tests
+TEST_INSTALLS := build/group-test $(addprefix build/releases/,$(TESTED_RELEASES))
+test: build/test-packages build/group-build ## Run all tests
+	@# The downloads go on while the C++ tests are built.
+	@$(MAKE) $(TEST_INSTALLS) & $(MAKE) test-core; core=$$?; wait $$! && exit $$core
+	$(MAKE) test-python
 
 test-core: build/test-packages build/group-build ## The C++ tests, under ASan with UBSan and under TSan
 	@set -e; for preset in asan tsan; do \
 	  cmake --preset $$preset --log-level=WARNING; cmake --build --preset $$preset; \
 	  ctest --preset $$preset; done
 
-test-python: build/installed build/test-packages build/group-test $(addprefix build/releases/,$(TESTED_RELEASES)) ## The end-to-end tests
+test-python: build/installed build/test-packages $(TEST_INSTALLS) ## The end-to-end tests
 	pytest -n 2 --ignore tests/ml $(TESTS)
 
 test-ml: build/installed build/test-packages build/group-test build/group-ml ## Triton and PyTorch, and a GPU if there is one (gigabytes of packages)
@@ -72,6 +77,9 @@ test-faults: build/installed build/test-packages build/group-ml $(addprefix buil
 
 test-upgrade: build/installed build/group-test build/old-release/made ## The last release and this code, on one tier and one node
 	pytest tests/old_release.py $(TESTS)
+
+test-git-install: build/installed build/group-test ## pip install from this checkout's git URL
+	pytest tests/git_install.py $(TESTS)
 
 soak: build/installed build/test-packages ## Ten minutes of writers, readers, gc, a purge and SIGKILL
 	python tests/soak.py $(SOAK)

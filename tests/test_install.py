@@ -4,7 +4,6 @@ import shutil
 import sys
 import zipfile
 
-import pytest
 from rigs import JITSTASH, PREFIX, PROJECT, PYTHON, files_in, make_environment
 
 APP = """
@@ -29,21 +28,6 @@ def test_the_wheel_serves_a_python_that_it_is_not_installed_in(site, tmp_path, f
     before = files_in(install.parent)
     check_main_job(site, install / "jitstash", other / "python")
     assert files_in(install.parent) == before
-
-
-@pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="this is no git checkout")
-def test_an_install_from_git_runs_the_main_job_and_finds_its_settings(site, tmp_path, monkeypatch):
-    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")  # Optimising takes minutes.
-    install = make_environment(tmp_path / "install", PYTHON, f"git+{PROJECT.as_uri()}")
-    check_main_job(site, install / "jitstash", PYTHON)
-
-    (install.parent / "etc").mkdir()
-    (install.parent / "etc/jitstash.toml").write_text("path = '../site-tier'")
-    unset = {"JITSTASH_PATH": "", "JITSTASH_CONFIG": "", "SCRATCH": tmp_path}
-    code = "import jitstash; jitstash.Cache('lib').put(b'k', b'v', label='kept')"
-    site.call(install / "python", "-c", code, env=unset)
-    assert "kept" in site.call(install / "jitstash", "ls", env=unset).stdout
-    assert site.labels(install.parent / "site-tier") == ["kept"]
 
 
 def test_the_wheel_is_manylinux_and_has_its_stubs_and_pages(site):
