@@ -10,10 +10,10 @@ from rigs import JITSTASH, PYTHON, Cluster, operations
 
 # Put before a program, it makes the adapters see another processor.
 ON_ANOTHER_CPU = """
-import jitstash.adapters.ml, re
+import jitstash.adapters.common.hardware, re
 described = open("/proc/cpuinfo").read()
 open("cpuinfo", "w").write(re.sub("(flags|Features).*", lambda line: line[0] + " new", described))
-jitstash.adapters.ml._CPUINFO = "cpuinfo"
+jitstash.adapters.common.hardware._CPUINFO = "cpuinfo"
 """
 # The program is then an MPI job of one rank, which agrees with itself.
 AFTER_PRELOAD = "import jitstash.mpi; assert jitstash.mpi.preload()\n"

@@ -5,7 +5,7 @@ import platform
 from types import SimpleNamespace
 
 import pytest
-from jitstash.adapters import ml
+from jitstash.adapters.common import hardware, patching
 
 
 @pytest.mark.parametrize(
@@ -31,17 +31,17 @@ def test_all_are_replaced_or_none(stock, ours, fits):
     after = {"first": lambda: 1, "second": staticmethod(functools.wraps(stock)(ours))}
     patches = [(owner, name, function) for name, function in after.items()]
     if fits:
-        ml.replace(*patches)
+        patching.replace(*patches)
     else:
         with pytest.raises(TypeError, match="second has other parameters"):
-            ml.replace(*patches)
+            patching.replace(*patches)
     assert vars(owner) == (after if fits else before)
 
 
 @pytest.fixture
 def cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(ml, "_CPUINFO", tmp_path / "cpuinfo")
-    return ml.cpu.__wrapped__
+    monkeypatch.setattr(hardware, "_CPUINFO", tmp_path / "cpuinfo")
+    return hardware.cpu.__wrapped__
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,9 @@ def cpu(tmp_path, monkeypatch):
 )
 def test_processors_differ_by_model_and_not_by_clock(cpu, lines, models):
     def described(clock, model):
-        ml._CPUINFO.write_text(f"processor\t: 0\n{lines.format(clock, model)}\n\nprocessor\t: 1\n")
+        hardware._CPUINFO.write_text(
+            f"processor\t: 0\n{lines.format(clock, model)}\n\nprocessor\t: 1\n"
+        )
         return cpu()
 
     assert described(2000, models[0]) == described(3000, models[0]) != described(2000, models[1])

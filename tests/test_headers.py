@@ -6,9 +6,9 @@ import shutil
 import subprocess
 
 import pytest
-from jitstash.adapters import files
-from jitstash.adapters import headers as search
-from jitstash.adapters.headers import find_headers
+from jitstash.adapters.common import files
+from jitstash.adapters.common import headers as search
+from jitstash.adapters.common.headers import find_headers
 
 
 @pytest.fixture(autouse=True)

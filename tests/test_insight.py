@@ -127,7 +127,7 @@ def test_explain_names_another_version_and_a_tier_that_was_not_read(site):
 
 
 def test_doctor_describes_a_sound_set_up(site):
-    code = "from jitstash.adapters.store import store_for\n"
+    code = "from jitstash.adapters.common.store import store_for\n"
     code += "store_for('lib').put(b'k', b'v', '', 0, notes={'cpu': 1})"
     site.python("-c", code)
     site.client("a")

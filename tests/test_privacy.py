@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from jitstash.adapters.privacy import SMALL_TABLES, bytes_of_literals
+from jitstash.adapters.common.privacy import SMALL_TABLES, bytes_of_literals
 from kernel_rigs import PROGRAMS, needs, needs_pocl, with_nvrtc
 from rigs import files_in
 

@@ -51,7 +51,9 @@ def test_slurm_runs_either_order_cold_and_warm_and_a_cancelled_job_keeps_its_com
 @needs_strace
 def test_after_a_broadcast_the_other_nodes_leave_the_tier_alone(site, slurm):
     site.client("a", "b:3000000")
-    agreed = "from jitstash.adapters.store import store_for; print(store_for('lib').is_agreed)"
+    agreed = (
+        "from jitstash.adapters.common.store import store_for; print(store_for('lib').is_agreed)"
+    )
     site.write("agreed.py", agreed)
     site.write("failing/sbcast", "#!/bin/sh\necho no route; exit 1").chmod(0o755)
     (site.root / "via").mkdir()
@@ -109,7 +111,7 @@ def test_a_node_that_cannot_receive_leaves_all_ranks_on_the_normal_path(site):
     code = """
 import jitstash.mpi, os, resource, signal
 from mpi4py import MPI
-from jitstash.adapters.store import store_for
+from jitstash.adapters.common.store import store_for
 if MPI.COMM_WORLD.rank == 2:
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, -1))
 assert not jitstash.mpi.preload() and not store_for("lib").is_agreed

@@ -34,7 +34,7 @@ _attached: set[str] = set()
 _variants: dict[str, str] = {}
 _waiting: dict[str, list[_Context]] = {}
 _for_submodules: dict[str, Callable[[ModuleType], contextlib.AbstractContextManager[object]]] = {}
-stores: dict[str, Any] = {}  # See adapters.store. They hold for the present settings.
+stores: dict[str, Any] = {}  # See adapters.common.store. They hold for the present settings.
 
 
 def after_import(module: str, patch: Callable[[], object]) -> None:

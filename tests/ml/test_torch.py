@@ -271,7 +271,9 @@ def test_redis_is_asked_only_when_the_user_turns_it_on(site, run):
         finish([bool(redis.asked), sorted(set(on) - on_by_default)])
     """
     assert run(text)[0] == [False, []]
-    broken = "import jitstash.adapters.ml\ndel jitstash.adapters.ml.expect\n"
+    broken = (
+        "import jitstash.adapters.common.patching\ndel jitstash.adapters.common.patching.expect\n"
+    )
     assert run(text, before=broken)[:2] == ([False, []], 1)
     assert any("cannot attach to torch" in warning for warning in run.warnings)
     assert run(text, TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE=1)[0][0]

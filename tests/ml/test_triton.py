@@ -187,7 +187,7 @@ def test_autotuning_results(site, variables, timed_again):
 
 def test_another_gpu_model_is_tuned_anew(site):
     site.python(program(site, TUNED), env={"ASK": 1})
-    other = "import jitstash.adapters.ml\njitstash.adapters.ml.gpus = lambda: '0x2335'\n"
+    other = "from jitstash.adapters.common import hardware\nhardware.gpus = lambda: '0x2335'\n"
     assert printed(site.python(program(site, other + TUNED), env={"ASK": 1})) == [2, 1]
 
 

@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import Any
 
 from .._attach import after_import, encode, is_users_directory, surviving
-from . import cuda
-from .headers import Headers, find_headers
-from .source_build import SourceBuild
-from .store import Store, store_for
+from .common import cuda
+from .common.headers import Headers, find_headers
+from .common.source_build import SourceBuild
+from .common.store import Store, store_for
 
 _COMPILERS = ("_compile_with_cache_cuda", "_compile_with_cache_hip")
 _DIRECTORY = "CUPY_CACHE_DIR"

@@ -12,9 +12,9 @@ import sys
 from typing import Any
 
 from .._attach import after_import, stage, surviving
-from . import ml
-from .privacy import BYTES_PER_NUMBER, SMALL_TABLES, reach_of
-from .store import Store, store_for
+from .common import hardware, patching
+from .common.privacy import BYTES_PER_NUMBER, SMALL_TABLES, reach_of
+from .common.store import Store, fetch, key_of, store_for
 
 _LARGEST_PRINTED = 1024  # Elements. The module's text leaves out larger constants.
 _CONSTANT = re.compile(
@@ -59,7 +59,7 @@ class _Compilation:
     def get(self, key: str) -> bytes | None:
         if self._is_dumped():
             return None
-        found = ml.fetch(self._store, self._completed(key), lockstep=self._lockstep)
+        found = fetch(self._store, self._completed(key), lockstep=self._lockstep)
         self._hit = self._completed(key) if found is not None else b""
         return found
 
@@ -111,7 +111,7 @@ class _Compilation:
         """Point XLA at autotuning results. Unlike executables, they may differ between nodes."""
         debug = self._options.executable_build_options.debug_options
         if not getattr(debug, _TUNING):
-            variant = ml.key_of(self._versions, self._hardware["gpu"])[:12].decode()
+            variant = key_of(self._versions, self._hardware["gpu"])[:12].decode()
             directory = _tuning_directory(self._store, f"xla-{variant}")
             if directory and shutil.disk_usage(directory).free > _ROOM_FOR_TUNING:
                 setattr(debug, _TUNING, directory)
@@ -125,7 +125,7 @@ class _Compilation:
         return "xla_dump_" in os.environ.get("XLA_FLAGS", "") + overrides
 
     def _completed(self, key: str) -> bytes:
-        return ml.key_of(key, self._hardware, self._codec)
+        return key_of(key, self._hardware, self._codec)
 
     def _label(self, key: str) -> str:
         name = key.rpartition("-")[0]
@@ -158,7 +158,7 @@ def _tuning_directory(_settings: Store, variant: str) -> str:
 
 def _hardware(platform: str, module: Any, devices: Any) -> dict[str, object]:
     # XLA divides its loops among the cores that it may use while it compiles.
-    host: dict[str, object] = {"cpu": (ml.cpu(), len(os.sched_getaffinity(0)))}
+    host: dict[str, object] = {"cpu": (hardware.cpu(), len(os.sched_getaffinity(0)))}
     if platform == "cpu":
         return host
     found: dict[str, object] = {"gpu": sorted({device.device_kind for device in devices.flat})}
@@ -229,7 +229,7 @@ def _patch() -> None:
             else:
                 compilation.write(cache_key, compile_time_secs, module_name, backend, executable)
 
-    ml.replace(
+    patching.replace(
         (compiler, "compile_or_get_cached", compile_or_get_cached),
         (compiler, "_compile_and_write_cache", compile_and_write),
         (compiler, "_cache_write", write),
@@ -253,4 +253,4 @@ def _patch_pickler() -> None:
                 )[0]
         return found
 
-    ml.replace((pickler, "persistent_id", persistent_id))
+    patching.replace((pickler, "persistent_id", persistent_id))

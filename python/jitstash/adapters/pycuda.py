@@ -8,10 +8,10 @@ import sys
 from typing import Any
 
 from .._attach import after_import, encode, is_users_directory, surviving
-from . import cuda, ml
-from .headers import find_headers
-from .source_build import SourceBuild
-from .store import store_for
+from .common import cuda, patching
+from .common.headers import find_headers
+from .common.source_build import SourceBuild
+from .common.store import store_for
 
 
 def attach() -> None:
@@ -57,4 +57,4 @@ def _patch() -> None:
                     build.save(binary, cuda.label_of(source), notes)
         return binary
 
-    ml.replace((compiler, "compile_plain", compile_plain))
+    patching.replace((compiler, "compile_plain", compile_plain))

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from .._attach import after_import, is_users_directory, restore_directories, surviving
-from . import ml
-from .headers import Headers, find_headers, options_from_variables
-from .privacy import SMALL_TABLES
-from .source_build import SourceBuild
-from .store import Store, store_for
+from .common import hardware, patching
+from .common.headers import Headers, find_headers, options_from_variables
+from .common.privacy import SMALL_TABLES
+from .common.source_build import SourceBuild
+from .common.store import Store, store_for
 
 _POCL = "Portable Computing Language"
 _OWNER_ONLY_MARK = ".owner-only"  # As in src/stage/staged_directory.h.
@@ -44,7 +44,7 @@ def attach() -> None:
 def _patch_program() -> None:
     """Make up for what the drivers' own caches do not know."""
     cl: Any = sys.modules["pyopencl"]
-    options_of = ml.expect(cl.Program, "_process_build_options", "context", "options")
+    options_of = patching.expect(cl.Program, "_process_build_options", "context", "options")
 
     stock_build, stock_compile = cl.Program.build, cl.Program.compile
 
@@ -63,7 +63,7 @@ def _patch_program() -> None:
         prepare(self, options, more[1] if more[1:] else named.get("headers"))
         return stock_compile(self, options, *more, **named)
 
-    ml.replace((cl.Program, "build", build), (cl.Program, "compile", compile))
+    patching.replace((cl.Program, "build", build), (cl.Program, "compile", compile))
 
 
 def _prepare(program: Any, options: bytes, given_headers: Sequence[tuple[str, Any]]) -> None:
@@ -152,7 +152,7 @@ def _patch_cache() -> None:
             this = _Build(ctx, source, options_bytes, devices or ctx.devices, identify)
         return this.run() if this else stock(ctx, src, options_bytes, devices, False, include_path)
 
-    ml.replace((cache, "create_built_program_from_source_cached", build))
+    patching.replace((cache, "create_built_program_from_source_cached", build))
 
 
 class _Build:
@@ -171,7 +171,7 @@ class _Build:
         self._devices = list(devices)
         # A CPU's name is not enough: a hypervisor can hide instruction sets.
         self._kinds = [
-            f"{identify(one)} {ml.cpu() if one.type & self._cl.device_type.CPU else ''}"
+            f"{identify(one)} {hardware.cpu() if one.type & self._cl.device_type.CPU else ''}"
             for one in devices
         ]
         settings = (item for item in os.environ.items() if item[0].startswith(_SETTING_PREFIXES))

@@ -20,11 +20,11 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from .._attach import after_import, after_submodules, encode, is_imported, surviving
-from . import files
-from .foreign import Framework
-from .privacy import SMALL_TABLES, bytes_of_literals, reach_of
-from .recent import Recent
-from .store import Store, store_for
+from .common import files
+from .common.foreign import Framework
+from .common.privacy import SMALL_TABLES, bytes_of_literals, reach_of
+from .common.recent import Recent
+from .common.store import Store, store_for
 
 _MODULE = "pytools.persistent_dict"
 _METHODS = (

@@ -21,10 +21,10 @@ from pathlib import Path
 from typing import Any
 
 from .._attach import after_import, is_users_directory, surviving, warn
-from . import files, ml
-from .headers import find_headers
-from .source_build import SourceBuild
-from .store import Store, store_for
+from .common import files, hardware, patching
+from .common.headers import find_headers
+from .common.source_build import SourceBuild
+from .common.store import Store, key_of, store_for
 
 _VARIABLE = "WARP_CACHE_PATH"
 # Each compiler's parameters for the source's path and the binary's.
@@ -56,7 +56,7 @@ def _patch() -> None:
         _was_loaded.set(False)
         return stock_compile(*arguments, **named) and not _was_loaded.get()
 
-    ml.replace(
+    patching.replace(
         (build, "init_kernel_cache", init_kernel_cache),
         (context.Module, "_compile", compile),
         *((build, name, _caching(build, context, name)) for name in _COMPILERS),
@@ -90,7 +90,7 @@ def _caching(build: Any, context: Any, name: str) -> Callable[..., None]:
         paths = (source_parameter, binary_parameter, *_WITHOUT_EFFECT)
         runtime = context.runtime
         return {
-            "cpu" if name == "build_cpu" else "gpu": given.get("arch") or ml.cpu(),
+            "cpu" if name == "build_cpu" else "gpu": given.get("arch") or hardware.cpu(),
             "version": (_build_of_warp(build.warp_home), runtime.toolkit_version),
             "options": (
                 binary.name.partition(".")[2],
@@ -139,7 +139,7 @@ def _caching_library_code(stock: Callable[..., Any]) -> Callable[..., Any]:
             # The function passes the values that it encloses to MathDx.
             values = inspect.getclosurevars(compile_func).nonlocals
             home = os.path.dirname(sys.modules["warp"].__file__ or "")
-            key = ml.key_of("lto", lto_symbol, sorted(values.items()), _build_of_warp(home))
+            key = key_of("lto", lto_symbol, sorted(values.items()), _build_of_warp(home))
             if (store := _store()) and (found := store.get(key)) is not None:
                 return pickle.loads(found)
         start = time.perf_counter()

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from numba.core import config, targetconfig
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
-from ..privacy import reach_of
-from ..store import store_for
+from ..common.privacy import reach_of
+from ..common.store import store_for
 from . import history, manifest, payload, questions, repeated_warnings, trace
 from .errors import Conflict, Uncacheable, reason_for
 from .key import NAMESPACE, Key, Request, current_state, key_for

@@ -19,7 +19,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.target_extension import current_target
 
-from ..store import store_for
+from ..common.store import store_for
 from . import history, internals, memos, payload, snapshots, trace, units
 from .attempt import FunctionAttempt, WrapperAttempt, thread
 from .describers import options_of

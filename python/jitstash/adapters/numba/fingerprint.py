@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from ..privacy import SMALL_TABLES
+from ..common.privacy import SMALL_TABLES
 from . import bytecode, describers, registrations, snapshots
 from .errors import Uncacheable
 from .ownership import cells_of, is_own_function

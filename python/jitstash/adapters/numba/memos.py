@@ -13,7 +13,7 @@ from numba.core import datamodel, targetconfig, types
 from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 
-from ..store import store_for
+from ..common.store import store_for
 from . import (
     bytecode,
     callbacks,

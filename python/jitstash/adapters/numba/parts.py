@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..privacy import SMALL_TABLES
+from ..common.privacy import SMALL_TABLES
 from . import history, interception, watching
 from .errors import Uncacheable, reason_for
 from .fingerprint import Fingerprint, Role

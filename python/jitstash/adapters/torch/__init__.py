@@ -36,13 +36,14 @@ def attach() -> None:
 
 
 def _begin(*, has_just_run: bool) -> None:
-    from .. import files, ml
+    from ..common import files
+    from ..common.store import key_of
     from . import extensions
 
     extensions.watch(has_just_run=has_just_run)
     # Inductor uses a kernel that it finds on the node, by a name that leaves out the compiler.
     compiler = files.program_identity(os.environ.get("CXX", "g++"))
-    stage("torch", ml.key_of(compiler)[:8].decode())
+    stage("torch", key_of(compiler)[:8].decode())
 
 
 def _apply(module: str, file: str, function: str) -> None:
@@ -51,7 +52,7 @@ def _apply(module: str, file: str, function: str) -> None:
 
 def _follow_into_workers() -> None:
     """Inductor's workers compile its Triton kernels, and get a PYTHONPATH without the hook."""
-    from .. import ml
+    from ..common import patching
 
     pool: Any = sys.modules["torch._inductor.compile_worker.subproc_pool"]
     stock_environment = pool.python_subprocess_env
@@ -62,4 +63,4 @@ def _follow_into_workers() -> None:
         hook = os.path.join(package, "_hook")
         return variables | {"PYTHONPATH": hook + os.pathsep + variables["PYTHONPATH"]}
 
-    ml.replace((pool, "python_subprocess_env", environment))
+    patching.replace((pool, "python_subprocess_env", environment))

@@ -7,9 +7,9 @@ import sysconfig
 
 import torch
 
-from .. import ml
-from ..privacy import Reach, reach_of
-from ..store import Store, store_for
+from ..common import hardware
+from ..common.privacy import Reach, reach_of
+from ..common.store import Store, store_for
 
 
 def store() -> Store | None:
@@ -35,7 +35,9 @@ def toolchain() -> tuple[str, str]:
     """Ask only where Inductor needs the C++ compiler too: a node with GPUs may have none."""
     from torch._inductor import cpp_builder
 
-    return cpp_builder.get_compiler_version_info(cpp_builder.get_cpp_compiler()), ml.c_library()
+    return cpp_builder.get_compiler_version_info(
+        cpp_builder.get_cpp_compiler()
+    ), hardware.c_library()
 
 
 def ranks() -> int:

@@ -18,10 +18,10 @@ from typing import Any
 import torch
 
 from ..._attach import encode, surviving
-from .. import ml
-from ..headers import Headers, find_headers, options_from_variables
-from ..privacy import SMALL_TABLES
-from ..store import Store
+from ..common import hardware, patching
+from ..common.headers import Headers, find_headers, options_from_variables
+from ..common.privacy import SMALL_TABLES
+from ..common.store import Store, key_of
 from . import build
 
 
@@ -35,7 +35,7 @@ class _Headers:
 
     def promise(self, *arguments: Any, **named: Any) -> str:
         """Return a word that stands for the header's path in a command line."""
-        word = f"jitstash-header-{ml.key_of(arguments, sorted(named)).decode()}"
+        word = f"jitstash-header-{key_of(arguments, sorted(named)).decode()}"
         # Kernels are built in other threads, and Inductor's settings are context variables.
         context = contextvars.copy_context()
         self._promised[word] = lambda: context.run(self._precompile, *arguments, **named)
@@ -53,7 +53,9 @@ def share_kernels(codecache: Any) -> None:
     from torch.utils._filelock import FileLock
 
     stock_compile = codecache._worker_compile_cpp
-    headers = _Headers(ml.expect(codecache, "_precompile_header", "header", "hashable_cmd_line"))
+    headers = _Headers(
+        patching.expect(codecache, "_precompile_header", "header", "hashable_cmd_line")
+    )
     if not {"_build_option", "_include_dirs_args", "_sources_args"} <= set(
         codecache.CppBuilder.__init__.__code__.co_names
     ):
@@ -81,7 +83,7 @@ def share_kernels(codecache: Any) -> None:
                     kernel.save(Path(target).read_bytes(), time.perf_counter() - start)
             return None
 
-    ml.expect(codecache.CppCodeCache, "load_async", "main_code")
+    patching.expect(codecache.CppCodeCache, "load_async", "main_code")
     stock_load = codecache.CppCodeCache.load_async.__func__
 
     @functools.wraps(stock_load)
@@ -93,7 +95,7 @@ def share_kernels(codecache: Any) -> None:
             main_code += _users_headers(encode(source), given.get("extra_flags", ())).stamp()
         return stock_load(cls, main_code, *more, **named)
 
-    ml.replace(
+    patching.replace(
         (codecache, "_worker_compile_cpp", compile),
         (codecache, "_precompile_header", headers.promise),
     )
@@ -125,15 +127,15 @@ class _Kernel:
         self._reach = build.reach(holds_data=found.literal_bytes > SMALL_TABLES, asked=True)
         if directory in command:
             self._problem = "it is linked to files on the node"
-        self._label = f"C++ kernel {ml.key_of(source)[:8].decode()}"
+        self._label = f"C++ kernel {key_of(source)[:8].decode()}"
         self._notes = {
             "source": source,
             "options": command,
-            "cpu": ml.cpu(),
+            "cpu": hardware.cpu(),
             "compiler": build.toolchain(),
             "version": build.version(),
         }
-        self._key = ml.key_of("kernel", self._notes)
+        self._key = key_of("kernel", self._notes)
 
     def load(self) -> bytes | None:
         return self._store.get(self._key)
@@ -155,8 +157,8 @@ def share_probes(cpu_vec_isa: Any) -> None:
         compiler = build.toolchain()  # Without a compiler it raises what the trial would.
         store, key = None, b""
         with surviving("torch"):
-            notes = {"cpu": ml.cpu(), "compiler": compiler, "version": build.version()}
-            key = ml.key_of("probe", code, self.build_arch_flags(), self.build_macro(), notes)
+            notes = {"cpu": hardware.cpu(), "compiler": compiler, "version": build.version()}
+            key = key_of("probe", code, self.build_arch_flags(), self.build_macro(), notes)
             if (store := build.store()) and store.get(key) is not None:
                 return True
         start = time.perf_counter()
@@ -166,4 +168,4 @@ def share_probes(cpu_vec_isa: Any) -> None:
                 store.put(key, b"", f"trial of {self}", time.perf_counter() - start, notes=notes)
         return works
 
-    ml.replace((cpu_vec_isa.VecISA, "check_build", check_build))
+    patching.replace((cpu_vec_isa.VecISA, "check_build", check_build))

@@ -19,7 +19,7 @@ from types import ModuleType
 from typing import Any
 
 from ..._attach import around_submodules
-from ..foreign import Framework
+from ..common.foreign import Framework
 
 _COMPILER = re.compile(r"torch\.(_inductor|_functorch|_decomp|_refs|_prims)(\.|$)(?!.*config)")
 _REGISTRIES = re.compile(
@@ -129,10 +129,10 @@ def watch(*, has_just_run: bool) -> None:
 
 
 def watch_compiles(compile_fx: Any) -> None:
-    from .. import ml
+    from ..common import patching
 
     names = ("compile_fx", "_compile_fx_inner")
-    ml.replace(*((compile_fx, name, _compiling(getattr(compile_fx, name))) for name in names))
+    patching.replace(*((compile_fx, name, _compiling(getattr(compile_fx, name))) for name in names))
 
 
 def problem() -> str:

@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 import torch
 
 from ..._attach import is_users_directory, surviving
-from .. import ml
-from ..privacy import SMALL_TABLES
-from ..recent import Recent
-from ..store import Store
+from ..common import hardware, patching
+from ..common.privacy import SMALL_TABLES
+from ..common.recent import Recent
+from ..common.store import Store, fetch, key_of
 from . import build, inherited_directory, sharing
 
 _MOST_SLOTS = 64
@@ -51,9 +51,11 @@ _saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=
 
 
 def share_inductor_graphs(codecache: Any) -> None:
-    stock_key = ml.expect(codecache, "compiled_fx_graph_hash", "gm", "example_inputs", "fx_kwargs")
-    stock_save = ml.expect(codecache.FxGraphCache, "_save_graph", "key", "compiled_graph")
-    ml.replace(
+    stock_key = patching.expect(
+        codecache, "compiled_fx_graph_hash", "gm", "example_inputs", "fx_kwargs"
+    )
+    stock_save = patching.expect(codecache.FxGraphCache, "_save_graph", "key", "compiled_graph")
+    patching.replace(
         *_stand_ins(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0),
         (codecache.FxGraphCache, "_save_graph", staticmethod(_marking_saves(stock_save))),
         (codecache, "compiled_fx_graph_hash", _describing(stock_key, autograd=False)),
@@ -63,8 +65,8 @@ def share_inductor_graphs(codecache: Any) -> None:
 def share_autograd_graphs(autograd_cache: Any) -> None:
     cache = autograd_cache.AOTAutogradCache
     stock_key = autograd_cache.autograd_cache_key
-    stock_save = ml.expect(cache, "save", "key", "entry")
-    ml.replace(
+    stock_save = patching.expect(cache, "save", "key", "entry")
+    patching.replace(
         *_stand_ins(cache, lambda entry: 0),  # Its times are those of the graphs that it names.
         (cache, "save", staticmethod(_marking_saves(stock_save))),
         (autograd_cache, "autograd_cache_key", _describing(stock_key, autograd=True)),
@@ -73,7 +75,9 @@ def share_autograd_graphs(autograd_cache: Any) -> None:
 
 def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any, str, Any]]:
     stock_candidates, stock_write = cache.iterate_over_candidates, cache._write_to_local_cache
-    ml.expect(cache, "_record_result", "key", "local_hit")  # Since then a candidate has 3 parts.
+    patching.expect(
+        cache, "_record_result", "key", "local_hit"
+    )  # Since then a candidate has 3 parts.
     # What load_cache_artifacts() has brought serves this process alone.
     brought: dict[str, list[bytes]] = collections.defaultdict(list)
 
@@ -156,7 +160,7 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
 
 def _completed(key: str, left_out: object) -> str:
     """AOTAutograd's entries are pickles with code objects, so the version names Python's too."""
-    return key[0] + ml.key_of(key, left_out, ml.cpu(), build.version()).decode()[: len(key) - 1]
+    return key[0] + key_of(key, left_out, hardware.cpu(), build.version()).decode()[: len(key) - 1]
 
 
 def _traced_name() -> str:
@@ -172,12 +176,12 @@ def _notes(module: Any, inputs: Sequence[Any], parts: list[str]) -> dict[str, ob
     names = (part.partition(":")[0] for part in parts)  # Each begins with its value's hash.
     tensors = (value for value in inputs if isinstance(value, torch.Tensor))
     return {
-        "source": ml.key_of(module.code),
-        "shapes": ml.key_of([(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]),
-        "options": ml.key_of([name for name in names if "config" in name], sharing.switches()),
+        "source": key_of(module.code),
+        "shapes": key_of([(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]),
+        "options": key_of([name for name in names if "config" in name], sharing.switches()),
         "threads": torch.get_num_threads(),
-        "cpu": ml.cpu(),
-        "gpu": ml.gpus(),
+        "cpu": hardware.cpu(),
+        "gpu": hardware.gpus(),
         "version": build.version(),
     }
 
@@ -193,7 +197,7 @@ def _vectors_of(content: bytes) -> str:
 
 
 def _slots(key: str, audience: str) -> Iterator[bytes]:
-    stem = ml.key_of("graph", key, audience)
+    stem = key_of("graph", key, audience)
     return (b"%s %d" % (stem, slot) for slot in range(_MOST_SLOTS))
 
 
@@ -203,7 +207,7 @@ def _load(store: Store, key: str) -> Iterator[bytes]:
     lockstep = rule.lockstep
     for audience in sharing.audiences():
         for slot in _slots(key, audience):
-            if (found := ml.fetch(store, slot, lockstep=lockstep)) is None:
+            if (found := fetch(store, slot, lockstep=lockstep)) is None:
                 break
             entry = _Entry(*pickle.loads(found))
             # Guards could pass on one rank and fail on another.

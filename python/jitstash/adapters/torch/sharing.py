@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..privacy import BYTES_PER_NUMBER
+from ..common.privacy import BYTES_PER_NUMBER
 from . import build, extensions
 
 _COLLECTIVE_NAMESPACES = ("c10d", "_c10d", "_dtensor", "symm_mem", "fsdp", "device_mesh")

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from ..._attach import surviving
-from .. import ml
+from ..common import hardware, patching
+from ..common.store import key_of
 from . import build, extensions
 
 _BEST_CONFIG = ".best_config"
@@ -25,7 +26,7 @@ def share_best_configs(autotune_cache: Any) -> None:
     stock_get, stock_put = backend._get, backend._put
 
     def key_of(path: str, refined: bool) -> bytes:
-        return ml.key_of("best config", os.path.basename(path), refined, ml.gpus())
+        return key_of("best config", os.path.basename(path), refined, hardware.gpus())
 
     def get(self: Any, key: str) -> Any:
         found = stock_get(self, key)
@@ -48,11 +49,11 @@ def share_best_configs(autotune_cache: Any) -> None:
                     data,
                     label,
                     seconds,
-                    notes={"gpu": ml.gpus()},
+                    notes={"gpu": hardware.gpus()},
                     reach=build.reach(),
                 )
 
-    ml.replace((backend, "_get", get), (backend, "_put", put))
+    patching.replace((backend, "_get", get), (backend, "_put", put))
 
 
 def share_timings(codecache: Any) -> None:
@@ -72,9 +73,7 @@ def share_timings(codecache: Any) -> None:
         store, key = None, b""
         with surviving("torch"):
             notes = _circumstances(self, choices)
-            key = ml.key_of(
-                "timings", op, inputs, [x for x in (*more, *named.values()) if x], notes
-            )
+            key = key_of("timings", op, inputs, [x for x in (*more, *named.values()) if x], notes)
             # A choice from outside PyTorch is known only by its name.
             if torch._inductor.config.autotune_local_cache and not extensions.problem():
                 store = build.store()
@@ -91,7 +90,7 @@ def share_timings(codecache: Any) -> None:
                 )
         return timings
 
-    ml.replace((codecache.PersistentCache, "lookup", lookup))
+    patching.replace((codecache.PersistentCache, "lookup", lookup))
 
 
 def _circumstances(cache: Any, choices: Sequence[Any]) -> dict[str, object]:
@@ -101,7 +100,7 @@ def _circumstances(cache: Any, choices: Sequence[Any]) -> dict[str, object]:
         "source": [choice.hash_key() for choice in choices],
         "options": precision(),
         "threads": torch.get_num_threads(),
-        "cpu": ml.cpu(),
+        "cpu": hardware.cpu(),
         "gpu": cache.system["hash"],
         "version": build.version(),
     }

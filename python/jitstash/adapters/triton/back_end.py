@@ -10,8 +10,8 @@ from typing import Any
 from triton import knobs
 from triton.backends import backends
 
-from .. import files
-from ..foreign import Framework
+from ..common import files
+from ..common.foreign import Framework
 
 _MODULES = re.compile(r"triton\.(compiler\.compiler|backends(\.\w+)?\.compiler|_C\.libtriton.*)")
 _PLUGINS = ("LLVM_PASS_PLUGIN_PATH", "TRITON_PLUGIN_PATHS", "TRITON_PASS_PLUGIN_PATH")

@@ -8,8 +8,8 @@ from typing import Any
 from triton._C.libtriton import ir
 from triton.compiler import compiler
 
-from .. import ml
-from ..privacy import BYTES_PER_NUMBER, SMALL_TABLES
+from ..common.privacy import BYTES_PER_NUMBER, SMALL_TABLES
+from ..common.store import key_of
 
 # As in Triton's own key, lines count and file names do not. Inductor's files lie on the node.
 _FILE_NAME = re.compile(r'(?<=loc\(")[^"\n]*(?=":\d+:\d+)')
@@ -38,7 +38,7 @@ class Translation:
         self.was_compiled = False
 
     def hash(self) -> str:
-        return ml.key_of(self.text, self._source.ext, str(self._source.language)).decode()
+        return key_of(self.text, self._source.ext, str(self._source.language)).decode()
 
     def holds_data(self) -> bool:
         constants = BYTES_PER_NUMBER * len(set(_CONSTANT.findall(self.text)))

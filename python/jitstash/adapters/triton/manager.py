@@ -21,10 +21,10 @@ from triton.compiler import compiler
 from triton.runtime import autotuner, cache
 
 from ..._attach import is_users_directory, stage, surviving
-from .. import ml
-from ..privacy import reach_of
-from ..recent import Recent
-from ..store import Store, store_for
+from ..common import hardware, patching
+from ..common.privacy import reach_of
+from ..common.recent import Recent
+from ..common.store import Store, key_of, store_for
 from . import back_end
 from .front_end import Translation
 
@@ -103,12 +103,12 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         return time.perf_counter() - self._start
 
     def _group_key(self, filename: str) -> bytes:
-        host = ml.cpu() if "cpu" in backends else ""
-        return ml.key_of(self.key, filename, host)
+        host = hardware.cpu() if "cpu" in backends else ""
+        return key_of(self.key, filename, host)
 
     def _file_key(self, filename: str) -> bytes | None:
         if self._is_cache and (filename.endswith(_TUNING) or filename.startswith(_STUBS)):
-            return ml.key_of(self.key, filename, _machine(filename), cache.triton_key())
+            return key_of(self.key, filename, _machine(filename), cache.triton_key())
         return None
 
     def _restore(self, filename: str, content: bytes) -> str:
@@ -149,7 +149,7 @@ def install() -> None:
     if knobs.cache.manager_class is not None:
         return  # The user has chosen another.
     stock_compile, stock_key = compiler.compile, compiler.get_cache_key
-    ml.expect(compiler.ASTSource, "make_ir", "self", "target", "options", "codegen_fns")
+    patching.expect(compiler.ASTSource, "make_ir", "self", "target", "options", "codegen_fns")
 
     @functools.wraps(stock_compile)
     def compile(src: Any, target: Any = None, options: Any = None, *more: Any, **named: Any) -> Any:
@@ -183,7 +183,7 @@ def install() -> None:
             left_out
         )
 
-    ml.replace(
+    patching.replace(
         (compiler, "get_cache_key", get_cache_key),
         *((module, "compile", compile) for module in (compiler, triton.compiler, triton)),
         *_keeping_all_tuning(),
@@ -245,7 +245,11 @@ def _store() -> Store:
 
 def _machine(filename: str) -> dict[str, str]:
     """Triton's key has only the architecture, of the GPU for timings and of the CPU for a stub."""
-    return {"gpu": ml.gpus()} if filename.endswith(_TUNING) else {"cpu": ml.cpu() + ml.c_library()}
+    return (
+        {"gpu": hardware.gpus()}
+        if filename.endswith(_TUNING)
+        else {"cpu": hardware.cpu() + hardware.c_library()}
+    )
 
 
 def _label(source: Any, filename: str) -> str:

@@ -6,10 +6,9 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping
 
-from . import ml
 from .headers import Headers
 from .privacy import SMALL_TABLES, reach_of
-from .store import Store
+from .store import Store, key_of
 
 
 class SourceBuild:
@@ -40,7 +39,7 @@ class SourceBuild:
         if self.headers.problem:
             return None
         with self._store.guard:
-            key = ml.key_of(inputs, sorted(self.headers.digests.items()))
+            key = key_of(inputs, sorted(self.headers.digests.items()))
             found = self._turn.enter_context(self._store.get_or_take_turn(key))
             self._missed = key if found is None else b""
             self._start = time.perf_counter()

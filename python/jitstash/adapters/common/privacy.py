@@ -6,7 +6,7 @@ import enum
 import os
 import re
 
-from .._attach import is_users_directory
+from ..._attach import is_users_directory
 
 SMALL_TABLES = 4096  # An entry with more bytes of constants than these may hold a data set.
 BYTES_PER_NUMBER = 4

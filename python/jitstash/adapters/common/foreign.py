@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-_JITSTASH = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_JITSTASH = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 _DEEPEST = 6
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, cast
 
-from .. import _core
-from .._attach import encode, stores, surviving
+from ... import _core
+from ..._attach import encode, stores, surviving
 from .privacy import Reach
 
 _NOTES = "\0notes\0"  # As in src/pack/record.h.
@@ -103,6 +103,17 @@ def store_for(namespace: str) -> Store:
     if (store := stores.get(namespace)) is None:
         store = stores[namespace] = Store(namespace)
     return store
+
+
+def key_of(*parts: object) -> bytes:
+    return hashlib.sha256(encode(repr(parts))).hexdigest().encode()
+
+
+def fetch(store: Store, key: bytes, *, lockstep: bool) -> bytes | None:
+    """Look the key up. With `lockstep` its compile waits for other ranks, so all must hit alike."""
+    if not lockstep:
+        return store.get(key)
+    return store.get_agreed(key) if store.is_agreed else None
 
 
 def _short(content: object) -> str:
