@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import inspect
 import math
 import os
 import re
@@ -22,6 +23,8 @@ _CONSTANT = re.compile(
     r"dense(_resource)?<([^>]*)> : tensor<((?:\d+x)*)(complex<)?[a-z]+(\d+)"
 )
 _ARRAY_ATTRIBUTE = re.compile(r"array<[a-z]+(\d+): ((?:[^,>]+, ){16,})")
+# These arguments of compile_or_get_cached keep their names, but not their places, across versions.
+_REQUEST = ("backend", "computation", "compile_options", "host_callbacks", "executable_devices")
 _TUNING = "xla_gpu_per_fusion_autotune_cache_dir"
 _XLA_CACHES = (_TUNING, "xla_gpu_kernel_cache_file")
 _ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
@@ -40,16 +43,17 @@ def attach() -> None:
 class _Compilation:
     """One request for an executable, and the cache that JAX reads during it."""
 
-    def __init__(self, store: Store, backend: Any, module: Any, devices: Any, options: Any):
+    def __init__(self, store: Store, request: dict[str, Any]) -> None:
+        backend, module, options, callbacks, devices = (request[name] for name in _REQUEST)
         compiler = sys.modules["jax._src.compiler"]
         self._compiler, self._config = compiler, compiler.config
-        self._module, self._options = module, options
+        self._module, self._options, self._callbacks = module, options, callbacks
         self._store = store
         self._hardware = _hardware(backend.platform, module, devices)
         self._versions = (compiler.lib.version_str, backend.platform_version)
         # On Python 3.14, JAX's key names another codec than the one that it uses.
         self._codec = compiler.compilation_cache.compress_executable(b"")[:4]
-        self._lockstep = len({device.process_index for device in devices.flat}) > 1 and (
+        self._lockstep = len({device.process_index for device in devices}) > 1 and (
             self._config.share_binary_between_hosts.value
             or self._config.enable_pgle.value
             or (backend.platform == "gpu" and _shards_autotuning(options))
@@ -76,8 +80,8 @@ class _Compilation:
             for gone in (one for one in known if one[1] not in live):
                 _loaded.pop(gone, None)
 
-    def why_not_stored(self, host_callbacks: Any) -> str:
-        if host_callbacks or "@InspectSharding" in self._module.operation.get_asm(
+    def why_not_stored(self) -> str:
+        if self._callbacks or "@InspectSharding" in self._module.operation.get_asm(
             large_elements_limit=1
         ):
             return "it calls back into Python"
@@ -125,7 +129,7 @@ class _Compilation:
         return "xla_dump_" in os.environ.get("XLA_FLAGS", "") + overrides
 
     def _completed(self, key: str) -> bytes:
-        return key_of(key, self._hardware, self._codec)
+        return key_of(key, self._hardware, self._codec, *_repeated_flags())
 
     def _label(self, key: str) -> str:
         name = key.rpartition("-")[0]
@@ -161,9 +165,16 @@ def _hardware(platform: str, module: Any, devices: Any) -> dict[str, object]:
     host: dict[str, object] = {"cpu": (hardware.cpu(), len(os.sched_getaffinity(0)))}
     if platform == "cpu":
         return host
-    found: dict[str, object] = {"gpu": sorted({device.device_kind for device in devices.flat})}
+    found: dict[str, object] = {"gpu": sorted({device.device_kind for device in devices})}
     offloads = '_xla_compute_type = "host"' in module.operation.get_asm(large_elements_limit=1)
     return found | host if offloads else found
+
+
+def _repeated_flags() -> list[str]:
+    """Return the flags that are given twice. The last one wins, and JAX before 0.12 sorts them."""
+    flags = os.environ.get("XLA_FLAGS", "").split()
+    names = [flag.partition("=")[0] for flag in flags]
+    return [flag for flag, name in zip(flags, names, strict=True) if names.count(name) > 1]
 
 
 def _shards_autotuning(options: Any) -> bool:
@@ -187,19 +198,21 @@ def _patch() -> None:
     cache = compiler.compilation_cache
     compile_or_load, compile = compiler.compile_or_get_cached, compiler._compile_and_write_cache
 
+    signature = patching.signature_with(compile_or_load, *_REQUEST)
+
     @functools.wraps(compile_or_load)
-    def compile_or_get_cached(
-        backend: Any, computation: Any, devices: Any, compile_options: Any, *more: Any, **named: Any
-    ) -> Any:
-        compilation = None
+    def compile_or_get_cached(*arguments: Any, **named: Any) -> Any:
+        request = signature.bind(*arguments, **named).arguments
+        backend, compilation = request["backend"], None
         with surviving("jax"):
-            _forget_directory(compile_options, compiler.config.compilation_cache_dir.value)
+            directory = compiler.config.compilation_cache_dir.value
+            _forget_directory(request["compile_options"], directory)
             store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k2")
             if store.mode != "none" and cache.is_cache_used(backend):
-                compilation = _Compilation(store, backend, computation, devices, compile_options)
+                compilation = _Compilation(store, request)
         token = _current.set(compilation)
         try:
-            result = compile_or_load(backend, computation, devices, compile_options, *more, **named)
+            result = compile_or_load(*arguments, **named)
         finally:
             _current.reset(token)
         with surviving("jax"):
@@ -219,12 +232,13 @@ def _patch() -> None:
         module_name: str,
         backend: Any,
         executable: Any,
-        host_callbacks: Any,
+        *_: Any,  # Before JAX 0.11, the host callbacks follow.
+        **__: Any,
     ) -> None:
         with surviving("jax"):
             if (compilation := _current.get()) is None:
                 return
-            if reason := compilation.why_not_stored(host_callbacks):
+            if reason := compilation.why_not_stored():
                 compilation.decline(cache_key, reason, compile_time_secs)
             else:
                 compilation.write(cache_key, compile_time_secs, module_name, backend, executable)

@@ -15,6 +15,14 @@ def expect(owner: Any, name: str, *parameters: str) -> Callable[..., Any]:
     return function
 
 
+def signature_with(function: Callable[..., Any], *parameters: str) -> inspect.Signature:
+    """Return the function's signature, if it has these parameters in any order."""
+    signature = inspect.signature(function)
+    if missing := [name for name in parameters if name not in signature.parameters]:
+        raise TypeError(f"{function.__name__} takes no {missing[0]}")
+    return signature
+
+
 def replace(*patches: tuple[Any, str, Any]) -> None:
     """Set each (owner, name, replacement), or none unless each takes every call that stock does."""
     for owner, name, replacement in patches:

@@ -25,7 +25,7 @@ def share_best_configs(autotune_cache: Any) -> None:
     backend = older or autotune_cache.LocalCacheBackend
     stock_get, stock_put = backend._get, backend._put
 
-    def key_of(path: str, refined: bool) -> bytes:
+    def key_for(path: str, refined: bool) -> bytes:
         return key_of("best config", os.path.basename(path), refined, hardware.gpus())
 
     def get(self: Any, key: str) -> Any:
@@ -33,7 +33,7 @@ def share_best_configs(autotune_cache: Any) -> None:
         with surviving("torch"):
             if found is None and key.endswith(_BEST_CONFIG) and (store := build.store()):
                 # Coordinate descent replaces the first result, and an entry never changes.
-                return store.get(key_of(key, True)) or store.get(key_of(key, False))
+                return store.get(key_for(key, True)) or store.get(key_for(key, False))
         return found
 
     def put(self: Any, key: str, data: bytes) -> None:
@@ -45,7 +45,7 @@ def share_best_configs(autotune_cache: Any) -> None:
                 seconds = result.get("time_taken_ms", 0) / 1e3
                 refined = bool(result.get("found_by_coordesc"))
                 store.put(
-                    key_of(key, refined),
+                    key_for(key, refined),
                     data,
                     label,
                     seconds,
