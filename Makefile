@@ -12,6 +12,7 @@ TEST_LIBRARIES := libgtest-dev librapidcheck-dev ocl-icd-opencl-dev
 TEST_PROGRAMS := libfuse3-dev fuse3 pkg-config tcsh fish tcl lua5.4 lmod strace \
                  pocl-opencl-icd libllvm19 slurmctld slurmd slurm-client munge iproute2
 AS_ROOT = $(if $(filter 0,$(shell id -u)),$(1))
+WITH_RIGS := PYTHONPATH=tests/support
 
 SOURCES := $(shell find cmake include python share src -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 CPP_FILES := $(shell find bench include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.c')
@@ -56,33 +57,33 @@ test-core: build/test-packages build/group-build ## The C++ tests, under ASan wi
 	  ctest --preset $$preset; done
 
 test-python: build/installed build/test-packages $(TEST_INSTALLS) ## The end-to-end tests
-	pytest -n 2 --ignore tests/ml $(TESTS)
+	pytest -n 2 --ignore tests/frameworks/torch --ignore tests/frameworks/triton --ignore tests/api/test_old_release.py --ignore tests/api/test_git_install.py $(TESTS)
 
 test-ml: build/installed build/test-packages build/group-test build/group-ml ## Triton and PyTorch, and a GPU if there is one (gigabytes of packages)
-	pytest -n 2 tests/ml tests/gpu $(TESTS)
+	pytest -n 2 tests/frameworks/torch tests/frameworks/triton tests/gpu $(TESTS)
 
 test-releases: $(addprefix build/releases/,$(RELEASES)) $(WITH_NVCC) ## Older frameworks, and PyCUDA where there is an nvcc
 	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"
 
 SEEDS := 3
-test-keys: build/installed build/test-packages build/group-test build/releases/cupy-13.6.0 ## Generated programs, against their frameworks with no cache
-	python tests/numba_differential.py $(KEYS)
-	DIFFERENTIAL_SEEDS=$(SEEDS) pytest -n 2 tests/test_differential.py
+test-keys: build/installed build/test-packages build/group-ml build/releases/cupy-13.6.0 ## Generated programs, against their frameworks with no cache
+	$(WITH_RIGS) python tests/frameworks/numba/numba_differential.py $(KEYS)
+	DIFFERENTIAL_SEEDS=$(SEEDS) pytest -n 2 tests/frameworks/*/test_*differential.py
 
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
-	python tests/foreign_suites.py $(SUITES)
+	$(WITH_RIGS) python tests/frameworks/numba/foreign_suites.py $(SUITES)
 
 test-faults: build/installed build/test-packages build/group-ml $(addprefix build/releases/,$(TESTED_RELEASES)) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn
-	EACH_CALL_IN_TURN=1 pytest -n 2 tests/test_adapter_faults.py tests/ml/test_ml_faults.py $(TESTS)
+	EACH_CALL_IN_TURN=1 pytest -n 2 tests/frameworks/*/test_*_faults.py $(TESTS)
 
 test-upgrade: build/installed build/group-test build/old-release/made ## The last release and this code, on one tier and one node
-	pytest tests/old_release.py $(TESTS)
+	pytest tests/api/test_old_release.py $(TESTS)
 
 test-git-install: build/installed build/group-test ## pip install from this checkout's git URL
-	pytest tests/git_install.py $(TESTS)
+	pytest tests/api/test_git_install.py $(TESTS)
 
 soak: build/installed build/test-packages ## Ten minutes of writers, readers, gc, a purge and SIGKILL
-	python tests/soak.py $(SOAK)
+	$(WITH_RIGS) python tests/cluster/soak.py $(SOAK)
 
 FUZZ_CXX := clang++-19
 FUZZ_SECONDS := 330

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
 from rigs import JITSTASH, PROJECT, PYTHON, Cluster, operations
 
 SHAPE = {"nodes": 1, "ranks": 2, "KERNELS": 100, "flags": ["--latency-ms", 0.5]}

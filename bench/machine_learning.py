@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from rigs import PROJECT, Site
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
+from rigs import Site, programs_of
 
 PROGRAMS = {"jax": "jax_step.py", "triton": "triton_kernels.py", "torch": "torch_step.py"}
 ROUNDS = {"jax": 21, "triton": 21, "torch": 5}
@@ -28,7 +28,7 @@ def timed(run: Callable[[], subprocess.CompletedProcess[str]]) -> tuple[float, A
 
 
 def measure(name: str, site: Site) -> bool:
-    program = PROJECT / "tests/programs" / PROGRAMS[name]
+    program = programs_of(name) / PROGRAMS[name]
     own = site.root / "stock"
     own.mkdir()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jitstash
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
 from rigs import SHARED
 
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
 from rigs import PYTHON, Site
 
 VOLUMES, SHAPE, WORKERS, MIB = 216, (256, 256, 160), 8, 2**20  # 10 MiB each

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
 from rigs import JITSTASH, PYTHON, SHARED, Cluster, Site
 
 STORES = ("jitstash", "lmdb", "files", "sqlite", "sqlite-1txn", "diskcache")

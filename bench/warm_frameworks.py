@@ -12,23 +12,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from kernel_rigs import PROGRAMS, llvm, with_nvrtc, with_pycuda
-from rigs import JITSTASH, PROJECT, PYTHON, Site
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
+from kernel_rigs import llvm, with_nvrtc, with_pycuda
+from rigs import JITSTASH, PROJECT, PYTHON, Site, programs_of
 
 ROUNDS = 7
 KERNEL = "#include <cupy/carray.cuh>\n__global__ void twice(float* x) { *x *= 2; }"
 DRJIT = "import drjit as dr, drjit.llvm; dr.eval(dr.arange(drjit.llvm.Int, 64) * 3 + 1)"
 JOBS = {
-    "CuPy": ([PROGRAMS / "cupy_compile.py", "k.cu"], lambda site: with_nvrtc()),
-    "PyCUDA": ([PROGRAMS / "pycuda_compile.py"], with_pycuda),
-    "PyOpenCL": ([PROGRAMS / "opencl_fill.py"], lambda site: {}),
-    "loopy": ([PROGRAMS / "loopy_double.py"], lambda site: {}),
+    "CuPy": ([programs_of("cupy") / "cupy_compile.py", "k.cu"], lambda site: with_nvrtc()),
+    "PyCUDA": ([programs_of("pycuda") / "pycuda_compile.py"], with_pycuda),
+    "PyOpenCL": ([programs_of("opencl") / "opencl_fill.py"], lambda site: {}),
+    "loopy": ([programs_of("pytools") / "loopy_double.py"], lambda site: {}),
     "Dr.Jit": (["-c", DRJIT], lambda site: llvm(15)),
-    "Warp": ([PROGRAMS / "warp_fill.py"], lambda site: {}),
-    "Triton": ([PROGRAMS / "triton_kernels.py"], lambda site: {}),
-    "JAX": ([PROGRAMS / "jax_step.py"], lambda site: {"JITSTASH_CACHE": "all"}),
-    "PyTorch": ([PROGRAMS / "torch_step.py"], lambda site: {}),
+    "Warp": ([programs_of("warp") / "warp_fill.py"], lambda site: {}),
+    "Triton": ([programs_of("triton") / "triton_kernels.py"], lambda site: {}),
+    "JAX": ([programs_of("jax") / "jax_step.py"], lambda site: {"JITSTASH_CACHE": "all"}),
+    "PyTorch": ([programs_of("torch") / "torch_step.py"], lambda site: {}),
 }
 
 

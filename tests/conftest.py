@@ -36,7 +36,9 @@ def in_slurm(site):
     def run(script, **options):
         # A short path: that of a socket has a limit.
         with tempfile.TemporaryDirectory() as state:
-            return site.call(PROJECT / "tests/slurm.sh", state, "bash", "-c", script, **options)
+            return site.call(
+                PROJECT / "tests/support/slurm.sh", state, "bash", "-c", script, **options
+            )
 
     return run
 

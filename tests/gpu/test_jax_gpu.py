@@ -1,12 +1,13 @@
 """JAX on real GPUs."""
 
 import pytest
-from kernel_rigs import PROGRAMS, needs, printed
+from kernel_rigs import needs, printed
 from ml_rigs import require_gpus, two_processes
+from rigs import programs_of
 
 pytestmark = needs("jax")
 
-STEP = PROGRAMS / "jax_step.py"
+STEP = programs_of("jax") / "jax_step.py"
 COUNT = "import jax; print(jax.device_count('gpu'))"
 # Wide enough that XLA tunes the products.
 ALL = {"JITSTASH_CACHE": "all", "WIDTH": 1024, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}

@@ -1,8 +1,9 @@
 """torch.compile on a real GPU."""
 
 import pytest
-from kernel_rigs import PROGRAMS, needs, printed
+from kernel_rigs import needs, printed
 from ml_rigs import require_gpus
+from rigs import programs_of
 
 pytestmark = needs("torch")
 
@@ -28,7 +29,7 @@ def gpu(site):
 
 
 def test_a_fresh_node_trains_without_compiling(site):
-    cold, warm = (site.python(PROGRAMS / "torch_step.py", env=ON_GPU) for _ in range(2))
+    cold, warm = (site.python(programs_of("torch") / "torch_step.py", env=ON_GPU) for _ in range(2))
     assert printed(cold)["compiles"] == 2
     nothing = {"compiles": 0, "traces": 0, "builds": 0}
     assert printed(warm) == {"result": printed(cold)["result"], "hits": 2} | nothing
