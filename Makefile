@@ -34,7 +34,7 @@ TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
-.PHONY: help demo test test-core test-python test-ml test-releases test-keys test-suites test-faults test-upgrade \
+.PHONY: help demo test test-core test-python test-large test-gpu test-releases test-keys test-suites test-faults test-upgrade \
         test-git-install lint format \
         bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
 .NOTPARALLEL:
@@ -57,10 +57,13 @@ test-core: build/test-packages build/group-build ## The C++ tests, under ASan wi
 	  ctest --preset $$preset; done
 
 test-python: build/installed build/test-packages $(TEST_INSTALLS) ## The end-to-end tests
-	pytest -n 2 --ignore tests/frameworks/torch --ignore tests/frameworks/triton --ignore tests/api/test_old_release.py --ignore tests/api/test_git_install.py $(TESTS)
+	pytest -n 2 -m "not large and not gpu" $(TESTS)
 
-test-ml: build/installed build/test-packages build/group-test build/group-ml ## Triton and PyTorch, and a GPU if there is one (gigabytes of packages)
-	pytest -n 2 tests/frameworks/torch tests/frameworks/triton tests/gpu $(TESTS)
+test-large: build/installed build/test-packages build/group-ml $(TEST_INSTALLS) build/old-release/made ## The tests that are too slow for `make test`
+	pytest -n 2 -m large $(TESTS)
+
+test-gpu: build/installed build/group-ml ## The tests that need a GPU
+	pytest -m gpu $(TESTS)
 
 test-releases: $(addprefix build/releases/,$(RELEASES)) $(WITH_NVCC) ## Older frameworks, and PyCUDA where there is an nvcc
 	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"

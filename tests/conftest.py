@@ -8,6 +8,20 @@ import pytest
 from rigs import PROJECT, Cluster, Site, files_in
 
 
+@pytest.hookimpl(tryfirst=True)  # The markers must be there when -m selects by them.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(PROJECT / "tests/gpu"):
+            item.add_marker("gpu")
+        if {"cluster_support", "in_slurm"} & {*item.fixturenames}:
+            item.add_marker("root")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("this needs root")
+
+
 @pytest.fixture
 def site(tmp_path):
     place = Site(tmp_path)
@@ -17,9 +31,14 @@ def site(tmp_path):
 
 
 @pytest.fixture
-def cluster():
+def cluster_support():
+    """Skip unless this machine can run a simulated cluster."""
     if why_not := Cluster.why_not():
         pytest.skip(why_not)
+
+
+@pytest.fixture
+def cluster(cluster_support):
     # Not pytest's directory, which other users cannot enter.
     with tempfile.TemporaryDirectory() as root:
         yield Cluster(root)

@@ -8,6 +8,8 @@ import time
 import pytest
 from rigs import CLIENT, JITSTASH, PROJECT, PYTHON
 
+pytestmark = pytest.mark.large
+
 OLD = PROJECT / "build/old-release/venv/bin"
 BOTH = {"old": (OLD / "jitstash", OLD / "python"), "new": (JITSTASH, PYTHON)}
 EITHER_FIRST = pytest.mark.parametrize(("one", "other"), [("old", "new"), ("new", "old")])

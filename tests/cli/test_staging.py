@@ -227,7 +227,7 @@ def test_frameworks_get_another_place_if_the_node_directory_is_noexec(site, tool
     assert site.labels() == ["t/t.bin"]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a directory away")
+@pytest.mark.root
 def test_frameworks_get_no_path_that_another_user_could_redirect(site, tool):
     local, other = site.root / "theirs", site.root / "other"
     local.mkdir()

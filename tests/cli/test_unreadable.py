@@ -65,7 +65,7 @@ def test_export_keeps_a_file_that_it_cannot_read(site):
     assert "permission denied" in tool(site, "export", site.tier, "-o", file, status=125).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files to other users")
+@pytest.mark.root
 def test_another_users_closed_directory_does_not_stop_an_export(site):
     site.client("kept")
     (other := site.tier / "v1/1001").mkdir(0o700)

@@ -7,7 +7,7 @@ import pytest
 from kernel_rigs import llvm, needs, needs_pocl
 from rigs import JITSTASH, PYTHON, SHARED, Cluster, operations
 
-pytestmark = pytest.mark.skipif(bool(Cluster.why_not()), reason=str(Cluster.why_not()))
+pytestmark = pytest.mark.usefixtures("cluster_support")
 
 # The stock frameworks' checksums.
 OPENCL = pytest.param("opencl_app.py", 3484989990, marks=[needs_pocl, needs("pyopencl")])

@@ -3,11 +3,10 @@
 import tempfile
 
 import pytest
-from rigs import Cluster
 from soak import Soak
 
 
-@pytest.mark.skipif(bool(Cluster.why_not()), reason=str(Cluster.why_not()))
+@pytest.mark.usefixtures("cluster_support")
 def test_kills_gc_and_a_purge_harm_no_reader_and_leave_no_litter():
     with tempfile.TemporaryDirectory() as root:
         soak = Soak(root)

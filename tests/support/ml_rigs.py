@@ -20,7 +20,7 @@ AFTER_PRELOAD = "import jitstash.mpi; assert jitstash.mpi.preload()\n"
 # Gloo and torchrun look up the host's name, which a simulated node has in no table.
 _AS_LOCALHOST = ("unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh")
 
-needs_cluster = pytest.mark.skipif(bool(Cluster.why_not()), reason=str(Cluster.why_not()))
+needs_cluster = pytest.mark.usefixtures("cluster_support")
 
 
 def require_gpus(site, counting, least=1):

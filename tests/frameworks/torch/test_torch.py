@@ -76,6 +76,7 @@ def test_a_warm_job_on_fresh_nodes_compiles_and_builds_nothing(site):
 
 @needs_cluster
 @pytest.mark.parametrize("ranks_wait", [False, True])
+@pytest.mark.large
 def test_torchrun_finishes_cold_warm_and_with_one_nodes_tier_failing(ranks_wait):
     jobs = cold_warm_and_failing(torchrun, **{"SYNC_PARTITIONS": 1} if ranks_wait else {})
     assert len({rank["result"] for job in jobs for rank in job}) == 1
@@ -87,6 +88,7 @@ def test_torchrun_finishes_cold_warm_and_with_one_nodes_tier_failing(ranks_wait)
     assert count("traces") == ([[1, 1]] * 3 if ranks_wait else [[1, 1], [0, 0], [0, 1]])
 
 
+@pytest.mark.large
 def test_one_key_keeps_a_value_for_each_guard(run):
     text = """
         pool = torch.compile(lambda x: torch.nn.functional.adaptive_avg_pool2d(x, 2), dynamic=True)
@@ -100,6 +102,7 @@ def test_one_key_keeps_a_value_for_each_guard(run):
     assert run(text, N=5) == run(text, N=6) == ([True, 0], 0, 0, 0)
 
 
+@pytest.mark.large
 def test_keys_cover_the_processor_the_vector_width_and_the_compiler(site, run):
     assert run(SUM) == (9900, 1, 1, 1)
     assert run(SUM, before=ON_ANOTHER_CPU) == (9900, 1, 1, 1)
@@ -116,6 +119,7 @@ def test_keys_cover_the_processor_the_vector_width_and_the_compiler(site, run):
     assert hits_in_stats(site, "torch") >= 3
 
 
+@pytest.mark.large
 def test_a_cpp_wrapper_is_shared_and_one_thread_can_build(run):
     settings = {"TORCHINDUCTOR_CPP_WRAPPER": 1, "TORCHINDUCTOR_COMPILE_THREADS": 1}
     assert run(SUM, **settings) == (9900, 1, 1, 1)
@@ -140,6 +144,7 @@ def test_a_custom_operators_new_backward_formula_takes_effect(run):
     assert run.reasons == ["its key lacks the backward formula of test.same.default"]
 
 
+@pytest.mark.large
 def test_with_a_foreign_registration_only_the_kernels_are_shared(run):
     fallback = "from torch._inductor.lowering import make_fallback\n"
     fallback += "make_fallback(torch.ops.aten.tan, warn=False, override_decomp=True)\n"
@@ -150,6 +155,7 @@ def test_with_a_foreign_registration_only_the_kernels_are_shared(run):
     }
 
 
+@pytest.mark.large
 def test_common_models_are_not_taken_for_foreign_code(run):
     text = """
         import torch.distributed.tensor, torch.ao.quantization
@@ -175,12 +181,14 @@ def test_common_models_are_not_taken_for_foreign_code(run):
     assert run(text) == (None, 0, 0, 0)
 
 
+@pytest.mark.large
 def test_a_backend_switch_that_pytorchs_key_lacks_is_a_miss(run):
     assert run(PRODUCT)[1:3] == (1, 1)
     assert run("torch.backends.cuda.enable_flash_sdp(False)\n" + PRODUCT)[1:3] == (1, 1)
     assert run("torch.set_flush_denormal(True)\n" + PRODUCT)[1:3] == (1, 1)
 
 
+@pytest.mark.large
 def test_a_graph_that_holds_a_data_set_stays_on_the_node(site, run):
     text = """
         data = [n / 7 for n in range(2000)]
@@ -191,6 +199,7 @@ def test_a_graph_that_holds_a_data_set_stays_on_the_node(site, run):
     assert run(text, node="a")[1:3] == (0, 0)
 
 
+@pytest.mark.large
 def test_a_rank_never_loads_another_ranks_slice_of_a_dtensor(run):
     text = """
         join(int(os.environ["N"]))
@@ -208,6 +217,7 @@ def test_a_rank_never_loads_another_ranks_slice_of_a_dtensor(run):
 
 
 @needs("mpi4py")
+@pytest.mark.large
 def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_snapshot(run):
     text = """
         from torch.distributed._functional_collectives import all_reduce
@@ -243,6 +253,7 @@ def test_graphs_whose_compile_waits_for_other_ranks_come_only_from_an_agreed_sna
     assert run(text, before=AFTER_PRELOAD)[0] == [0, 0, 0, 0]
 
 
+@pytest.mark.large
 def test_redis_is_asked_only_when_the_user_turns_it_on(site, run):
     site.write(
         "redis.py",
@@ -280,6 +291,7 @@ def test_redis_is_asked_only_when_the_user_turns_it_on(site, run):
 
 
 @needs("triton")
+@pytest.mark.large
 def test_inductors_workers_share_the_triton_kernels_that_they_compile(run):
     text = """
         import runpy
@@ -292,6 +304,7 @@ def test_inductors_workers_share_the_triton_kernels_that_they_compile(run):
     assert run(text, KERNELS=programs_of("triton") / "triton_kernels.py")[0] == [True] * 4
 
 
+@pytest.mark.large
 def test_the_best_launch_configuration_is_shared_and_a_refined_one_wins(run):
     text = """
         from torch._inductor.runtime.autotune_cache import AutotuneCache
@@ -306,6 +319,7 @@ def test_the_best_launch_configuration_is_shared_and_a_refined_one_wins(run):
     assert [run(text)[0], run(text)[0]] == [None, 128]
 
 
+@pytest.mark.large
 def test_max_autotune_times_an_operator_once_for_all_graphs(run):
     text = """
         torch._inductor.config.freezing = True
@@ -318,12 +332,14 @@ def test_max_autotune_times_an_operator_once_for_all_graphs(run):
     assert [run(text, AFTER=name)[0] for name in ("cumsum", "cumprod")] == [1, 0]
 
 
+@pytest.mark.large
 def test_the_users_own_directory_still_gets_its_graphs(site, run):
     for name, compiles in (("cold", 1), ("warm", 0)):
         assert run(PRODUCT, TORCHINDUCTOR_CACHE_DIR=site.root / name)[:2] == (32, compiles)
         assert len([*(site.root / name).glob("fxgraph/*/*/*")]) == 1
 
 
+@pytest.mark.large
 def test_loaded_artifacts_are_used_and_not_published(site, run):
     save = "open('saved', 'wb').write(torch.compiler.save_cache_artifacts()[0])\n"
     run(PRODUCT + save, JITSTASH_SHARE="none")
@@ -332,6 +348,7 @@ def test_loaded_artifacts_are_used_and_not_published(site, run):
     assert run(PRODUCT, node="a")[:3] == (32, 1, 1)
 
 
+@pytest.mark.large
 def test_none_compiles_what_the_tier_holds(site, run):
     run(SUM, node="a")
     packs = site.packs()
@@ -339,6 +356,7 @@ def test_none_compiles_what_the_tier_holds(site, run):
     assert (result, kernels, site.packs()) == (9900, 1, packs)
 
 
+@pytest.mark.large
 def test_a_program_that_never_compiles_touches_no_tier(site, run):
     assert run("finish(torch.ones(2).sum().item())")[0] == 2
     assert not site.tier.exists()

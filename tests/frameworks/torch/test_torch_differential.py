@@ -1,5 +1,6 @@
 """torch.compile gives what it gives with an empty cache."""
 
+import pytest
 from differential import compare, seeds
 from kernel_rigs import needs
 
@@ -137,6 +138,7 @@ compile = torch.compile(options={"post_grad_custom_post_pass": Pass()})
 
 @needs("torch")
 @seeds
+@pytest.mark.large
 def test_torch(site, seed):
     compare(
         *(site, seed),

@@ -6,6 +6,7 @@ from jitstash import MemoryCache
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("layout", ["strided", "sparse_coo", "sparse_csr", "sparse_csc", "_mkldnn"])
+@pytest.mark.large
 def test_a_tensor_of_any_layout_counts_its_values_and_indices(layout):
     torch = pytest.importorskip("torch")
     dense, cache = torch.ones(500, 500), MemoryCache()

@@ -56,6 +56,7 @@ def test_a_warm_job_on_fresh_nodes_compiles_nothing(site):
     assert warm == [{"result": cold["result"], "hits": 4, "compiles": 0}] * 2
 
 
+@pytest.mark.large
 def test_a_kernels_files_are_one_entry_and_come_back_whole(site):
     cold = printed(site.python(KERNELS, node="writer"))
     assert site.labels() == [
@@ -73,6 +74,7 @@ def test_a_kernels_files_are_one_entry_and_come_back_whole(site):
     assert hits_in_stats(site, "triton") == 8
 
 
+@pytest.mark.large
 def test_the_ranks_of_a_node_compile_each_kernel_once(site):
     ranks = [site.start(JITSTASH, "run", "--", PYTHON, KERNELS, node="a") for _ in range(3)]
     counts = [json.loads(rank.communicate(timeout=300)[0]) for rank in ranks]
@@ -80,6 +82,7 @@ def test_the_ranks_of_a_node_compile_each_kernel_once(site):
     assert len({count["result"] for count in counts}) == 1
 
 
+@pytest.mark.large
 def test_a_failed_compile_keeps_nobody_waiting(site):
     script = program(
         site,
@@ -123,6 +126,7 @@ def test_the_front_end_runs_once_for_each_compile_and_a_moved_kernel_is_a_hit(si
     assert {*explained(site).values()} == {"source changed"}
 
 
+@pytest.mark.large
 def test_a_constant_that_holds_a_data_set_reaches_no_shared_tier_and_no_label(site):
     text = """
         @triton.jit
@@ -138,6 +142,7 @@ def test_a_constant_that_holds_a_data_set_reaches_no_shared_tier_and_no_label(si
     assert (site.packs(), [*explained(site)]) == ([], ["kernel(*fp32, ROWS=tuple)"])
 
 
+@pytest.mark.large
 def test_a_version_with_one_more_parameter_is_left_alone_with_a_warning(site):
     newer = """
         tuner = triton.runtime.Autotuner
@@ -151,6 +156,7 @@ def test_a_version_with_one_more_parameter_is_left_alone_with_a_warning(site):
     assert (result.stdout, result.stderr.count("cannot attach to triton")) == ("True\n", 1)
 
 
+@pytest.mark.large
 def test_a_back_end_that_was_changed_before_enable_is_run_every_time(site):
     text = """
         from triton.backends.nvidia.compiler import CUDABackend
@@ -179,18 +185,21 @@ def test_a_back_end_that_was_changed_before_enable_is_run_every_time(site):
         ({"JITSTASH_CACHE": "none", "ASK": 1}, 2),
     ],
 )
+@pytest.mark.large
 def test_autotuning_results(site, variables, timed_again):
     script = program(site, TUNED)
     assert printed(site.python(script, env=variables)) == [2, 1]
     assert printed(site.python(script, env=variables)) == [timed_again, 1]
 
 
+@pytest.mark.large
 def test_another_gpu_model_is_tuned_anew(site):
     site.python(program(site, TUNED), env={"ASK": 1})
     other = "from jitstash.adapters.common import hardware\nhardware.gpus = lambda: '0x2335'\n"
     assert printed(site.python(program(site, other + TUNED), env={"ASK": 1})) == [2, 1]
 
 
+@pytest.mark.large
 def test_tritons_own_c_modules_need_no_compiler_when_warm(site):
     script = program(
         site,
@@ -209,6 +218,7 @@ def test_tritons_own_c_modules_need_no_compiler_when_warm(site):
     )
 
 
+@pytest.mark.large
 def test_none_and_dumping_compile_what_the_tier_holds(site):
     site.python(KERNELS, node="a")
     packs = site.packs()
@@ -219,6 +229,7 @@ def test_none_and_dumping_compile_what_the_tier_holds(site):
     assert [file for file in files_in(site.root / "dump") if file.suffix == ".ptx"]
 
 
+@pytest.mark.large
 def test_the_users_own_directory_is_filled_and_their_own_manager_is_left_alone(site):
     site.python(KERNELS)
     own = {"TRITON_CACHE_DIR": site.root / "own"}
@@ -228,5 +239,6 @@ def test_the_users_own_directory_is_filled_and_their_own_manager_is_left_alone(s
     assert printed(site.python(KERNELS, env=manager))["hits"] == 0
 
 
+@pytest.mark.large
 def test_without_the_hook_home_stays_clean_and_no_later_run_gets_a_kernel(site):
     assert [printed(site.python("-I", KERNELS, node="a"))["compiles"] for _ in range(2)] == [4, 4]

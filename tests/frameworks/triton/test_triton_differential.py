@@ -1,5 +1,6 @@
 """Triton gives what it gives with an empty cache."""
 
+import pytest
 from differential import compare, seeds
 from kernel_rigs import needs
 
@@ -78,6 +79,7 @@ TRITON_CHANNELS = {
 
 @needs("triton")
 @seeds
+@pytest.mark.large
 def test_triton(site, seed):
     compare(
         *(site, seed),
