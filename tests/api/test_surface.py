@@ -45,15 +45,22 @@ def complete(site, *words):
     return set(site.call("bash", "-c", script, "bash", JITSTASH, *words).stdout.split())
 
 
+def words_in(roff):
+    return set(re.findall(r"[\w-]+", re.sub(r"\\f[BIRP]", " ", roff).replace("\\-", "-")))
+
+
 def test_the_commands_and_their_options_are_completed_and_documented(site):
     assert complete(site, "") == {*COMMANDS, "--help", "--version"}
     assert complete(site, "run", "--cache", "=", "a") == {"all"}
-    man_page = (PREFIX / "share/man/man1/jitstash.1").read_text().replace("\\-", "-")
+    man_page = (PREFIX / "share/man/man1/jitstash.1").read_text()
+    # A command needs a paragraph of its own, since "run" is in many sentences.
+    assert {*COMMANDS} - {*re.findall(r"^\.TP\n\.BR? (\w+)", man_page, re.MULTILINE)} == set()
     manual = "".join(page.read_text() for page in PROJECT.glob("docs/*.md"))
     for command, options in COMMANDS.items():
         assert complete(site, command, "--") == {"--help", *options.split()}
-        assert all(word in man_page for word in (command, *options.split()))
-    assert all(f"`{flag[2:].replace('-', '_')}`" in manual for flag in SETTINGS.split())
+        assert {*options.split()} - words_in(man_page) == set()
+    keys = {flag[2:].replace("-", "_") for flag in SETTINGS.split()}
+    assert {key for key in keys if f"`{key}`" not in manual} == set()
 
 
 def test_the_python_interface(site):
