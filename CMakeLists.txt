@@ -32,16 +32,17 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
 endif()
 add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     src/base/*.cpp src/pack/*.cpp src/tier/*.cpp src/cache/*.cpp src/stage/*.cpp src/admin/*.cpp
-     src/run/*.cpp src/api/handle.cpp src/api/core_abi.cpp)
+# scripts/check-layers says which folder may use which.
+set(core_folders util os config pack tier usage node sync cache stage upkeep inspect run)
+list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE core_patterns)
+file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns} src/api/handle.cpp src/api/core_abi.cpp)
 add_library(jitstash_core STATIC ${core_sources})
-set_source_files_properties(src/base/hash.cpp src/base/hash_avx2.cpp # They configure a header.
+set_source_files_properties(src/util/hash.cpp src/util/hash_avx2.cpp # They configure a header.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(src/base/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(src/util/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
-include(src/stage/frameworks.cmake)
+include(src/config/frameworks.cmake)
 target_include_directories(jitstash_core PUBLIC src include)
 target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"
                                                 _FILE_OFFSET_BITS=64)
@@ -90,7 +91,7 @@ target_include_directories(jitstash INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE
                                               $<INSTALL_INTERFACE:include>)
 target_link_options(jitstash PRIVATE LINKER:-z,nodelete)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/launcher/*.cpp src/cli/*.cpp)
 add_executable(jitstash_cli ${cli_sources})
 set_target_properties(jitstash_cli PROPERTIES OUTPUT_NAME jitstash RUNTIME_OUTPUT_DIRECTORY bin)
 target_link_libraries(jitstash_cli PRIVATE jitstash_core)

@@ -3,10 +3,10 @@
 
 #include <Python.h>
 
-#include "admin/parcel.h"
-#include "admin/pytools_data.h"
 #include "api/handle.h"
-#include "base/text.h"
+#include "inspect/pytools_data.h"
+#include "upkeep/broadcast.h"
+#include "util/text.h"
 
 #include <array>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "memory/budget.h"
-#include "memory/gate.h"
 #include "memory/setup.h"
+#include "memory/sharded_rw_lock.h"
 #include "memory/store.h"
 
 #include <jitstash/memory_cache.h>

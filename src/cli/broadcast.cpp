@@ -1,11 +1,11 @@
 // `broadcast`, and the hidden `receive` that it runs on each node.
 
-#include "admin/inventory.h"
-#include "admin/parcel.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "upkeep/broadcast.h"
 #include "cli/commands.h"
-#include "cli/subprocess.h"
+#include "inspect/inventory.h"
+#include "launcher/subprocess.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 #include <unistd.h>

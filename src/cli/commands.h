@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/settings.h"
-#include "cache/node.h"
+#include "config/settings.h"
+#include "node/node.h"
 
 #include <span>
 

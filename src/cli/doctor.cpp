@@ -1,9 +1,9 @@
-#include "admin/checkup.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "inspect/doctor.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/subprocess.h"
+#include "launcher/subprocess.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 

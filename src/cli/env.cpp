@@ -1,7 +1,7 @@
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "stage/stage.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 

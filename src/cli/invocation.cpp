@@ -1,7 +1,7 @@
-#include "base/files.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "stage/catalog.h"
+#include "config/catalog.h"
+#include "os/files.h"
+#include "util/text.h"
 
 namespace jitstash {
 

@@ -1,8 +1,8 @@
-#include "admin/inventory.h"
-#include "base/quantity.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "inspect/inventory.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 

@@ -1,5 +1,5 @@
-#include "base/text.h"
 #include "cli/commands.h"
+#include "util/text.h"
 
 #include <CLI/CLI.hpp>
 

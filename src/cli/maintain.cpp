@@ -1,15 +1,15 @@
 // The commands that change a tier: init, promote, export, gc and verify.
 
-#include "admin/eviction.h"
-#include "admin/history.h"
-#include "admin/promotion.h"
-#include "admin/verification.h"
-#include "base/accounts.h"
-#include "base/quantity.h"
-#include "base/text.h"
-#include "cache/publish.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "inspect/statistics.h"
+#include "os/accounts.h"
+#include "sync/publish.h"
+#include "upkeep/eviction.h"
+#include "upkeep/promotion.h"
+#include "upkeep/verification.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 #include "cli/output.h"
 
-#include "base/quantity.h"
-#include "base/text.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "admin/rewrite.h"
-#include "base/json.h"
+#include "tier/rewrite.h"
+#include "util/json.h"
 
 namespace jitstash {
 

@@ -1,9 +1,9 @@
-#include "base/text.h"
-#include "base/threads.h"
 #include "cli/commands.h"
-#include "cli/supervisor.h"
-#include "run/steward.h"
-#include "stage/catalog.h"
+#include "config/catalog.h"
+#include "launcher/supervisor.h"
+#include "run/lifecycle.h"
+#include "util/text.h"
+#include "util/threads.h"
 
 namespace jitstash {
 namespace {

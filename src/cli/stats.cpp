@@ -1,12 +1,12 @@
 // The commands that look at past jobs: stats and explain.
 
-#include "admin/explanation.h"
-#include "base/quantity.h"
-#include "base/text.h"
-#include "cache/report.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/stats_page.h"
+#include "inspect/explanation.h"
+#include "run/report.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #include "cli/stats_page.h"
 
-#include "base/quantity.h"
-#include "base/text.h"
 #include "cli/output.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 

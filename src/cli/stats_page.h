@@ -1,6 +1,6 @@
 #pragma once
 
-#include "admin/history.h"
+#include "inspect/statistics.h"
 
 namespace jitstash {
 

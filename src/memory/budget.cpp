@@ -1,7 +1,7 @@
 #include "memory/budget.h"
 
-#include "base/bytes.h"
 #include "memory/store.h"
+#include "util/bytes.h"
 
 #include <malloc.h>
 

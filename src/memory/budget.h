@@ -1,8 +1,8 @@
 #pragma once
 
-#include "memory/ledger.h"
+#include "memory/budget_watcher.h"
 #include "memory/queues.h"
-#include "memory/steward.h"
+#include "memory/shared_claims.h"
 
 namespace jitstash::memory {
 

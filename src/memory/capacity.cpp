@@ -1,9 +1,9 @@
 #include "memory/capacity.h"
 
-#include "base/files.h"
-#include "base/job.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "os/files.h"
+#include "os/job.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/file_system.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "os/file_system.h"
 
 #include <cstdint>
 #include <string>

@@ -1,10 +1,10 @@
 #include "memory/setup.h"
 
-#include "base/job.h"
-#include "base/settings.h"
-#include "base/text.h"
+#include "config/settings.h"
 #include "memory/capacity.h"
-#include "memory/family.h"
+#include "memory/worker_group.h"
+#include "os/job.h"
+#include "util/text.h"
 
 namespace jitstash::memory {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "memory/ledger.h"
+#include "memory/shared_claims.h"
 
 #include <string_view>
 

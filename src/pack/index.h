@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/file_system.h"
-#include "base/hash.h"
+#include "os/file_system.h"
+#include "util/hash.h"
 
 #include <string>
 #include <vector>

@@ -8,7 +8,7 @@
 //   slot   = id 16 bytes, record offset u64, record size u32, rank u32
 //   footer = checksum of the slots 16 bytes, slot count u32, version u32, "JITSTASH"
 
-#include "base/bytes.h"
+#include "util/bytes.h"
 
 namespace jitstash::layout {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/quantity.h"
 #include "pack/index.h"
 #include "pack/record.h"
+#include "util/quantity.h"
 
 namespace jitstash {
 

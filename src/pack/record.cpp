@@ -1,6 +1,6 @@
 #include "pack/record.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #include <zstd.h>
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/bytes.h"
-#include "base/error.h"
-#include "base/hash.h"
-#include "base/time.h"
+#include "util/bytes.h"
+#include "util/error.h"
+#include "util/hash.h"
+#include "util/time.h"
 
 #include <map>
 #include <set>

@@ -1,7 +1,7 @@
 #include "run/session.h"
 
-#include "base/text.h"
-#include "base/threads.h"
+#include "util/text.h"
+#include "util/threads.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cache/shelf.h"
-#include "run/steward.h"
+#include "cache/namespace_cache.h"
+#include "run/lifecycle.h"
 
 namespace jitstash {
 

@@ -1,8 +1,8 @@
 #include "stage/dependencies.h"
 
-#include "base/bytes.h"
-#include "base/machine.h"
-#include "base/text.h"
+#include "os/machine.h"
+#include "util/bytes.h"
+#include "util/text.h"
 
 #include <fmt/format.h>
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/environment.h"
-#include "base/file_system.h"
+#include "os/environment.h"
+#include "os/file_system.h"
 
 namespace jitstash {
 

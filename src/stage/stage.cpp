@@ -1,11 +1,11 @@
 #include "stage/stage.h"
 
-#include "base/quantity.h"
-#include "base/text.h"
-#include "base/threads.h"
-#include "stage/catalog.h"
+#include "config/catalog.h"
 #include "stage/dependencies.h"
 #include "stage/staged_directory.h"
+#include "util/quantity.h"
+#include "util/text.h"
+#include "util/threads.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/node.h"
+#include "node/node.h"
 #include <atomic>
 
 namespace jitstash {

@@ -1,7 +1,7 @@
 #include "stage/staged_directory.h"
 
-#include "base/machine.h"
-#include "base/text.h"
+#include "os/machine.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/shelf.h"
+#include "cache/namespace_cache.h"
 
 namespace jitstash {
 

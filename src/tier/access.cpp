@@ -1,6 +1,6 @@
 #include "tier/access.h"
 
-#include "base/files.h"
+#include "os/files.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

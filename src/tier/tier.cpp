@@ -1,11 +1,11 @@
 #include "tier/tier.h"
 
-#include "base/files.h"
-#include "base/open_once.h"
-#include "base/quantity.h"
-#include "base/text.h"
-#include "base/threads.h"
+#include "os/files.h"
+#include "os/open_once.h"
 #include "pack/pack.h"
+#include "util/quantity.h"
+#include "util/text.h"
+#include "util/threads.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

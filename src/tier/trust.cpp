@@ -1,8 +1,8 @@
 #include "tier/trust.h"
 
-#include "base/accounts.h"
-#include "base/threads.h"
+#include "os/accounts.h"
 #include "tier/access.h"
+#include "util/threads.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "pack/record.h"
 
 #include <optional>

@@ -1,10 +1,10 @@
-#include "admin/eviction.h"
-#include "admin/history.h"
-#include "admin/promotion.h"
-#include "admin/verification.h"
-#include "base/quantity.h"
-#include "cache/ledger.h"
+#include "inspect/statistics.h"
 #include "support.h"
+#include "upkeep/eviction.h"
+#include "upkeep/promotion.h"
+#include "upkeep/verification.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
 
 #include <unistd.h>
 

@@ -1,10 +1,10 @@
 // What a job says and does when one kind of operation fails.
 
-#include "base/files.h"
-#include "base/open_once.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "os/files.h"
+#include "os/open_once.h"
 #include "support.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

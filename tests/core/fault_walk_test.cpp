@@ -1,11 +1,11 @@
 // Each operation of a piece of work meets each fault in turn. docs/testing.md says what is proved.
 
-#include "admin/eviction.h"
-#include "admin/promotion.h"
-#include "admin/verification.h"
-#include "base/quantity.h"
-#include "cache/ledger.h"
 #include "support.h"
+#include "upkeep/eviction.h"
+#include "upkeep/promotion.h"
+#include "upkeep/verification.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
 #include "walking_file_system.h"
 
 #include <fmt/format.h>

@@ -1,12 +1,12 @@
 // What is over a stated limit, or claims more than it holds, is refused before it costs anything.
 
-#include "admin/verification.h"
-#include "base/quantity.h"
-#include "base/settings_file.h"
-#include "cache/ledger.h"
+#include "config/settings_file.h"
 #include "pack/layout.h"
 #include "run/session.h"
 #include "support.h"
+#include "upkeep/verification.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
 
 #include <fcntl.h>
 #include <jitstash/cache.h>

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "memory/capacity.h"
-#include "memory/ledger.h"
+#include "memory/shared_claims.h"
 
 #include <fmt/format.h>
 #include <jitstash/memory_cache.h>

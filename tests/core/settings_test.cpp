@@ -1,5 +1,5 @@
-#include "base/job.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "os/job.h"
 #include "support.h"
 
 namespace jitstash::test {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cache/publish.h"
-#include "cache/shelf.h"
+#include "cache/namespace_cache.h"
+#include "sync/publish.h"
 
 #include <gtest/gtest.h>
 

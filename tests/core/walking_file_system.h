@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/file_system.h"
+#include "os/file_system.h"
 
 #include <cerrno>
 #include <mutex>

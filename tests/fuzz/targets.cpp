@@ -3,18 +3,18 @@
 
 #include "targets.h"
 
-#include "admin/history.h"
-#include "base/quantity.h"
-#include "base/text.h"
-#include "cache/loose.h"
-#include "cache/report.h"
-#include "cache/snapshot.h"
+#include "config/catalog.h"
+#include "inspect/statistics.h"
+#include "node/loose.h"
+#include "os/program.h"
 #include "pack/bundle.h"
 #include "pack/layout.h"
 #include "pack/merge.h"
-#include "stage/catalog.h"
-#include "stage/program.h"
+#include "run/report.h"
 #include "stage/staged_directory.h"
+#include "sync/cached_listing.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from ..._attach import after_import, around_import, surviving
 
-_LOCKS = "_JITSTASH_CLOUDFILES_LOCKS"  # As in src/stage/frameworks/cloudfiles.toml.
+_LOCKS = "_JITSTASH_CLOUDFILES_LOCKS"  # As in src/config/frameworks/cloudfiles.toml.
 
 _is_locked = contextvars.ContextVar("cloudfiles", default=False)
 

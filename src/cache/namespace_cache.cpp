@@ -1,0 +1,295 @@
+#include "cache/namespace_cache.h"
+
+#include "os/machine.h"
+#include "util/quantity.h"
+#include "util/text.h"
+#include "util/threads.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+namespace jitstash {
+namespace {
+
+// Dead and stopped holders are noticed at once; this bounds the wait for one that is stuck.
+constexpr int k_timeouts_to_wait_for_compile = 60;
+constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
+constexpr int k_most_rounds = 12;
+
+std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
+
+} // namespace
+
+Shelf::Shelf(Node& node, std::string space)
+    : m_node(&node), m_space(std::move(space)), m_mirror(node, m_space),
+      m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_space))),
+      m_restricted(node.shared_directory(), node_path::restricted(to_file_name(m_space))),
+      m_kept(node.shared_directory(), node_path::kept(to_file_name(m_space))) {}
+
+std::optional<Value> Shelf::get(std::string_view key) { return use(find(key)).value; }
+
+std::optional<Value> Shelf::get_agreed(std::string_view key) {
+  const auto delivery = m_node->agreed_delivery();
+  const Search search{key, entry_id(m_space, key), {}, {}};
+  return delivery ? use(accept(delivery->read(search.id), search)).value : std::nullopt;
+}
+
+Lookup Shelf::use(std::optional<Found> found, Counting counting) {
+  if (!found || !m_node->note_loaded(found->owners)) return {};
+  if (counting == Counting::at_once) {
+    m_node->journal().add_hit(found->id, m_space, found->compile_time);
+  }
+  return {std::move(found->value), std::nullopt, found->compile_time};
+}
+
+void Shelf::count_hit(std::string_view key, Duration compile_time) {
+  m_node->journal().add_hit(entry_id(m_space, key), m_space, compile_time);
+}
+
+Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted,
+                               Counting counting) {
+  if (Lookup lookup = use(find(key), counting); lookup.value) return lookup;
+
+  const Digest id = entry_id(m_space, key);
+  const auto declined = [&] { return m_node->marks().is_set(declined_mark(id)); };
+  const Duration patience = std::max(k_timeouts_to_wait_for_compile * m_node->settings().timeout,
+                                     k_shortest_wait_for_compile);
+  auto turn = m_node->locks().acquire(id, LockUse::compile, deadline_in(patience), interrupted);
+  Lookup lookup = use(find(key), counting);
+  if (!lookup.value && !declined()) lookup.turn = std::move(turn);
+  return lookup;
+}
+
+void Shelf::for_each(std::uint64_t room,
+                     const std::function<void(std::string_view, std::string_view)>& visit) {
+  const Duration timeout = m_node->settings().timeout;
+  // In the order of the packs, which a file server reads ahead in. The size is what a fetch takes.
+  std::vector<std::pair<Digest, std::uint64_t>> entries;
+  const auto add = [&](const Index& index, bool is_on_node) {
+    for (const Slot& slot : index.in_file_order()) {
+      entries.emplace_back(slot.id, is_on_node ? 0 : slot.size);
+    }
+  };
+  const auto delivery = m_node->delivery();
+  if (delivery) add(delivery->index_of(m_space), true);
+  if (!delivery || !delivery->stands_for_tiers(m_node->directory().now())) {
+    const Deadline deadline = deadline_in(timeout);
+    for (const auto view = remember(m_mirror.complete(*current_view(deadline), deadline));
+         const auto& tier : view->tiers) {
+      for (const auto& pack : tier->packs) add(pack->index, pack->known.copied);
+    }
+  }
+  for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
+    for (const Digest& id : loose->ids()) entries.emplace_back(id, 0);
+  }
+
+  // Running out of this time is no fault of a tier's: each single read has a deadline of its own.
+  const Deadline last_fetch = deadline_in(timeout / 2);
+  std::set<Digest> seen;
+  for (const auto& [id, fetched] : entries) {
+    if (2 * fetched > room || !seen.insert(id).second) continue;
+    const auto found = find({std::nullopt, id, deadline_in(timeout), {}, !has_passed(last_fetch)});
+    const std::uint64_t size = found ? fetched + found->value.bytes().size() : 0;
+    if (found && size <= room && m_node->note_loaded(found->owners)) {
+      visit(found->key, found->value.bytes());
+    }
+    room -= size <= room ? size : fetched;
+  }
+}
+
+bool Shelf::put(std::string_view key, std::string_view value, std::string_view label,
+                Duration compile_time, Reach reach, const std::optional<Owners>& given) {
+  EntryInfo info{m_space, key, {}, compile_time, m_node->directory().now()};
+  info.describe(label);
+  // Each framework names the CPU in its own way; `doctor` needs one that it can compare.
+  const bool for_cpu = topics_in(info.notes).contains("cpu");
+  std::string notes = for_cpu ? fmt::format("{}\t{}\n", k_host_topic, cpu_identity()) : "";
+  if (reach == Reach::owner) notes += fmt::format("{}\tyes\n", k_owner_only_topic);
+  notes += info.notes;
+  info.notes = notes;
+  bool is_stored = false;
+  try {
+    const auto stored = store(info, value, reach, given);
+    if (!stored) m_node->note_local_failure(stored.error());
+    is_stored = stored.has_value();
+  } catch (const std::bad_alloc&) {
+    m_node->warn("memory", fmt::format("there is no memory to store {} of {}; it is not cached. "
+                                       "Storing takes up to twice a value's size on top.",
+                                       human_size(value.size()), m_space));
+  }
+  if (!is_stored) decline(key, {}, {}, {});
+  // One that could not be stored is a miss all the same.
+  m_node->journal().add_compile(info, {}, reach == Reach::node);
+  return is_stored;
+}
+
+Result<void> Shelf::store(const EntryInfo& info, std::string_view value, Reach reach,
+                          const std::optional<Owners>& given) {
+  if (find(info.key)) return {};
+  const Owners owners = given ? *given : m_node->loaded_by_process();
+  const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;
+  TRY((reach == Reach::node ? m_kept : to_publish).write(Record::encode(info, value, owners)));
+  if (reach != Reach::node) flag_pending();
+  return {};
+}
+
+void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label,
+                    Duration compile_time) {
+  if (!key.empty()) m_node->marks().set(declined_mark(entry_id(m_space, key)));
+  if (!reason.empty()) {
+    m_node->journal().add_compile({m_space, key, label, compile_time, {}}, reason, false);
+  }
+}
+
+void Shelf::flag_pending() {
+  if (m_node->settings().share != ShareMode::readwrite) return;
+  const std::string flag = node_path::pending(to_file_name(m_space));
+  // Truncating renews its time, at a tenth of the cost of a new file.
+  if (m_node->directory().root().open(flag, O_WRONLY | O_TRUNC | O_NOFOLLOW)) return;
+  best_effort(m_node->directory().write(flag, ""));
+}
+
+std::shared_ptr<const View> Shelf::remember(View view) {
+  auto shared = std::make_shared<const View>(std::move(view));
+  auto replaced = shared; // Its files close after the lock is gone.
+  const auto lock = lock_process_state();
+  m_view.swap(replaced);
+  return shared;
+}
+
+std::shared_ptr<const View> Shelf::current_view(Deadline deadline) {
+  if (const auto lock = lock_process_state(); m_view) return m_view;
+  if (m_node->settings().tier_is_fallback && !m_node->tiers().empty() &&
+      m_node->context().job.nodes > 1 && m_node->context().job.on_first_node) {
+    m_node->warn("fallback", "neither JITSTASH_PATH nor SCRATCH is set, so each node keeps a cache "
+                             "of its own in /var/tmp. Set JITSTASH_PATH to a shared directory.");
+  }
+  auto view = remember(m_mirror.update({}, Mirror::Reason::first_use, deadline));
+  // What an earlier job compiled here may have been purged from the tier since, or never got there.
+  const File& root = m_node->directory().root();
+  const std::string escaped = to_file_name(m_space);
+  if (root.status(node_path::compiled(escaped)) || root.status(node_path::restricted(escaped))) {
+    flag_pending();
+  }
+  return view;
+}
+
+std::optional<Shelf::Found> Shelf::find(std::string_view key) {
+  return find({key, entry_id(m_space, key), deadline_in(m_node->settings().timeout), {}});
+}
+
+std::optional<Shelf::Found> Shelf::find(Search search) try {
+  if (const auto delivery = m_node->delivery()) {
+    if (auto found = accept(delivery->read(search.id), search)) return found;
+    if (delivery->stands_for_tiers(m_node->directory().now()) && !delivery->holds(search.id)) {
+      return find_in({}, search);
+    }
+  }
+  auto view = current_view(search.deadline);
+  for (int round = 0; round < k_most_rounds; ++round) {
+    if (auto found = find_in(*view, search)) return found;
+    const auto outdated = std::exchange(search.outdated_tier, std::nullopt);
+    View next = outdated && round < 2
+                    ? m_mirror.renew(*view, *outdated, search.deadline)
+                    : m_mirror.update(*view, Mirror::Reason::miss, search.deadline);
+    if (next == *view) break;
+    view = remember(std::move(next));
+  }
+  return std::nullopt;
+} catch (const std::bad_alloc&) {
+  return std::nullopt; // The program may have room to compute what we have no room to read.
+}
+
+std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Search& search,
+                                          const Candidate* source) const {
+  if (!record) return {};
+  const EntryInfo info = record->info();
+  if (info.space != m_space || (search.key && info.key != *search.key)) return {};
+  std::optional<Owners> owners = record->owners();
+  if (source != nullptr) {
+    const PackRef& pack = source->pack->known.ref;
+    owners = m_node->tiers()[source->tier]->admit(pack, *record);
+    if (!owners) m_mirror.drop(source->tier, pack, search.id, ErrorKind::untrusted);
+  } else if (!m_node->context().trust.admits_all(*owners)) {
+    owners.reset();
+  }
+  if (!owners) return {};
+  std::string key(search.key ? "" : info.key);
+  auto value = std::move(*record).take_value();
+  if (!value) return {};
+  return Found{std::move(*value), std::move(key), info.compile_time, search.id, std::move(*owners)};
+}
+
+std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
+  std::vector<Candidate> candidates;
+  for (std::size_t tier = 0; tier < view.tiers.size(); ++tier) {
+    for (const auto& pack : view.tiers[tier]->packs) {
+      if (const Slot* slot = pack->index.find(search.id)) {
+        candidates.push_back({tier, pack.get(), slot});
+      }
+    }
+  }
+  // Two compiles of one key may differ in their bytes; every reader picks the same one.
+  std::ranges::sort(candidates, {},
+                    [](const Candidate& one) { return std::tuple(one.tier, one.slot->rank); });
+  for (const Candidate& candidate : candidates) {
+    if (auto found = accept(read(candidate, search), search, &candidate)) return found;
+  }
+  if (auto found = accept(m_compiled.read(search.id), search)) return found;
+  if (auto found = accept(m_restricted.read(search.id), search)) return found;
+  return accept(m_kept.read(search.id), search);
+}
+
+std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
+  if (candidate.pack->known.copied) {
+    auto record = candidate.pack->read(m_node->directory(), *candidate.slot);
+    if (record) return std::move(*record);
+  }
+  const auto read_loose = [&]() -> std::optional<Record> {
+    for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
+      auto record = loose->read(search.id);
+      // A fetched record that had to name its pack's owner has another rank.
+      const bool relabelled = loose == &m_kept && candidate.pack->known.ref.outsider != k_no_owner;
+      if (record && (relabelled || record->rank() == candidate.slot->rank)) return record;
+    }
+    return std::nullopt;
+  };
+  if (auto record = read_loose(); record || !search.may_fetch) return record;
+  // One process fetches the record, and the others then find it loose.
+  const auto turn = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
+                                            LockUse::transfer, search.deadline);
+  if (auto record = read_loose()) return record;
+  return read_from_tier(candidate, search);
+}
+
+std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& search) {
+  const auto& tier = m_node->tiers()[candidate.tier];
+  if (m_node->is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
+  const PackRef& pack = candidate.pack->known.ref;
+  const auto [device, inode] = m_node->directory().root().status().value_or(FileStatus{}).identity;
+  auto record = Errand<Record>(tier->path(), [tier, pack, slot = *candidate.slot,
+                                              node = fmt::format("{} {}", device, inode)] {
+                  return tier->read(pack, slot, node);
+                }).await(search.deadline);
+  if (record) {
+    // Lying loose, it must say by itself whose code it holds.
+    if (const auto owners = tier->admit(pack, *record)) {
+      best_effort(m_kept.write(owners->empty() ? *record : record->with_owners(*owners)));
+    }
+    return std::move(*record);
+  }
+  if (record.error().is_race()) {
+    search.outdated_tier = candidate.tier;
+    return std::nullopt;
+  }
+  if (record.error().kind == ErrorKind::damaged) {
+    m_mirror.drop(candidate.tier, pack, search.id, ErrorKind::damaged);
+  }
+  m_node->note_read_failure(*tier, record.error());
+  return std::nullopt;
+}
+
+} // namespace jitstash

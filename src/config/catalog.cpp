@@ -1,0 +1,79 @@
+#include "config/catalog.h"
+
+#include "os/program.h"
+#include "util/text.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace jitstash {
+namespace {
+
+constexpr const char* k_built_in =
+#include "frameworks.inc"
+    ;
+
+const std::vector<Declaration>& built_in() {
+  static const auto* const declarations = [] {
+    auto parsed = parse_declarations(k_built_in, "src/config/frameworks");
+    if (!parsed) throw std::logic_error(parsed.error().message());
+    return new std::vector(std::move(*parsed)); // Exit handlers use it.
+  }();
+  return *declarations;
+}
+
+bool any_matches(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const auto& pattern) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+} // namespace
+
+std::vector<Declaration> catalog(const Settings& settings) {
+  std::vector<Declaration> all = settings.frameworks;
+  for (const Declaration& declaration : built_in()) {
+    if (std::ranges::count(all, declaration.name, &Declaration::name) == 0) {
+      all.push_back(declaration);
+    }
+  }
+  return all;
+}
+
+Result<void> check_stage_setting(const Settings& settings) {
+  if (!settings.stage) return {};
+  std::vector<std::string> names{"none"};
+  for (const Declaration& declaration : catalog(settings)) names.push_back(declaration.name);
+  for (const auto& name : *settings.stage) {
+    if (std::ranges::count(names, name) > 0) continue;
+    return fail(ErrorKind::invalid, "JITSTASH_STAGE",
+                fmt::format("no framework \"{}\" is declared; {}", name,
+                            suggestion(name, names, "frameworks")));
+  }
+  return {};
+}
+
+std::vector<std::string> staged_for(FileSystem& file_system, const Settings& settings,
+                                    const Environment& environment, const std::string& command) {
+  if (settings.stage) return *settings.stage;
+  const std::string name = command.substr(command.rfind('/') + 1);
+  // Python stages on import, and opening it would cost the file server one request for each rank.
+  const auto libraries = name.starts_with("python")
+                             ? std::vector<std::string>{}
+                             : linked_libraries(file_system, environment, command);
+  std::vector<std::string> names;
+  for (const Declaration& declaration : catalog(settings)) {
+    const auto is_its = [&](const auto& library) {
+      return any_matches(declaration.libraries, library);
+    };
+    if (any_matches(declaration.programs, name) || std::ranges::any_of(libraries, is_its)) {
+      names.push_back(declaration.name);
+    }
+  }
+  return names;
+}
+
+} // namespace jitstash

@@ -1,0 +1,151 @@
+#include "config/setting_values.h"
+
+#include "os/accounts.h"
+#include "util/quantity.h"
+#include "util/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace jitstash {
+namespace {
+
+constexpr double k_longest_timeout = 86400;
+constexpr double k_most_handles = 1e9;
+
+Failure refuse(const Given& value, std::string_view problem) {
+  return fail(ErrorKind::invalid, value.source, fmt::format("\"{}\" {}", value.text, problem));
+}
+
+/// "Group: a" is {"group", "a"}.
+std::pair<std::string, std::string> kind_and_name(std::string_view item) {
+  const auto colon = std::min(item.find(':'), item.size());
+  return {lower_case(trim(item.substr(0, colon))),
+          std::string(trim(item.substr(std::min(colon + 1, item.size()))))};
+}
+
+/// `names` are in the order of the enumeration.
+template <class Mode>
+Result<Mode> parse_mode(const Given& value, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, lower_case(value.text));
+  if (found != names.end()) return static_cast<Mode>(found - names.begin());
+  return refuse(value, "is not a mode; use one of " + join(names, ", "));
+}
+
+Result<Duration> parse_timeout(const Given& value) {
+  const auto [seconds, unit] = Quantity::parse(value.text).value_or(Quantity{});
+  const bool in_seconds = unit.empty() || unit == "s" || unit == "sec" || unit == "seconds";
+  if (in_seconds && seconds > 0 && seconds <= k_longest_timeout) return from_seconds(seconds);
+  return refuse(value,
+                fmt::format("is not a number of seconds above 0 and up to {}; write 10 or 2.5",
+                            k_longest_timeout));
+}
+
+Result<std::uint64_t> parse_limit(const Given& value) {
+  const std::uint64_t bytes = TRY(parse_size(value.text, value.source));
+  // To other tools 0 means no limit, and a bare 5 means gigabytes.
+  if (bytes < 1024) return refuse(value, "bytes would keep nothing; write 5G, or unlimited");
+  return bytes;
+}
+
+Result<MemoryLimit> parse_memory_limit(const Given& value) {
+  const auto quantity = Quantity::parse(value.text);
+  if (quantity && quantity->unit == "%" && quantity->number <= 100) {
+    return MemoryLimit{std::nullopt, quantity->number / 100};
+  }
+  const auto bytes = parse_size(value.text, value.source);
+  const bool is_fraction =
+      quantity && quantity->unit.empty() && quantity->number > 0 && quantity->number < 1;
+  if (bytes && !is_fraction) return MemoryLimit{*bytes};
+  return refuse(value, "is neither a size nor a share of the memory; write 500M, 2 GiB or 25%");
+}
+
+Result<std::size_t> parse_handles(const Given& value) {
+  const auto [count, unit] = Quantity::parse(value.text).value_or(Quantity{});
+  if (unit.empty() && count >= 1 && count <= k_most_handles && count == std::floor(count)) {
+    return static_cast<std::size_t>(count);
+  }
+  return refuse(value, "is not a whole number above 0; write 2048");
+}
+
+Result<TierAccess> parse_access(const Given& value) {
+  const auto [kind, name] = kind_and_name(value.text);
+  if (kind == "private" && name.empty()) return TierAccess{};
+  if (kind == "shared" && name.empty()) return TierAccess{TierAccess::Kind::shared};
+  if (kind != "group" || name.empty()) return refuse(value, "is not private, shared or group:NAME");
+  const gid_t group = TRY(parse_group(name, value.source));
+  return TierAccess{TierAccess::Kind::group, group};
+}
+
+Result<WiderTrust> parse_trust(const Given& value) {
+  WiderTrust trust;
+  for (const auto& item : items_of(value.text)) {
+    const auto [kind, name] = kind_and_name(item);
+    if (kind == "everyone" && name.empty()) {
+      trust.everyone = true;
+    } else if (kind == "user" && !name.empty()) {
+      trust.users.insert(TRY(parse_user(name, value.source)));
+    } else if (kind == "group" && !name.empty()) {
+      trust.groups.insert(TRY(parse_group(name, value.source)));
+    } else if (!trusted_path_in(item)) {
+      return refuse({item, value.source}, "is not user:NAME, group:NAME, path:DIR or everyone");
+    }
+  }
+  return trust;
+}
+
+} // namespace
+
+std::vector<std::string> items_of(std::string_view list) {
+  std::vector<std::string> items;
+  for (const auto& part : split(list, ',')) {
+    if (!trim(part).empty()) items.emplace_back(trim(part));
+  }
+  return items;
+}
+
+std::optional<std::string> trusted_path_in(std::string_view item) {
+  const auto [kind, name] = kind_and_name(item);
+  return kind == "path" && !name.empty() ? std::optional(name) : std::nullopt;
+}
+
+Result<uid_t> parse_user(const std::string& name, const std::string& source) {
+  if (const auto user = find_user(name)) return *user;
+  return refuse({name, source}, "is no user on this machine; check the name, or give the number");
+}
+
+Result<gid_t> parse_group(const std::string& name, const std::string& source) {
+  if (const auto group = find_group(name)) return *group;
+  return refuse({name, source}, "is no group on this machine; check the name, or give the number");
+}
+
+Result<void> apply_value(Settings& settings, std::string_view key, const Given& value) {
+  if (key == "cache") {
+    settings.cache = TRY(parse_mode<CacheMode>(value, {"marked", "all", "none"}));
+  } else if (key == "share") {
+    settings.share = TRY(parse_mode<ShareMode>(value, {"readwrite", "read", "none"}));
+  } else if (key == "on_miss") {
+    settings.on_miss = TRY(parse_mode<OnMiss>(value, {"compile", "warn", "fail"}));
+  } else if (key == "timeout") {
+    settings.timeout = TRY(parse_timeout(value));
+  } else if (key == "create") {
+    settings.create = TRY(parse_access(value));
+  } else if (key == "trust") {
+    settings.trust = TRY(parse_trust(value));
+  } else if (key == "stage") {
+    settings.stage = items_of(lower_case(value.text));
+  } else if (key == "max_size") {
+    settings.max_size = TRY(parse_limit(value));
+  } else if (key == "local_max_size") {
+    settings.local_max_size = TRY(parse_limit(value));
+  } else if (key == "memory_limit") {
+    settings.memory_limit = TRY(parse_memory_limit(value));
+  } else if (key == "max_handles") {
+    settings.max_handles = TRY(parse_handles(value));
+  }
+  return {};
+}
+
+} // namespace jitstash

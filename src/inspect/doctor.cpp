@@ -1,0 +1,250 @@
+#include "inspect/doctor.h"
+
+#include "config/catalog.h"
+#include "inspect/inventory.h"
+#include "node/local_disk_usage.h"
+#include "os/machine.h"
+#include "stage/stage.h"
+#include "tier/tier_writer.h"
+#include "util/text.h"
+#include "util/threads.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+// Where the frameworks keep their caches unless they are told otherwise. The directory of pytools
+// is not among them, since it holds programs' data.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 13> k_home_caches{{
+    {"numba", ".cache/numba"},
+    {"cupy", ".cupy/kernel_cache"},
+    {"pocl", ".cache/pocl"},
+    {"pyopencl", ".cache/pyopencl"},
+    {"pycuda", ".cache/pycuda"},
+    {"drjit", ".drjit"},
+    {"warp", ".cache/warp"},
+    {"triton", ".triton/cache"},
+    {"cuda", ".nv/ComputeCache"},
+    {"miopen", ".cache/miopen"},
+    {"comgr", ".cache/comgr"},
+    {"sycl", ".cache/libsycl_cache"},
+    {"neo", ".cache/neo_compiler_cache"},
+}};
+constexpr std::size_t k_most_problems_of_a_tier = 5;
+
+struct Probe {
+  std::string state;
+  std::string file_system;
+  Result<void> written;
+};
+
+/// Only trying shows whether a directory can be written; a quota shows only at close.
+Result<void> try_writing(const File& directory) {
+  const std::string name = random_name() + std::string(k_draft_suffix);
+  File file = TRY(directory.create(name, 0600));
+  auto written = file.write("probe").and_then([&] { return file.close(); });
+  best_effort(directory.remove(name));
+  return written;
+}
+
+Result<Probe> probe_tier(const Tier& tier, WritePolicy policy, bool may_write) {
+  const File top = tier.file_system().top();
+  auto root = top.directory(tier.path(), Links::follow);
+  Probe probe{root ? "directory" : "missing", {}, fail(ErrorKind::read_only, tier.path(), "")};
+  if (failed_as(root, ErrorKind::not_directory)) probe.state = "file";
+  if (root && is_promoted(*root)) probe.state = "promoted";
+  for (std::string above = parent_of(tier.path());
+       failed_as(root, ErrorKind::missing) || failed_as(root, ErrorKind::not_directory);
+       above = parent_of(above)) {
+    root = top.directory(above, Links::follow);
+  }
+  const File nearest = TRY(std::move(root));
+  probe.file_system = TRY(nearest.volume()).type;
+  if (!may_write || probe.state == "file" || (probe.state == "promoted" && !policy.even_promoted)) {
+    return probe;
+  }
+  const auto own = tier.user_directory(std::to_string(tier.trust().self));
+  const auto format = nearest.directory(k_format_directory);
+  const bool exists = probe.state != "missing";
+  probe.written = try_writing(own ? *own : format && exists ? *format : nearest);
+  return probe;
+}
+
+class Examiner {
+public:
+  Examiner(FileSystem& file_system, const Context& context, const Environment& environment)
+      : m_file_system(&file_system), m_context(&context), m_environment(&environment) {}
+
+  Checkup run() {
+    check_tiers();
+    check_node();
+    check_variables();
+    check_home();
+    return std::move(m_result);
+  }
+
+private:
+  [[nodiscard]] const Settings& settings() const { return m_context->settings; }
+  void note(std::string what, std::string fix) {
+    m_result.problems.push_back({std::move(what), std::move(fix)});
+  }
+
+  void check_tiers() {
+    std::vector<std::shared_ptr<const Tier>> tiers;
+    std::vector<Errand<Probe>> probes;
+    const bool writes =
+        settings().share == ShareMode::readwrite && settings().cache != CacheMode::none;
+    for (const auto& path : settings().tiers) {
+      const auto tier =
+          tiers.emplace_back(std::make_shared<const Tier>(*m_file_system, path, m_context->trust));
+      const bool may_write = writes && (settings().write.empty() || path == settings().write);
+      probes.emplace_back(path, [tier, may_write, policy = WritePolicy::of(settings())] {
+        return probe_tier(*tier, policy, may_write);
+      });
+    }
+    const Deadline deadline = deadline_in(settings().timeout);
+    std::vector<Result<Probe>> probed;
+    probed.reserve(probes.size());
+    for (auto& probe : probes) probed.push_back(probe.await(deadline));
+    for (std::size_t i = 0; i < tiers.size(); ++i) check_tier(tiers[i], probed[i]);
+
+    const auto answered = [](const Result<Probe>& probe) { return probe.has_value(); };
+    if (writes && std::ranges::all_of(probed, answered) &&
+        std::ranges::none_of(m_result.tiers, &Checkup::TierFacts::writable)) {
+      note("no tier can be written, so new entries stay on their node",
+           "Add a writable directory to JITSTASH_PATH, or set JITSTASH_SHARE=read.");
+    }
+    if (settings().tier_is_fallback && settings().share != ShareMode::none) {
+      note("neither JITSTASH_PATH nor SCRATCH is set, so nodes share nothing",
+           "Set JITSTASH_PATH to a directory that all nodes can reach.");
+    }
+  }
+
+  void check_tier(const std::shared_ptr<const Tier>& tier, const Result<Probe>& probe) {
+    auto& facts = m_result.tiers.emplace_back(tier->path(), "unreadable");
+    if (!probe) {
+      if (probe.error().kind == ErrorKind::timeout) facts.state = "no answer";
+      return note_error(*tier, probe.error());
+    }
+    facts = {tier->path(), probe->state, probe->file_system, probe->written.has_value()};
+    if (!probe->written && !probe->written.error().is_refusal()) {
+      const Error& error = probe->written.error();
+      note(fmt::format("cannot write to {} ({})", tier->path(), error.cause),
+           error.kind == ErrorKind::full
+               ? fmt::format("Free space there, as with \"jitstash gc {} --max-size 1G\".",
+                             tier->path())
+               : "Check the file system, or take the tier out of JITSTASH_PATH.");
+    }
+    if (facts.state == "missing" && !facts.writable && settings().tiers.size() > 1) {
+      note(tier->path() + " does not exist, and your jobs do not make it",
+           "Correct JITSTASH_PATH.");
+    }
+    const Inventory inventory = take_inventory(tier, settings().timeout, false);
+    facts.bytes = inventory.bytes;
+    facts.entries = inventory.entries.size();
+    for (const auto& entry : inventory.entries) {
+      const auto topics = topics_in(entry.notes);
+      const auto host = topics.find(k_host_topic);
+      facts.for_this_cpu += host == topics.end() || host->second == cpu_identity() ? 1U : 0U;
+    }
+    facts.untrusted = inventory.untrusted_entries.size();
+    for (std::size_t i = 0; i < inventory.problems.size(); ++i) {
+      facts.untrusted += inventory.problems[i].kind == ErrorKind::untrusted ? 1U : 0U;
+      if (i < k_most_problems_of_a_tier) note_error(*tier, inventory.problems[i]);
+    }
+  }
+
+  void note_error(const Tier& tier, const Error& error) {
+    std::string fix = "Check the file system, or take the tier out of JITSTASH_PATH.";
+    if (error.kind == ErrorKind::timeout) {
+      fix += " If it is only slow, raise JITSTASH_TIMEOUT.";
+    } else if (error.kind == ErrorKind::damaged) {
+      fix = fmt::format("Its owner runs \"jitstash verify --repair {}\".", tier.path());
+    } else if (error.kind == ErrorKind::untrusted) {
+      fix = "Admit it only if you would run that user's code; jobs skip it, and compile.";
+    } else if (error.kind == ErrorKind::denied) {
+      fix = "Ask its owner to let you read it, as with \"chmod 755\".";
+    } else if (error.kind == ErrorKind::newer) {
+      fix = "Upgrade jitstash.";
+    }
+    note(error.message(), std::move(fix));
+  }
+
+  void check_node() {
+    const std::string fix =
+        "Set JITSTASH_LOCAL_DIR to a directory of yours on this node's own disk or RAM.";
+    const auto node = Node::open(*m_file_system, *m_context);
+    if (!node) {
+      return note(fmt::format("there is no node directory ({})", node.error().message()), fix);
+    }
+    const File& root = (*node)->directory().root();
+    const Volume volume = root.volume().value_or(Volume{});
+    const Stage stage(**node);
+    m_result.node = {root.path(), volume.type,
+                     stage.place() != nullptr ? stage.place()->root().path() : "",
+                     LocalHoldings(**node, stage.place(), false).bytes()};
+    // A container's overlay is local, though its type does not say so.
+    if (!volume.is_local && volume.type != "overlay") {
+      note(fmt::format("the node directory is on {}, which may be shared", volume.type), fix);
+    }
+    if (const auto written = try_writing(root); !written) {
+      note(fmt::format("cannot write to {} ({})", root.path(), written.error().cause), fix);
+    }
+    if (!stage.runs_code()) {
+      note("no local directory is both safe from other users and allowed to run code", fix);
+    }
+  }
+
+  void check_variables() {
+    const std::string home = m_environment->get("HOME");
+    for (const Declaration& declaration : catalog(settings())) {
+      if (!Stage::is_users_choice(declaration, *m_environment)) continue;
+      const std::string path = m_environment->get(declaration.variable);
+      m_result.users_directories.emplace(declaration.variable, path);
+      if (home.size() > 1 && path.starts_with(home + '/')) {
+        note(fmt::format("{} keeps a cache in home", declaration.variable),
+             "Unset it, and jitstash chooses a directory on the node.");
+      }
+    }
+  }
+
+  void check_home() {
+    const std::string home = m_environment->get("HOME");
+    if (!home.starts_with('/')) return;
+    using Caches = std::vector<Checkup::HomeCache>;
+    auto caches = Errand<Caches>(home, [file_system = m_file_system, home] {
+                    Caches found;
+                    for (const auto& [framework, name] : k_home_caches) {
+                      const std::string path = fmt::format("{}/{}", home, name);
+                      const std::uint64_t bytes = measure_tree(file_system->top(), path).bytes;
+                      if (bytes > 0) found.push_back({std::string(framework), path, bytes});
+                    }
+                    return found;
+                  }).await(deadline_in(settings().timeout));
+    if (!caches) {
+      return note(caches.error().message(), "Check the file system, or raise JITSTASH_TIMEOUT.");
+    }
+    m_result.in_home = std::move(*caches);
+    for (const auto& cache : m_result.in_home) {
+      note(fmt::format("{} has a cache in home, from runs without jitstash", cache.framework),
+           fmt::format("Delete {}.", cache.path));
+    }
+  }
+
+  FileSystem* m_file_system;
+  const Context* m_context;
+  const Environment* m_environment;
+  Checkup m_result;
+};
+
+} // namespace
+
+Checkup Checkup::of(FileSystem& file_system, const Context& context,
+                    const Environment& environment) {
+  return Examiner(file_system, context, environment).run();
+}
+
+} // namespace jitstash

@@ -1,0 +1,190 @@
+#include "inspect/explanation.h"
+
+#include "inspect/inventory.h"
+#include "node/loose.h"
+#include "os/accounts.h"
+#include "tier/rewrite.h"
+#include "util/text.h"
+#include "util/threads.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr std::string_view k_source_topic = "source";
+constexpr std::size_t k_most_changes_named = 5;
+
+/// The topics whose hashes differ; if there are none, those that only one side has.
+std::vector<std::string> changed_topics(std::string_view notes, std::string_view other_notes) {
+  auto mine = topics_in(notes);
+  auto others = topics_in(other_notes);
+  std::vector<std::string> changed;
+  if (mine.empty() || others.empty()) return changed;
+  std::vector<std::string> unmatched;
+  for (const auto& [topic, hash] : mine) {
+    if (topic == k_host_topic) continue;
+    const auto other = others.extract(topic);
+    if (other.empty()) {
+      unmatched.push_back(topic);
+    } else if (other.mapped() != hash) {
+      changed.push_back(topic);
+    }
+  }
+  others.erase(std::string(k_host_topic));
+  for (const auto& [topic, hash] : others) unmatched.push_back(topic);
+  return changed.empty() ? unmatched : changed;
+}
+
+/// The reason for a miss, given an earlier entry of the same label.
+std::pair<std::string, std::string> difference(const Event& compile,
+                                               const Inventory::Entry& earlier) {
+  const auto changed = changed_topics(compile.notes, earlier.notes);
+  const auto has = [&](const char* topic) { return std::ranges::count(changed, topic) > 0; };
+  if (has("cpu")) return {"other CPU", "it is cached for another processor"};
+  if (has("gpu")) return {"other GPU", "it is cached for another device or driver"};
+  if (earlier.space != compile.space) {
+    return {"other version",
+            fmt::format("it is cached in {}, not in {}", earlier.space, compile.space)};
+  }
+  if (has("version")) {
+    return {"other version", "it is cached for another Python, library or compiler"};
+  }
+  std::vector<std::string> sources;
+  for (const auto& topic : changed) {
+    if (!topic.starts_with(k_source_topic)) continue;
+    const std::string_view name = trim(std::string_view(topic).substr(k_source_topic.size()));
+    sources.emplace_back(name.empty() ? "the kernel's source" : name);
+  }
+  if (const std::size_t count = sources.size(); count > k_most_changes_named) {
+    sources.resize(k_most_changes_named);
+    sources.push_back(fmt::format("{} more", count - k_most_changes_named));
+  }
+  if (!sources.empty()) return {"source changed", join(sources, ", ")};
+  if (changed.empty()) return {"other key", "an entry of this label is cached under another key"};
+  return {"other options", "it is cached with other " + join(changed, ", ")};
+}
+
+/// Who has the ids in packs that `tier` skips. Only indexes are read of those.
+Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
+                                                  const std::vector<Event>& compiles) {
+  std::map<Digest, uid_t> holders;
+  std::map<std::string, std::vector<Digest>> by_space;
+  for (const Event& compile : compiles) by_space[compile.space].push_back(compile.id);
+  const Tier whole = trusting_all(tier);
+  for (const auto& [space, ids] : by_space) {
+    const auto trusted = TRY(tier.list(space)).packs;
+    for (const PackRef& ref : TRY(whole.list(space)).packs) {
+      if (std::ranges::count(trusted, ref.path, &PackRef::path) > 0) continue;
+      const Index index = whole.open(ref).and_then(Index::read).value_or(Index());
+      for (const Digest& id : ids) {
+        if (index.find(id) != nullptr) holders.emplace(id, ref.owner);
+      }
+    }
+  }
+  return holders;
+}
+
+/// What was there before the job began.
+class Witnesses {
+public:
+  explicit Witnesses(const JobUsage& job) : m_job(&job) {
+    for (const Event& compile : job.compiles) m_frameworks.insert(framework_of(compile.space));
+  }
+
+  void add_tier(const std::shared_ptr<const Tier>& tier, Duration timeout,
+                std::vector<Error>& problems) {
+    const auto is_relevant = [this](const std::string& space) {
+      return m_frameworks.contains(framework_of(space));
+    };
+    Inventory inventory = take_inventory(tier, timeout, false, is_relevant);
+    if (!inventory.complete) return problems.push_back(inventory.problems.back());
+    for (auto& entry : inventory.entries) add(std::move(entry));
+    for (const auto& [id, owner] : inventory.untrusted_entries) {
+      m_untrusted.emplace(id, fmt::format("it is cached, but was compiled beside code of {}, which "
+                                          "JITSTASH_TRUST does not admit",
+                                          describe_owner(owner)));
+    }
+    const auto holders =
+        Errand<std::map<Digest, uid_t>>(tier->path(), [tier, compiles = m_job->compiles] {
+          return untrusted_holders(*tier, compiles);
+        }).await(deadline_in(timeout));
+    if (!holders) return problems.push_back(holders.error());
+    for (const auto& [id, owner] : *holders) {
+      const std::string rule =
+          owner == k_nobody ? "path:" + tier->path() : "user:" + user_name(owner);
+      m_untrusted[id] =
+          fmt::format("{} has it; JITSTASH_TRUST={} admits it", describe_owner(owner), rule);
+    }
+  }
+
+  void add_node(const std::shared_ptr<const NodeDirectory>& node) {
+    for (const auto& escaped : node->list(node_path::k_spaces)) {
+      if (!m_frameworks.contains(framework_of(from_file_name(escaped)))) continue;
+      for (const auto& directory : {node_path::compiled(escaped), node_path::restricted(escaped)}) {
+        const LooseEntries compiled(node, directory);
+        for (const Digest& id : compiled.ids()) {
+          if (const auto record = compiled.read(id)) add(Inventory::Entry::of(*record, {}));
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] std::pair<std::string, std::string> explain(const Event& compile) const {
+    if (!compile.detail.empty()) return {"uncacheable", compile.detail};
+    if (compile.stays_on_node) {
+      return {"not shared", "it may hold data, so it stays on the node that compiled it"};
+    }
+    if (m_ids.contains(compile.id)) {
+      return {"unavailable", "it was compiled before, but no tier gave it to this job"};
+    }
+    if (m_untrusted.contains(compile.id)) return {"untrusted owner", m_untrusted.at(compile.id)};
+    const auto same = m_by_label.find({framework_of(compile.space), compile.label});
+    if (compile.label.empty() || same == m_by_label.end()) {
+      const bool is_restricted = topics_in(compile.notes).contains(k_owner_only_topic);
+      return {"never seen", is_restricted ? "it may hold data, so it is published only to a tier "
+                                            "that no other user can read"
+                                          : ""};
+    }
+    const auto distance = [&](const Inventory::Entry& entry) {
+      return std::tuple(entry.space != compile.space, entry.notes.empty(),
+                        changed_topics(compile.notes, entry.notes).size(), Time{} - entry.created);
+    };
+    return difference(compile, *std::ranges::min_element(same->second, {}, distance));
+  }
+
+private:
+  void add(Inventory::Entry entry) {
+    if (entry.created >= m_job->start) return;
+    m_ids.insert(entry.id);
+    m_by_label[{framework_of(entry.space), entry.label}].push_back(std::move(entry));
+  }
+
+  const JobUsage* m_job;
+  std::set<std::string> m_frameworks;
+  std::set<Digest> m_ids;
+  std::map<std::pair<std::string, std::string>, std::vector<Inventory::Entry>> m_by_label;
+  std::map<Digest, std::string> m_untrusted;
+};
+
+} // namespace
+
+std::vector<Explained> explain(const JobUsage& job,
+                               const std::vector<std::shared_ptr<const Tier>>& tiers,
+                               const std::shared_ptr<const NodeDirectory>& node, Duration timeout,
+                               std::vector<Error>& problems) {
+  std::vector<Explained> explained;
+  if (job.compiles.empty()) return explained;
+  Witnesses witnesses(job);
+  for (const auto& tier : tiers) witnesses.add_tier(tier, timeout, problems);
+  if (node) witnesses.add_node(node);
+  for (const Event& compile : job.compiles) {
+    auto [reason, detail] = witnesses.explain(compile);
+    explained.push_back({&compile, std::move(reason), std::move(detail)});
+  }
+  return explained;
+}
+
+} // namespace jitstash

@@ -1,0 +1,66 @@
+#include "inspect/pytools_data.h"
+
+#include "node/loose.h"
+#include "pack/pack.h"
+#include "util/text.h"
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+/// The records that a job would have seen, in the order in which it preferred them.
+Result<std::vector<Record>> records_in(const Tier& tier) {
+  const Listing listing = TRY(tier.list({}));
+  for (const Error& skipped : listing.skipped) {
+    if (skipped.kind != ErrorKind::untrusted) return Failure(skipped);
+  }
+  std::vector<Record> records;
+  for (const PackRef& ref : listing.packs) {
+    if (!ref.is_bundle() && !holds_pytools_data(from_file_name(ref.directory()))) continue;
+    const Pack pack =
+        TRY(tier.open(ref).and_then([](File file) { return Pack::open(std::move(file)); }));
+    const bool is_whole = TRY(pack.for_each([&](const Slot&, const Record& record) {
+      if (holds_pytools_data(record.info().space) && tier.admit(ref, record))
+        records.push_back(record);
+    }));
+    if (!is_whole) {
+      return fail(ErrorKind::damaged, pack.file().path(),
+                  "part of it is damaged; \"jitstash verify --repair\" keeps the rest");
+    }
+  }
+  std::ranges::stable_sort(records, {}, &Record::rank);
+  return records;
+}
+
+/// Those that were never published, as when no tier could be written.
+std::vector<Record> records_on(const std::shared_ptr<const NodeDirectory>& node) {
+  std::vector<Record> records;
+  for (const auto& escaped : node->list(node_path::k_spaces)) {
+    if (!holds_pytools_data(from_file_name(escaped))) continue;
+    const LooseEntries compiled(node, node_path::compiled(escaped));
+    for (const Digest& id : compiled.ids()) {
+      if (auto record = compiled.read(id)) records.push_back(std::move(*record));
+    }
+  }
+  return records;
+}
+
+} // namespace
+
+bool holds_pytools_data(std::string_view space) {
+  return space.starts_with("pytools-") && space.ends_with("-k1");
+}
+
+Result<std::map<std::string, std::string>> read_pytools_data(Node& node) {
+  std::map<std::string, std::string> values;
+  const auto add = [&](const std::vector<Record>& records) -> Result<void> {
+    for (const Record& record : records) values.emplace(record.info().key, TRY(record.value()));
+    return {};
+  };
+  for (const auto& tier : node.tiers()) TRY(records_in(*tier).and_then(add));
+  TRY(add(records_on(node.shared_directory())));
+  return values;
+}
+
+} // namespace jitstash

@@ -1,0 +1,92 @@
+#include "inspect/statistics.h"
+
+#include "config/catalog.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
+#include "util/threads.h"
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr std::size_t k_costliest_shown = 10;
+
+} // namespace
+
+std::string framework_of(std::string_view space) {
+  const auto key_version = space.rfind("-k");
+  const auto is_digit_at = [&](std::size_t at) {
+    return at < space.size() && space[at] >= '0' && space[at] <= '9';
+  };
+  if (key_version == std::string_view::npos || !is_digit_at(key_version + 2)) {
+    return std::string(space);
+  }
+  // What follows the name may be a hash, and so begin with a letter.
+  static const auto* const declared = new std::vector(catalog({}));
+  std::string longest;
+  for (const Declaration& one : *declared) {
+    if (space.starts_with(one.name + '-') && one.name.size() > longest.size()) longest = one.name;
+  }
+  if (!longest.empty()) return longest;
+  std::size_t end = space.find('-');
+  while (end < key_version && !is_digit_at(end + 1)) end = space.find('-', end + 1);
+  return std::string(space.substr(0, end));
+}
+
+History History::read(const std::vector<std::shared_ptr<const Tier>>& tiers,
+                      const NodeDirectory* node, bool all_users, Duration timeout) {
+  std::vector<Errand<Ledger>> errands;
+  errands.reserve(tiers.size());
+  for (const auto& tier : tiers) {
+    errands.emplace_back(tier->path(), [tier, all_users] {
+      return read_ledger(*tier, all_users ? k_unlimited : 0);
+    });
+  }
+  History history;
+  if (node != nullptr) {
+    history.usage = read_usage_file(node->root(), node_path::k_usage).value_or(Usage{});
+  }
+  const Deadline deadline = deadline_in(timeout);
+  for (auto& errand : errands) {
+    auto ledger = errand.await(deadline);
+    if (!ledger) ledger = Ledger{{}, {ledger.error()}};
+    history.usage.merge(ledger->usage);
+    std::ranges::move(ledger->problems, std::back_inserter(history.problems));
+  }
+  return history;
+}
+
+Statistics Statistics::of(const Usage& usage) {
+  Statistics statistics;
+  std::map<std::pair<std::string, std::string>, Miss> misses;
+  for (const auto& [id, job] : usage.jobs) {
+    Totals whole;
+    for (const auto& [space, totals] : job.spaces) {
+      whole += totals;
+      statistics.frameworks[framework_of(space)] += totals;
+    }
+    statistics.totals += whole;
+    statistics.jobs.push_back({job.end, whole});
+    for (const Event& compile : job.compiles) {
+      const std::string label = compile.label.empty() ? compile.id.hex() : compile.label;
+      const std::string framework = framework_of(compile.space);
+      Miss& miss = misses[{framework, label}];
+      miss = {framework, label, compile.detail, miss.jobs + 1,
+              saturating_sum(miss.time, compile.time)};
+    }
+  }
+  std::ranges::stable_sort(statistics.jobs, {}, &Job::end);
+  for (auto& [name, miss] : misses) statistics.costliest.push_back(std::move(miss));
+  std::ranges::stable_sort(statistics.costliest, std::greater(), &Miss::time);
+  statistics.costliest.resize(std::min(misses.size(), k_costliest_shown));
+  return statistics;
+}
+
+std::optional<double> hit_rate(const Totals& totals) {
+  const std::uint64_t lookups = totals.hits + totals.compiles;
+  if (lookups == 0) return std::nullopt;
+  return static_cast<double>(totals.hits) / static_cast<double>(lookups);
+}
+
+} // namespace jitstash

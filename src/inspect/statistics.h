@@ -1,0 +1,46 @@
+#pragma once
+
+#include "node/node.h"
+#include "usage/usage.h"
+
+namespace jitstash {
+
+/// "numba" for "numba-0.61.2-k1": what stands before the version.
+std::string framework_of(std::string_view space);
+
+/// What is known of past jobs.
+struct History {
+  Usage usage;
+  std::vector<Error> problems;
+
+  /// From the tiers, each of which gets `timeout`, and from the node directory if there is one.
+  static History read(const std::vector<std::shared_ptr<const Tier>>& tiers,
+                      const NodeDirectory* node, bool all_users, Duration timeout);
+};
+
+/// Whether caching pays, by the sampled jobs.
+struct Statistics {
+  struct Miss {
+    std::string framework;
+    std::string label;
+    std::string why_uncacheable;
+    std::size_t jobs = 0;
+    Duration time{};
+  };
+  struct Job {
+    Time end;
+    Totals totals;
+  };
+
+  Totals totals;
+  std::map<std::string, Totals> frameworks;
+  std::vector<Job> jobs; ///< The oldest first.
+  std::vector<Miss> costliest;
+
+  static Statistics of(const Usage& usage);
+};
+
+/// Between 0 and 1. Nothing if nothing was looked up.
+std::optional<double> hit_rate(const Totals& totals);
+
+} // namespace jitstash

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "os/environment.h"
+#include "util/time.h"
+
+#include <functional>
+#include <span>
+
+namespace jitstash {
+
+/// How a command ended.
+struct Ending {
+  int exit_status = 0;     ///< 128 + `signal` if there is one, as a shell reports it.
+  int signal = 0;          ///< The signal that killed it, or 0.
+  bool terminated = false; ///< The launcher got SIGTERM, which the command may have survived.
+
+  /// Ends this process by the same signal, if there is one. Otherwise returns the exit status.
+  [[nodiscard]] int repeat() const;
+};
+
+/// Neither callback may block: signals wait while it runs.
+struct Supervision {
+  Duration tick;
+  std::function<void()> on_tick;
+  std::function<void()> on_terminate;
+};
+
+/// Runs `command` as if it stood in this process's place, with the same descriptors, process
+/// group, signal mask and ignored signals. `own_words` precede it in main's argv.
+/// On return all signals are blocked, so that none cuts the final publish short.
+Result<Ending> supervise(std::span<char*> own_words, std::span<char*> command,
+                         const Variables& variables, const Supervision& supervision);
+
+} // namespace jitstash

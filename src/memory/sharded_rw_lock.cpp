@@ -1,0 +1,78 @@
+#include "memory/sharded_rw_lock.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace jitstash::memory {
+namespace {
+
+constexpr std::uintptr_t k_converted = 1; // The lowest bit of an object's address is free.
+
+constinit std::atomic<std::size_t> g_reader_threads = 0;
+
+std::size_t number_of_thread() {
+  constinit thread_local std::size_t number_plus_one = 0;
+  if (number_plus_one == 0) number_plus_one = ++g_reader_threads;
+  return number_plus_one - 1;
+}
+
+} // namespace
+
+Gate::Reader::Reader(Gate& gate) : m_gate(gate), m_lane(number_of_thread() % k_lanes) {
+  auto& readers = gate.m_lanes[m_lane].readers;
+  ++readers;
+  if (!gate.m_closed) return;
+  --readers;
+  const std::scoped_lock after_the_writer(gate.m_writer);
+  ++readers;
+}
+
+Gate::Reader::~Reader() { m_gate.m_lanes[m_lane].readers.fetch_sub(1, std::memory_order_release); }
+
+Gate::Pin* Gate::Reader::pin(const void* object) const {
+  for (Pin& pin : m_gate.m_lanes[m_lane].pins) {
+    std::uintptr_t free = 0;
+    if (pin.load(std::memory_order_relaxed) == free &&
+        pin.compare_exchange_strong(free, reinterpret_cast<std::uintptr_t>(object))) {
+      return &pin;
+    }
+  }
+  return nullptr;
+}
+
+void Gate::lock() {
+  m_writer.lock();
+  m_closed = true;
+  for (std::size_t i = 0; i < lanes_in_use(); ++i) {
+    while (m_lanes[i].readers != 0) std::this_thread::yield();
+  }
+}
+
+void Gate::unlock() {
+  m_closed.store(false, std::memory_order_release);
+  m_writer.unlock();
+}
+
+void Gate::unlock_in_child() {
+  // A thread that had just found the gate closed is not there to step back.
+  for (Lane& lane : m_lanes) lane.readers = 0;
+  unlock();
+}
+
+bool Gate::unpin(Pin& pin) { return (pin.exchange(0) & k_converted) != 0; }
+
+void Gate::convert_pins(const void* object, std::atomic<std::uint32_t>& references) {
+  const auto address = reinterpret_cast<std::uintptr_t>(object);
+  for (std::size_t i = 0; i < lanes_in_use(); ++i) {
+    for (Pin& pin : m_lanes[i].pins) {
+      std::uintptr_t seen = pin;
+      if (seen != address) continue;
+      ++references; // First: the holder may drop it as soon as it sees the mark.
+      if (!pin.compare_exchange_strong(seen, address | k_converted)) --references;
+    }
+  }
+}
+
+std::size_t Gate::lanes_in_use() { return std::min(g_reader_threads.load(), k_lanes); }
+
+} // namespace jitstash::memory

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "node/locks.h"
+#include "node/node_directory.h"
+
+#include <set>
+
+namespace jitstash {
+
+/// Facts that hold for a whole node until the job ends, such as "this tier is down".
+/// A mark counts for its own job, and for any run that had begun when it was set. So ranks agree,
+/// with a scheduler or without, and the next job starts afresh. It is thread-safe.
+class Marks {
+public:
+  Marks(const NodeDirectory& directory, Locks& locks, std::string job, Time run_start)
+      : m_directory(&directory), m_locks(&locks), m_job(std::move(job)), m_run_start(run_start) {}
+
+  [[nodiscard]] bool is_set(std::string_view fact) const;
+  /// True for the one caller on the node that was first.
+  bool set(std::string_view fact);
+
+private:
+  const NodeDirectory* m_directory;
+  Locks* m_locks;
+  std::string m_job;
+  Time m_run_start;
+  std::set<Digest> m_set_here; ///< Holds even if the node directory is full.
+};
+
+} // namespace jitstash

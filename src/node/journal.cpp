@@ -1,0 +1,200 @@
+#include "node/journal.h"
+
+#include "util/quantity.h"
+#include "util/threads.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace jitstash {
+namespace {
+
+constexpr std::string_view k_sampled_suffix = ".sampled";
+constexpr Duration k_burst = std::chrono::milliseconds(5);
+constexpr std::size_t k_most_entries_remembered = 500'000;
+// A journal that lacks events gets this mode, since a change of mode needs no space.
+constexpr mode_t k_incomplete = S_IRWXU;
+constexpr std::size_t k_usual_event = 128;
+constexpr std::size_t k_largest_reason = 4 * k_kib;
+
+Digest presence_of(const std::string& journal) { return digest_of_parts({"journal", journal}); }
+
+// Each event is its size, then its fields. A full disk can only cut off the end.
+std::string encode_event(const Event& event) {
+  std::string fields;
+  fields.reserve(k_usual_event);
+  append_number(fields, static_cast<std::uint8_t>(event.kind));
+  append_flag(fields, event.stays_on_node);
+  append_digest(fields, event.id);
+  append_duration(fields, event.time);
+  for (const auto* text : {&event.space, &event.label, &event.detail, &event.notes}) {
+    append_text(fields, *text);
+  }
+  std::string bytes;
+  append_text(bytes, fields);
+  return bytes;
+}
+
+void decode_events(std::string_view bytes, const std::function<void(const Event&)>& visit) {
+  for (ByteReader all(bytes); !all.rest().empty();) {
+    ByteReader in(all.text());
+    Event event;
+    event.kind = static_cast<Event::Kind>(in.number<std::uint8_t>());
+    event.stays_on_node = in.flag();
+    event.id = in.digest();
+    event.time = in.duration();
+    for (auto* text : {&event.space, &event.label, &event.detail, &event.notes}) *text = in.text();
+    if (!in.ok() || !in.rest().empty()) return;
+    visit(event);
+  }
+}
+
+} // namespace
+
+Journal::Journal(const NodeDirectory& directory, Locks& locks, const Run& run)
+    : m_directory(&directory), m_locks(&locks), m_process(getpid()) {
+  if (!run.inherited) return;
+  for (const std::string& name : {run.id + std::string(k_sampled_suffix), run.id}) {
+    if (!directory.root().status(node_path::journal(name))) continue;
+    m_name = name;
+    m_has_joined = true;
+    break;
+  }
+}
+
+bool Journal::is_sampled() const { return m_name.ends_with(k_sampled_suffix); }
+
+void Journal::start(const Run& run, Precision precision) {
+  m_has_joined = false;
+  best_effort(m_directory->make_directories(node_path::k_journals));
+  for (const bool joinable : {!run.inherited, false}) {
+    m_name = joinable ? run.id : Run::begin(run.start).id;
+    if (precision == Precision::sampled) m_name += k_sampled_suffix;
+    m_locks->enter(presence_of(m_name));
+    if (!m_directory->root().create(node_path::journal(m_name), 0600)) continue;
+    if (is_sampled()) return;
+    auto file = m_directory->root().open_to_read(node_path::journal(m_name));
+    if (file) m_started = std::move(*file);
+    return;
+  }
+  if (is_sampled()) return m_name.clear();
+  const auto lock = lock_process_state();
+  m_late.emplace(); // The report gets this process's own events at least.
+}
+
+Result<File> Journal::open_to_append() const {
+  const std::string name = node_path::journal(m_name);
+  auto file = m_directory->root().open(name, O_WRONLY | O_APPEND);
+  if (!failed_as(file, ErrorKind::missing)) return file;
+  TRY(m_directory->make_directories(node_path::k_journals));
+  best_effort(m_directory->root().create(name, 0600));
+  return m_directory->root().open(name, O_WRONLY | O_APPEND);
+}
+
+void Journal::restore() const {
+  if (is_recording()) best_effort(open_to_append());
+}
+
+std::vector<Event> Journal::read_back() const {
+  std::vector<Event> events;
+  const auto add_from = [&](const File& file) -> Result<FileStatus> {
+    const FileStatus status = TRY(file.status());
+    decode_events(TRY(file.read(0, status.size)), [&](const Event& one) { events.push_back(one); });
+    return status;
+  };
+  const auto present = m_directory->root().open_to_read(node_path::journal(m_name));
+  const auto status = present.and_then(add_from);
+  const auto first = m_started ? m_started->status().value_or(FileStatus{}) : FileStatus{};
+  const bool was_deleted = m_started && (!status || status->identity != first.identity);
+  if (was_deleted) best_effort(add_from(*m_started));
+  if (!status || was_deleted || (status->mode & S_IRWXU) == k_incomplete) {
+    events.push_back(
+        Event::problem(fmt::format("{} was full or deleted, so this run's counts may be too low.",
+                                   m_directory->root().path()),
+                       true));
+  }
+  return events;
+}
+
+std::vector<Event> Journal::close() {
+  flush();
+  auto events = is_recording() && !is_sampled() ? read_back() : std::vector<Event>{};
+  m_locks->leave(presence_of(m_name));
+  const auto lock = lock_process_state();
+  if (m_late) std::ranges::move(*m_late, std::back_inserter(events));
+  m_late.emplace();
+  return events;
+}
+
+std::vector<Event> Journal::take_late() {
+  const auto lock = lock_process_state();
+  return m_late ? std::exchange(*m_late, {}) : std::vector<Event>{};
+}
+
+Time Journal::collect(Time start, const std::function<void(const Event&)>& visit) const {
+  for (const auto& name : m_directory->list(node_path::k_journals)) {
+    // Just after the node directory was deleted, a launcher that is alive holds no lock.
+    if ((m_has_joined && name == m_name) || m_locks->others_present(presence_of(name))) continue;
+    const std::string bytes = m_directory->read(node_path::journal(name)).value_or("");
+    // Of two processes that collect at once, one can remove it.
+    if (!m_directory->root().remove(node_path::journal(name)) || bytes.empty()) continue;
+    start = std::min(start, from_nanoseconds(leading_number<std::int64_t>(name)));
+    decode_events(bytes, visit);
+  }
+  return start;
+}
+
+void Journal::append(std::string_view lines, bool may_wait) {
+  std::string due;
+  {
+    const auto lock = lock_process_state();
+    // A forked child leaves the earlier events to its parent, and may end with no exit handler.
+    if (m_process != getpid()) {
+      due = lines;
+    } else {
+      m_unwritten += lines;
+      if (may_wait && !has_passed(m_burst_end)) return;
+      m_burst_end = deadline_in(k_burst);
+      due.swap(m_unwritten);
+    }
+  }
+  if (due.empty()) return;
+  // One write to a local file opened with O_APPEND is never mixed with another process's.
+  if (const auto file = open_to_append(); file && !file->write(due)) {
+    best_effort(file->set_mode(k_incomplete));
+  }
+}
+
+void Journal::flush() { append({}, false); }
+
+void Journal::add(const Event& event) {
+  if (!is_recording()) return;
+  if (const auto lock = lock_process_state(); m_late) return m_late->push_back(event);
+  append(encode_event(event), event.kind == Event::Kind::hit && is_sampled());
+}
+
+bool Journal::first_use(const Digest& id) {
+  const auto lock = lock_process_state();
+  if (m_used.size() >= k_most_entries_remembered) m_used.clear();
+  return m_used.insert(id).second;
+}
+
+void Journal::add_hit(const Digest& id, const std::string& space, Duration saved) {
+  if (!is_recording() || !first_use(id)) return;
+  add({Event::Kind::hit, space, {}, saved, {}, id});
+}
+
+void Journal::add_compile(const EntryInfo& info, std::string_view why_not_stored,
+                          bool stays_on_node) {
+  if (!is_recording()) return;
+  const Digest id = entry_id(info.space, info.key);
+  first_use(id);
+  add({Event::Kind::compile, std::string(info.space),
+       std::string(info.label.substr(0, k_longest_label)), info.compile_time,
+       std::string(why_not_stored.substr(0, k_largest_reason)), id,
+       std::string(info.notes.substr(0, k_longest_notes)), stays_on_node});
+}
+
+} // namespace jitstash

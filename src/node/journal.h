@@ -1,0 +1,91 @@
+#pragma once
+
+#include "node/locks.h"
+#include "node/node_directory.h"
+#include "pack/record.h"
+
+#include <unordered_set>
+
+namespace jitstash {
+
+struct Event {
+  enum class Kind : std::uint8_t { hit, compile, publish, problem };
+
+  Kind kind = Kind::hit;
+  std::string space;
+  std::string label;
+  Duration time{};    ///< What the compile took, now or when the entry was made.
+  std::string detail; ///< Why a compile is uncacheable, or what the problem is.
+  Digest id{};
+  std::string notes{};
+  bool stays_on_node = false;
+
+  static Event problem(std::string message, bool hides_compiles) {
+    return {Kind::problem, {}, hides_compiles ? "hides compiles" : "", {}, std::move(message)};
+  }
+
+  /// Whether there may have been compiles that have no event.
+  [[nodiscard]] bool hides_compiles() const { return kind == Kind::problem && !label.empty(); }
+  /// Whether a warm tier would have spared this compile.
+  [[nodiscard]] bool is_miss() const {
+    return kind == Kind::compile && detail.empty() && !stays_on_node;
+  }
+};
+
+/// What happened in one run on this node. Its processes append to one file as they go, so that
+/// the report is right even if one of them is killed. It is thread-safe.
+class Journal {
+public:
+  enum class Precision : std::uint8_t {
+    exact,   ///< Somebody wants a report.
+    sampled, ///< A burst of hits is written in one piece, and a kill may lose its end.
+  };
+
+  /// Joins the run's journal if it has one on this node. Otherwise it records nothing.
+  Journal(const NodeDirectory& directory, Locks& locks, const Run& run);
+
+  [[nodiscard]] bool is_recording() const { return !m_name.empty(); }
+
+  /// Starts a journal, which stays this process's until close(). The run's other processes join
+  /// it if it is the first here and `run` has not begun elsewhere.
+  void start(const Run& run, Precision precision);
+  /// Makes the file again if it was deleted, so that further processes can join.
+  void restore() const;
+  /// Leaves the file for collect(), and returns its events if it is exact. Further events stay in
+  /// memory, for take_late().
+  std::vector<Event> close();
+  std::vector<Event> take_late();
+  /// Visits the events of the node's journals that are closed, or whose process is dead, and
+  /// removes them. Returns when the first of their runs began, if that was before `start`.
+  Time collect(Time start, const std::function<void(const Event&)>& visit) const;
+
+  void add(const Event& event);
+  /// Counts each entry once for each process: reading it again saves no further compile.
+  void add_hit(const Digest& id, const std::string& space, Duration saved);
+  void add_compile(const EntryInfo& info, std::string_view why_not_stored, bool stays_on_node);
+  void flush();
+
+private:
+  struct LowHalf {
+    std::size_t operator()(const Digest& id) const { return id.low; }
+  };
+
+  bool first_use(const Digest& id);
+  [[nodiscard]] bool is_sampled() const;
+  [[nodiscard]] Result<File> open_to_append() const;
+  [[nodiscard]] std::vector<Event> read_back() const;
+  void append(std::string_view lines, bool may_wait);
+
+  const NodeDirectory* m_directory;
+  Locks* m_locks;
+  std::string m_name;
+  bool m_has_joined = false;     ///< Another process has started it.
+  std::optional<File> m_started; ///< An exact journal's file, which outlasts its deletion.
+  pid_t m_process;
+  std::unordered_set<Digest, LowHalf> m_used;
+  std::string m_unwritten;
+  Deadline m_burst_end;
+  std::optional<std::vector<Event>> m_late; ///< Set by close().
+};
+
+} // namespace jitstash

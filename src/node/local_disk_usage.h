@@ -1,0 +1,46 @@
+#pragma once
+
+#include "node/node.h"
+
+#include <deque>
+
+namespace jitstash {
+
+/// Every launcher, and every process that stands in for one, is present under this name.
+Digest node_in_use();
+
+/// Notes that the entries were used now, if they lie loose on the node.
+void note_use(const NodeDirectory& directory, std::string_view space, const std::set<Digest>& ids);
+
+/// All that this user keeps in the node's local storage, under any settings.
+class LocalHoldings {
+public:
+  /// `annex` is where the frameworks' directories are, if that is not the node directory. What a
+  /// running program may depend on counts, but is removed only if the node is idle: nobody but
+  /// this process uses that directory, and its own run is `over`.
+  LocalHoldings(Node& node, const NodeDirectory* annex, bool over);
+
+  [[nodiscard]] std::uint64_t bytes() const { return m_bytes; }
+
+  /// Removes what dead runs left, and then what was used least recently, until it fits the limit.
+  void trim();
+
+private:
+  struct Item {
+    const File* root;
+    std::string path;
+    std::uint64_t bytes = 0;
+    Time used;
+    bool is_litter = false;
+  };
+
+  void add_subtree(const File& root, bool is_own, bool idle);
+  void add(const File& root, const std::string& path, bool removable, bool is_litter = false);
+
+  Node* m_node;
+  std::deque<File> m_others; ///< The node directories of other settings.
+  std::uint64_t m_bytes = 0;
+  std::vector<Item> m_removable;
+};
+
+} // namespace jitstash

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "node/node_directory.h"
+#include "pack/record.h"
+
+namespace jitstash {
+
+/// Entries in the node directory with a file each, named by their id.
+class LooseEntries {
+public:
+  LooseEntries(std::shared_ptr<const NodeDirectory> node, std::string directory)
+      : m_node(std::move(node)), m_directory(std::move(directory)) {}
+
+  /// Nothing if the entry is missing or damaged.
+  [[nodiscard]] std::optional<Record> read(const Digest& id) const;
+  /// Fails with `missing` or `damaged` if the entry is of no use, and otherwise if it is
+  /// unreadable.
+  [[nodiscard]] Result<Record> read_or_fail(const Digest& id) const;
+  [[nodiscard]] std::uint64_t size_of(const Digest& id) const;
+  [[nodiscard]] Result<void> write(const Record& record) const;
+  void remove(const Digest& id) const;
+  /// The later of its writing and its last reading.
+  [[nodiscard]] Time last_use(const Digest& id) const;
+  /// Sorted.
+  [[nodiscard]] std::vector<Digest> ids() const;
+
+private:
+  [[nodiscard]] std::string path_of(const Digest& id) const { return m_directory + '/' + id.hex(); }
+
+  std::shared_ptr<const NodeDirectory> m_node;
+  std::string m_directory;
+};
+
+} // namespace jitstash

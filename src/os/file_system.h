@@ -1,0 +1,183 @@
+#pragma once
+
+#include "os/descriptor.h"
+#include "util/error.h"
+#include "util/time.h"
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jitstash {
+
+class File;
+
+enum class FileOperation : std::uint8_t {
+  open,
+  close,
+  read,
+  write,
+  sync,
+  status,
+  list,
+  make_directory,
+  rename,
+  remove,
+  set_mode, ///< Also of a file's group and times.
+  lock,
+};
+
+/// The seam: every file operation and wall-clock read of the core passes through here.
+/// Tests override call() to count, delay or fail operations. An instance must outlive its files,
+/// also those that an abandoned thread still uses.
+class FileSystem {
+public:
+  FileSystem() = default;
+  FileSystem(const FileSystem&) = delete;
+  FileSystem& operator=(const FileSystem&) = delete;
+  virtual ~FileSystem() = default;
+
+  static FileSystem& real();
+
+  /// The directory that absolute paths and paths relative to the working directory start from.
+  File top();
+  /// Takes over a descriptor that has these flags of open(2). Fails if it is negative.
+  Result<File> adopt(int descriptor, const std::string& path, int flags);
+  /// A copy of a descriptor that this process has inherited. `path` names it in errors.
+  Result<File> inherited(int descriptor, const std::string& path);
+
+  [[nodiscard]] virtual Time now() const;
+
+  /// Runs `system_call`, which returns a negative number and sets errno on failure.
+  virtual long call(FileOperation operation, const std::string& path,
+                    const std::function<long()>& system_call);
+};
+
+struct FileStatus {
+  mode_t mode = 0;
+  uid_t owner = 0;
+  std::uint64_t size = 0;
+  Time modified;
+  std::pair<dev_t, ino_t> identity;
+  gid_t group = 0;
+  Time accessed;
+
+  [[nodiscard]] bool is_file() const;
+  [[nodiscard]] bool is_directory() const;
+  [[nodiscard]] bool others_can_write() const;
+};
+
+/// The file system that a file lies on.
+struct Volume {
+  std::string type;
+  bool is_local = false; ///< Of a type that is known not to be shared.
+  bool runs_code = false;
+  bool shows_reads = true;
+  std::uint64_t free_bytes = 0; ///< It is 0 too if no further file can be made.
+};
+
+enum class LockMode : std::uint8_t { unlocked, shared, exclusive };
+enum class Links : std::uint8_t { refuse, follow };
+
+/// An open file or directory. Any number of threads may call its const methods.
+/// A `name` is a path relative to this directory.
+///
+/// If the program closes the descriptor, the number is never used or closed again. The next call
+/// opens the file anew, or fails with `stale` if it was being written.
+class File {
+public:
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  [[nodiscard]] const std::string& path() const { return m_path; }
+  [[nodiscard]] std::string path_of(std::string_view name) const;
+  [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
+
+  /// The number to use now.
+  [[nodiscard]] Result<int> descriptor() const;
+  /// From now on, `remake` gives a replacement whenever the file is deleted or its descriptor is
+  /// lost. Call it before other threads use the file.
+  void replace_with(std::function<Result<File>()> remake) { m_remake = std::move(remake); }
+
+  /// Costs a file server no more than looking up the name.
+  [[nodiscard]] Result<File> directory(const std::string& name, Links links = Links::refuse) const;
+  /// Never waits for the other end of a FIFO.
+  [[nodiscard]] Result<File> open_to_read(const std::string& name,
+                                          Links links = Links::refuse) const;
+  /// Fails with `exists` if the name is taken. Its owner keeps their access, whatever the umask.
+  [[nodiscard]] Result<File> create(const std::string& name, mode_t mode) const;
+  /// open(2) with any flags.
+  [[nodiscard]] Result<File> open(const std::string& name, int flags, mode_t mode = 0) const;
+
+  [[nodiscard]] Result<FileStatus> status() const;
+  /// Of a link itself, not of its target.
+  [[nodiscard]] Result<FileStatus> status(const std::string& name) const;
+  [[nodiscard]] Result<Volume> volume() const;
+  [[nodiscard]] Result<std::string> link_target(const std::string& name) const;
+  /// Sorted, without "." and "..".
+  [[nodiscard]] Result<std::vector<std::string>> list(const std::string& name = ".") const;
+
+  [[nodiscard]] Result<void> make_directory(const std::string& name, mode_t mode) const;
+  [[nodiscard]] Result<void> rename(const std::string& from, const std::string& to) const;
+  [[nodiscard]] Result<void> remove(const std::string& name) const;
+  [[nodiscard]] Result<void> remove_directory(const std::string& name) const;
+  [[nodiscard]] Result<void> set_mode(mode_t mode) const;
+  [[nodiscard]] Result<void> set_group(gid_t group) const;
+  [[nodiscard]] Result<void> set_accessed(Time time) const;
+
+  /// Exactly `size` bytes. Fails with `stale` if the file has become shorter.
+  [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const;
+  /// The same in one system call, or nothing. The bytes may be another file's if the program has
+  /// reused the descriptor, so the caller must verify them.
+  [[nodiscard]] std::optional<std::string> read_unverified(std::uint64_t offset,
+                                                           std::size_t size) const;
+  /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
+  [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
+  [[nodiscard]] Result<void> write(std::string_view bytes) const;
+  /// Appends the first `size` bytes of `source`, a piece at a time.
+  [[nodiscard]] Result<void> write_from(const File& source, std::uint64_t size) const;
+  [[nodiscard]] Result<void> sync() const;
+  /// NFS and Lustre report a full quota here. The descriptor is gone either way.
+  [[nodiscard]] Result<void> close();
+
+  /// Sets this process's fcntl lock on one byte. False if another process is in the way.
+  [[nodiscard]] Result<bool> try_lock(std::uint64_t byte, LockMode mode) const;
+  /// Another process that holds a lock on the byte. 0 stands for one in another PID namespace.
+  [[nodiscard]] Result<std::optional<pid_t>> lock_holder(std::uint64_t byte) const;
+
+private:
+  friend class FileSystem;
+  using SystemCall = std::function<long(int descriptor)>;
+
+  /// Other threads may still use an earlier descriptor, so all stay until the file is destroyed.
+  struct Opening {
+    Descriptor descriptor;
+    Opening* earlier = nullptr;
+  };
+
+  File(FileSystem& file_system, int descriptor, std::string path, int flags);
+  [[nodiscard]] Result<File> reopen(const Descriptor& lost) const;
+  Result<long> call(FileOperation operation, const std::string& path,
+                    const SystemCall& system_call) const;
+  Result<void> change(FileOperation operation, const std::string& name,
+                      const SystemCall& system_call) const;
+  /// The caller then owns the descriptor in use.
+  int release();
+
+  FileSystem* m_file_system;
+  Descriptor m_first;
+  mutable std::atomic<Opening*> m_latest = nullptr;
+  std::string m_path;
+  int m_flags;
+  std::function<Result<File>()> m_remake;
+};
+
+} // namespace jitstash

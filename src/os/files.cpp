@@ -1,0 +1,158 @@
+#include "os/files.h"
+
+#include "os/accounts.h"
+#include "os/environment.h"
+#include "util/text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <unistd.h>
+
+namespace jitstash {
+namespace {
+
+/// Compute nodes often have no account for the user.
+std::vector<std::string> names_of_user() {
+  const Environment start{Environment::at_start(), {}};
+  std::vector names{user_name(geteuid()), std::to_string(geteuid()), start.get("USER"),
+                    start.get("LOGNAME")};
+  std::erase(names, "");
+  return names;
+}
+
+/// "cache-ada" has the word "ada", and "u1001" the number 1001.
+bool has_word(const std::string& text, const std::string& word) {
+  const auto at = text.find(word);
+  if (at == std::string::npos) return false;
+  const std::string_view joining = word.find_first_not_of("0123456789") == std::string::npos
+                                       ? "0123456789"
+                                       : "0123456789abcdefghijklmnopqrstuvwxyz";
+  const auto joins = [&](std::size_t i) {
+    return i < text.size() && joining.find(text[i]) != std::string_view::npos;
+  };
+  return !joins(at - 1) && !joins(at + word.size());
+}
+
+} // namespace
+
+std::string parent_of(std::string_view path) {
+  const auto slash = path.rfind('/');
+  if (slash == std::string_view::npos || path == "/") return {};
+  return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+std::string tidy_path(std::string_view path) {
+  auto parts = split(path, '/');
+  std::erase(parts, ".");
+  return '/' + join(parts, "/");
+}
+
+Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
+                              Links links) {
+  auto existing = parent.directory(name, links);
+  if (!failed_as(existing, ErrorKind::missing)) return existing;
+
+  const auto made = parent.make_directory(name, mode);
+  if (failed_as(made, ErrorKind::exists)) return parent.directory(name, links);
+  TRY(made);
+  File directory = TRY(parent.directory(name));
+  const mode_t actual = TRY(directory.status()).mode;
+  // The setgid bit comes from the parent, and keeps a project's files in its group.
+  if ((actual & mode) != mode) TRY(directory.set_mode(mode | (actual & S_ISGID)));
+  return directory;
+}
+
+Result<File> ensure_path(const File& top, const std::string& path, mode_t mode) {
+  auto directory = ensure_directory(top, path, mode, Links::follow);
+  const std::string parent = parent_of(path);
+  if (!failed_as(directory, ErrorKind::missing) || parent.empty()) return directory;
+  TRY(ensure_path(top, parent, mode & 0755));
+  return ensure_directory(top, path, mode, Links::follow);
+}
+
+Result<File> ensure_common_path(const File& top, const std::string& path, mode_t mode) {
+  auto directory = ensure_directory(top, path, mode, Links::follow);
+  if (!failed_as(directory, ErrorKind::missing)) return directory;
+  const auto parts = split(path, '/');
+  const auto names = names_of_user();
+  const auto is_users = [&](const std::string& part) {
+    return std::ranges::any_of(names, [&](const auto& name) { return has_word(part, name); });
+  };
+  File above = TRY(top.directory("/"));
+  for (auto part = parts.begin(); part + 1 < parts.end(); ++part) {
+    const mode_t open_to = TRY(above.status()).mode & (S_IWGRP | S_IWOTH);
+    const bool is_common =
+        open_to != 0 && !is_users(*part) && std::any_of(part + 1, parts.end(), is_users);
+    above = TRY(ensure_directory(above, *part, is_common ? S_ISVTX | 0755 | open_to : mode & 0755,
+                                 Links::follow));
+  }
+  return ensure_directory(top, path, mode, Links::follow);
+}
+
+Result<void> write_users_file(FileSystem& file_system, const std::string& path,
+                              std::string_view text) {
+  const File top = file_system.top();
+  const auto create = [&] { return top.open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666); };
+  auto opened = create();
+  if (failed_as(opened, ErrorKind::missing)) {
+    TRY(ensure_path(top, parent_of(path), 0700));
+    opened = create();
+  }
+  File file = TRY(std::move(opened));
+  TRY(file.write(text));
+  return file.close();
+}
+
+TreeSize measure_tree(const File& parent, const std::string& name) {
+  const FileStatus status = parent.status(name).value_or(FileStatus{});
+  if (!status.is_directory()) return {status.size, std::max(status.modified, status.accessed)};
+  TreeSize whole{0, status.modified};
+  for (const auto& child : parent.list(name).value_or(std::vector<std::string>{})) {
+    const TreeSize part = measure_tree(parent, std::string(name).append("/").append(child));
+    whole = {whole.bytes + part.bytes, std::max(whole.used, part.used)};
+  }
+  return whole;
+}
+
+void remove_tree(const File& parent, const std::string& name) {
+  const auto directory = parent.directory(name);
+  if (!directory) return;
+  for (const auto& child : directory->list().value_or(std::vector<std::string>{})) {
+    if (!directory->remove(child)) remove_tree(*directory, child);
+  }
+  best_effort(parent.remove_directory(name));
+}
+
+Result<Draft> Draft::create(const File& directory, std::string name, mode_t mode) {
+  File file = TRY(directory.create(name, mode));
+  return Draft(directory, std::move(name), std::move(file));
+}
+
+Draft::Draft(const File& directory, std::string name, File file)
+    : m_directory(&directory), m_name(std::move(name)), m_file(std::move(file)) {}
+
+Draft::Draft(Draft&& other) noexcept
+    : m_directory(other.m_directory), m_name(std::exchange(other.m_name, {})),
+      m_file(std::move(other.m_file)) {}
+
+Draft::~Draft() {
+  if (m_name.empty()) return;
+  // NFS keeps a removed file under another name for as long as it is open.
+  best_effort(m_file.close());
+  best_effort(m_directory->remove(m_name));
+}
+
+Result<void> Draft::commit(const std::string& name) {
+  TRY(m_file.close());
+  auto renamed = m_directory->rename(m_name, name);
+  // NFS can report a failed rename that in fact happened (rename(2), BUGS), so look first.
+  const bool happened = renamed || (failed_as(m_directory->status(m_name), ErrorKind::missing) &&
+                                    m_directory->status(name));
+  if (!happened) return renamed;
+  m_name.clear();
+  return {};
+}
+
+} // namespace jitstash

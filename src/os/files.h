@@ -1,0 +1,65 @@
+#pragma once
+
+#include "os/file_system.h"
+
+#include <string>
+#include <string_view>
+
+namespace jitstash {
+
+/// `path` without its last component: "/" for "/a", and "" for "a" or "/".
+std::string parent_of(std::string_view path);
+
+/// An absolute path without "//", "/./" and a final slash. ".." stays, since it may follow a link.
+std::string tidy_path(std::string_view path);
+
+/// Opens `name`, and first makes it with exactly `mode`, whatever the umask, if it is missing.
+Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
+                              Links links = Links::refuse);
+
+/// The same for a path of the user's: links are followed, and missing parents are made too,
+/// writable by their owner alone.
+Result<File> ensure_path(const File& top, const std::string& path, mode_t mode);
+
+/// The same for a place that a site may name for all its users, as in /local/site/$USER. A missing
+/// parent above the part that names this user is writable by all who could have made it.
+Result<File> ensure_common_path(const File& top, const std::string& path, mode_t mode);
+
+/// Writes output that the user asked for, in place, since `path` may be a pipe or /dev/stdout.
+Result<void> write_users_file(FileSystem& file_system, const std::string& path,
+                              std::string_view text);
+
+struct TreeSize {
+  std::uint64_t bytes = 0;
+  Time used; ///< When any of it was last written or read.
+};
+/// Of a file, or of a directory and all that it holds. Links are not followed.
+TreeSize measure_tree(const File& parent, const std::string& name);
+
+/// Removes a directory and what it holds, as far as that is possible.
+void remove_tree(const File& parent, const std::string& name);
+
+/// A file under a temporary name. It is removed unless commit() succeeds.
+class Draft {
+public:
+  /// Fails with `exists` if the name is taken. `directory` must outlive the draft.
+  static Result<Draft> create(const File& directory, std::string name, mode_t mode);
+
+  Draft(Draft&& other) noexcept;
+  Draft& operator=(Draft&&) = delete;
+  ~Draft();
+
+  [[nodiscard]] const File& file() const { return m_file; }
+
+  /// Closes the file and renames it.
+  [[nodiscard]] Result<void> commit(const std::string& name);
+
+private:
+  Draft(const File& directory, std::string name, File file);
+
+  const File* m_directory;
+  std::string m_name; ///< Empty once there is nothing to remove.
+  File m_file;
+};
+
+} // namespace jitstash

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "os/environment.h"
+#include "os/file_system.h"
+
+#include <string>
+
+namespace jitstash {
+
+/// What the scheduler and the MPI launcher say about this process. All of it is a hint: launchers
+/// nest, and children inherit the outer one's variables. Unknown texts are empty.
+struct Job {
+  std::string id; ///< Differs for a requeued job, and between clusters.
+  std::string step;
+  std::string rank;
+  std::string scratch; ///< Node-local storage that the scheduler provides.
+  int nodes = 0;       ///< 0 if unknown.
+  int ranks_on_node = 1;
+  bool on_first_node = true;
+  bool first_on_node = true;
+
+  static Job detect(const Environment& environment);
+};
+
+/// One `jitstash run`, or one process that has no launcher, with all that it starts.
+struct Run {
+  /// Carries the run to child processes. It is not a setting.
+  static constexpr const char* k_variable = "_JITSTASH_RUN";
+
+  std::string id;
+  Time start;
+  bool inherited = false; ///< Another process began it, perhaps on another node.
+
+  static Run begin(Time start);
+  /// The launcher's run, or else one that began when this process did.
+  static Run of_process(FileSystem& file_system, const Environment& environment);
+};
+
+/// Whether a signal or a debugger has stopped the process. False if it cannot be seen from here.
+bool is_stopped(FileSystem& file_system, pid_t process);
+
+} // namespace jitstash

@@ -1,0 +1,81 @@
+#include "os/machine.h"
+
+#include "util/bytes.h"
+
+#include <fmt/format.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace jitstash {
+namespace {
+
+std::string short_file(FileSystem& file_system, const std::string& path) {
+  const auto file = file_system.top().open_to_read(path, Links::follow);
+  return file ? file->read_to_end(4 * k_kib).value_or("") : "";
+}
+
+// Not /proc/cpuinfo: reading it takes longer than all else that the launcher does.
+std::string describe_cpu() {
+#ifdef __x86_64__
+  struct Leaf {
+    unsigned number;
+    unsigned subleaf;
+    std::array<unsigned, 4> kept; // Without the stepping, the core's id, and microcode's flags.
+  };
+  constexpr unsigned k_all = ~0U;
+  std::string text;
+  for (const Leaf& leaf :
+       {Leaf{0, 0, {0, k_all, k_all, k_all}}, Leaf{1, 0, {~0xFU, 0, k_all, k_all}},
+        Leaf{7, 0, {0, k_all, k_all, 0x03C0410C}}, Leaf{7, 1, {k_all, 0, 0, k_all}},
+        Leaf{0x80000001, 0, {0, 0, k_all, 0}}}) {
+    unsigned a = 0;
+    unsigned b = 0;
+    unsigned c = 0;
+    unsigned d = 0;
+    __get_cpuid_count(leaf.number, leaf.subleaf, &a, &b, &c, &d);
+    const auto& kept = leaf.kept;
+    text += fmt::format("{:x} {:x} {:x} {:x} ", a & kept[0], b & kept[1], c & kept[2], d & kept[3]);
+  }
+  return text;
+#else
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the text's address as a number.
+  const auto* platform = reinterpret_cast<const char*>(getauxval(AT_PLATFORM));
+  return fmt::format(
+      "{} {:x} {:x} {}", platform == nullptr ? "" : platform, getauxval(AT_HWCAP),
+      getauxval(AT_HWCAP2),
+      short_file(FileSystem::real(), "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"));
+#endif
+}
+
+} // namespace
+
+const std::string& cpu_identity() {
+  static const auto* const identity = new std::string(digest(describe_cpu()).hex().substr(0, 12));
+  return *identity;
+}
+
+std::string gpu_driver_identity(FileSystem& file_system) {
+  return short_file(file_system, "/sys/module/nvidia/version") +
+         short_file(file_system, "/sys/module/amdgpu/version");
+}
+
+std::string libc_identity() {
+  std::array<char, 64> version{};
+  confstr(_CS_GNU_LIBC_VERSION, version.data(), version.size());
+  return version.data();
+}
+
+Time boot_time(FileSystem& file_system) {
+  timespec since_boot{};
+  if (clock_gettime(CLOCK_BOOTTIME, &since_boot) != 0) return {};
+  return file_system.now() - std::chrono::seconds(since_boot.tv_sec + 1);
+}
+
+} // namespace jitstash

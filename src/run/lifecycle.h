@@ -1,0 +1,87 @@
+#pragma once
+
+#include "node/step_membership.h"
+#include "run/report.h"
+#include "stage/stage.h"
+#include "sync/publish.h"
+#include "usage/usage.h"
+
+#include <atomic>
+
+namespace jitstash {
+
+/// How a run's program ended.
+struct Outcome {
+  std::optional<int> exit_status; ///< Unknown to a process that has no launcher.
+  bool signalled = false;
+
+  [[nodiscard]] bool failed() const { return signalled || exit_status.value_or(0) != 0; }
+};
+
+/// Runs a duty of jitstash's own, and prints an exception instead of passing it on.
+void run_guarded(const std::function<void()>& duty);
+
+/// A run on a node that has no usable directory. It caches nothing, and says so.
+class RunWithoutNode {
+public:
+  RunWithoutNode(const Context& context, const Error& why, bool verbose);
+
+  /// Writes the report, and returns the exit status. It may be called again.
+  int finish(const Outcome& outcome);
+
+private:
+  std::vector<Event> m_events;
+  std::optional<ReportFile> m_report;
+  bool m_needs_warm;
+  bool m_verbose;
+  pid_t m_process;
+};
+
+/// What a launcher does for the cache during and after its command, and what a process with no
+/// launcher does for itself. Nothing that goes wrong here changes the program's outcome.
+class Steward {
+public:
+  /// `verbose` asks for one line at the end.
+  Steward(Node& node, Attendance::Role role, bool verbose);
+
+  [[nodiscard]] const Stage& stage() const { return m_stage; }
+  /// Whether a launcher on this node does all this instead.
+  [[nodiscard]] bool is_supervised() const { return m_attendance.is_supervised(); }
+
+  /// To be asked every QuietTimer::k_interval, by one thread. It does not block.
+  bool has_chores();
+  /// Makes what the run needs in the node directory again, if that was deleted. It does not block.
+  void restore() const;
+  /// Harvests, publishes if compiling has gone quiet, and keeps the node within its limit.
+  void do_chores();
+  /// Publishes now, since SIGKILL is near.
+  void save_what_there_is();
+
+  /// The first part of finish(), for a process with several stewards: one collects all journals.
+  void close_journal(const Outcome& outcome);
+  /// Does all that ends a run, and returns its exit status. It may be called again.
+  int finish(const Outcome& outcome);
+
+private:
+  void finish_step(const Outcome& outcome);
+  void leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline);
+  void limit_tier(const Published& published, const Usage& usage, Deadline deadline);
+  int tell(const Outcome& outcome);
+  void take_late_events(UsageCollector* collector);
+
+  Node* m_node;
+  Stage m_stage;
+  Attendance m_attendance;
+  bool m_verbose;
+  pid_t m_process;
+  bool m_keeps_journal = false;
+  bool m_checks_size;
+  std::optional<ReportFile> m_report;
+  std::vector<Event> m_events;
+  bool m_tells = false; ///< Somebody wants this run's own events.
+  QuietTimer m_quiet;
+  std::atomic<bool> m_is_quiet = false;
+  Deadline m_next_chores;
+};
+
+} // namespace jitstash

@@ -1,0 +1,39 @@
+#include "run/warm_check.h"
+
+#include "util/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace jitstash {
+
+std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool needs_proof,
+                                        bool filled) {
+  constexpr std::size_t k_misses_named = 3;
+  std::size_t misses = 0;
+  std::vector<std::string> named;
+  for (const Event& event : events) {
+    if (!event.is_miss() || misses++ >= k_misses_named) continue;
+    named.push_back(event.label.empty() ? event.id.hex() : event.label);
+  }
+  if (misses > named.size()) named.emplace_back("...");
+  if (misses > 0) {
+    return fmt::format("the cache is not warm: {} ({}). \"jitstash explain\" says why.",
+                       counted(misses, "compile", "compiles"), join(named, ", "));
+  }
+  if (!needs_proof) return std::nullopt;
+
+  if (const auto hidden = std::ranges::find_if(events, &Event::hides_compiles);
+      hidden != events.end()) {
+    return "nothing shows that the cache is warm: " + hidden->detail;
+  }
+  const auto is_lookup = [](const Event& event) {
+    return event.kind == Event::Kind::hit || event.kind == Event::Kind::compile;
+  };
+  if (filled || std::ranges::any_of(events, is_lookup)) return std::nullopt;
+  return "nothing shows that the cache is warm: no program on this node looked anything up. Run "
+         "the launcher on each node, without python -I or --cache none.";
+}
+
+} // namespace jitstash

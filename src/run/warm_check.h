@@ -1,0 +1,15 @@
+#pragma once
+
+#include "node/journal.h"
+
+namespace jitstash {
+
+constexpr int k_not_warm = 123;
+
+/// Why the events do not show that the cache was warm, or nothing if they do. Only with
+/// `needs_proof` is a run that was not seen, or not seen whole, a reason. A launcher that has
+/// `filled` a directory on a noatime mount has seen the run, though it can count no hit.
+std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool needs_proof,
+                                        bool filled);
+
+} // namespace jitstash

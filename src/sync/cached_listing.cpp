@@ -1,0 +1,84 @@
+#include "sync/cached_listing.h"
+
+#include "pack/pack.h"
+#include "util/bytes.h"
+
+namespace jitstash {
+namespace {
+
+// The checksum covers it, so that releases which share a node refuse each other's layouts.
+constexpr std::string_view k_snapshot_layout = "2";
+
+} // namespace
+
+std::string Snapshot::encode() const {
+  std::string body;
+  append_time(body, taken);
+  append_duration(body, patience);
+  append_text(body, step);
+  append_flag(body, partial);
+  for (const KnownPack& pack : packs) {
+    append_text(body, pack.ref.path);
+    append_number(body, pack.ref.size);
+    append_time(body, pack.ref.modified);
+    append_number(body, pack.ref.owner);
+    append_number(body, pack.ref.outsider);
+    append_flag(body, pack.copied);
+    append_flag(body, pack.damaged);
+  }
+  std::string bytes;
+  append_digest(bytes, digest_of_parts({k_snapshot_layout, body}));
+  return bytes + body;
+}
+
+std::optional<Snapshot> Snapshot::decode(std::string_view bytes) {
+  ByteReader in(bytes);
+  const Digest checksum = in.digest();
+  if (checksum != digest_of_parts({k_snapshot_layout, in.rest()})) return std::nullopt;
+  Snapshot snapshot;
+  snapshot.taken = in.time();
+  snapshot.patience = in.duration();
+  snapshot.step = in.text();
+  snapshot.partial = in.flag();
+  while (!in.rest().empty()) {
+    KnownPack& pack = snapshot.packs.emplace_back();
+    pack.ref.path = in.text();
+    pack.ref.size = in.number<std::uint64_t>();
+    pack.ref.modified = in.time();
+    pack.ref.owner = in.number<uid_t>();
+    pack.ref.outsider = in.number<Owner>();
+    pack.copied = in.flag();
+    pack.damaged = in.flag();
+  }
+  return in.ok() ? std::optional(std::move(snapshot)) : std::nullopt;
+}
+
+Result<LoadedPack> LoadedPack::load(const NodeDirectory& node, const std::string& mirror,
+                                    const KnownPack& known, bool keep_open) {
+  const File index_file = TRY(node.root().open_to_read(mirror + '/' + known.index_file()));
+  Index index = TRY(Index::read(index_file));
+  LoadedPack pack{known, std::move(index), mirror + '/' + known.copy_file(), std::nullopt};
+  if (known.copied) {
+    File copy = TRY(node.root().open_to_read(pack.copy_path));
+    if (TRY(copy.status()).size != known.ref.size) {
+      return fail(ErrorKind::damaged, copy.path(), "the copy is incomplete");
+    }
+    if (keep_open) pack.copy = std::move(copy);
+  }
+  return pack;
+}
+
+Result<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) const {
+  if (copy) {
+    // This is the path of most hits, and a record's checksum and id show that it is the right one.
+    if (auto bytes = copy->read_unverified(slot.offset, slot.size)) {
+      auto record = Record::parse(std::move(*bytes), copy_path);
+      if (record && record->id() == slot.id) return record;
+    }
+    return read_record(*copy, slot);
+  }
+  const File opened = TRY(node.root().open_to_read(copy_path));
+  return read_record(opened, slot);
+}
+
+} // namespace jitstash

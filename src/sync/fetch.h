@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sync/cached_listing.h"
+
+namespace jitstash {
+
+// The node directory is often RAM, and the copy must fit into the timeout on a busy server.
+constexpr std::uint64_t k_largest_copied = 32 * k_mib;
+
+struct Fetched {
+  std::vector<KnownPack> packs;
+  bool partial = false;
+  std::vector<Error> problems; ///< Each cost some entries, not the whole tier.
+};
+
+/// Lists a namespace of a tier, and brings packs that are not yet `known` into the node's
+/// `mirror` directory: small ones whole, large ones by their index. It opens a bounded number,
+/// largest first, and copies at most `room` bytes. It may block for ever, so it is for an Errand.
+Result<Fetched> fetch(const Tier& tier, std::string_view space, const NodeDirectory& node,
+                      const std::string& mirror, std::vector<KnownPack> known, std::uint64_t room);
+
+} // namespace jitstash

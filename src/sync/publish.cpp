@@ -1,0 +1,312 @@
+#include "sync/publish.h"
+
+#include "node/loose.h"
+#include "sync/mirror.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
+#include "util/text.h"
+#include "util/threads.h"
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr std::uint64_t k_small_entry = 4 * k_mib;
+
+/// The time by which that share of what is left until `deadline` has gone by.
+Deadline share_of(Deadline deadline, int numerator, int denominator) {
+  return deadline_in((deadline - deadline_in({})) * numerator / denominator);
+}
+
+/// The publishing of one namespace.
+class Publication {
+public:
+  Publication(Node& node, const std::string& escaped, Deadline deadline)
+      : m_node(&node), m_space(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
+        m_deadline(deadline), m_mirror(node, m_space),
+        m_compiled(node.shared_directory(), node_path::compiled(escaped)),
+        m_restricted(node.shared_directory(), node_path::restricted(escaped)), m_all(loose_ids()) {}
+
+  void write(Retry retry) {
+    learn(m_mirror.load());
+    if (!m_ids.empty() && !write_somewhere() && retry == Retry::later) return;
+    // The flag goes last, so that a publisher that is killed leaves the work to the next one.
+    best_effort(m_node->directory().root().remove(m_flag));
+    if (!std::ranges::includes(m_all, loose_ids())) {
+      best_effort(m_node->directory().write(m_flag, ""));
+    }
+  }
+
+  /// Tidies the directory that write() has added a pack to, if any.
+  void compact() const {
+    if (!m_written || !has_time(*m_node, m_deadline)) return;
+    std::vector<PackRef> damaged;
+    for (const KnownPack& pack : m_view.tiers[m_written->tier]->snapshot.packs) {
+      if (pack.damaged) damaged.push_back(pack.ref);
+    }
+    const Tier& tier = *m_node->tiers()[m_written->tier];
+    const Duration patience = claim_patience(m_node->settings());
+    const auto merged =
+        Errand<void>(tier.path(), [written = *m_written, damaged, patience,
+                                   soft = share_of(m_deadline, 1, 2)] {
+          return written.writer->compact(damaged, written.server_time, patience, soft);
+        }).await(m_deadline);
+    // Any other failure loses nothing, and the next publisher tries again.
+    if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
+  }
+
+  [[nodiscard]] std::optional<Published> published() const {
+    return m_written ? std::optional(Published{m_written->tier, m_written->server_time})
+                     : std::nullopt;
+  }
+
+private:
+  using Writer = std::shared_ptr<const TierWriter>;
+  struct Written {
+    std::size_t tier;
+    Writer writer;
+    Time server_time;
+  };
+
+  /// The result is sorted.
+  [[nodiscard]] std::vector<Digest> loose_ids() const {
+    std::vector<Digest> ids;
+    std::ranges::set_union(m_compiled.ids(), m_restricted.ids(), std::back_inserter(ids));
+    return ids;
+  }
+
+  void learn(View view) {
+    m_view = std::move(view);
+    m_ids = m_all;
+    const auto delivery = m_node->delivery();
+    std::erase_if(m_ids, [&](const Digest& id) {
+      return m_view.holds(id) || (delivery && delivery->holds(id));
+    });
+  }
+
+  bool write_somewhere() {
+    const auto chosen = m_node->tiers_to_write();
+    std::optional<std::pair<const Tier*, Error>> refusal;
+    for (const std::size_t index : chosen) {
+      const Tier& tier = *m_node->tiers()[index];
+      if (has_passed(m_deadline)) break;
+      // Mode bits and access() cannot tell whether a tier is writable; only trying can.
+      auto written = write_to(index, index != chosen.back());
+      // A purge, or gc, can take the directory or the unfinished pack.
+      if (failed_as(written, &Error::is_race)) written = write_to(index, index != chosen.back());
+      if (written && !m_ids.empty()) m_node->note_backlog(tier, m_ids.size());
+      if (written) return m_ids.empty();
+      if (written.error().is_refusal()) {
+        refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
+      } else {
+        m_node->note_write_failure(tier, written.error());
+      }
+    }
+    if (refusal) m_node->note_write_failure(*refusal->first, refusal->second);
+    return false;
+  }
+
+  [[nodiscard]] Result<Writer> open(const std::shared_ptr<const Tier>& tier,
+                                    Deadline deadline) const {
+    const auto work = [tier, policy = WritePolicy::of(m_node->settings()),
+                       name = to_file_name(m_space)]() -> Result<Writer> {
+      TierWriter opened = TRY(TierWriter::open(*tier, name, policy));
+      return std::make_shared<const TierWriter>(std::move(opened));
+    };
+    return Errand<Writer>(tier->path(), work).await(deadline);
+  }
+
+  /// On success, m_ids holds what there was no time for.
+  Result<void> write_to(std::size_t index, bool others_follow) {
+    const auto& tier = m_node->tiers()[index];
+    // A read-only tier that hangs must leave time for the writable one behind it.
+    const Duration left = m_deadline - deadline_in({});
+    const Writer writer = TRY(open(tier, deadline_in(others_follow ? left / 2 : left)));
+
+    // Only now: NFS remembers that the directories were missing, until we try to make them.
+    learn(m_mirror.renew(m_view, index, m_deadline));
+    if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
+    if (m_node->is_down(*tier)) return fail(ErrorKind::timeout, tier->path(), "no answer in time");
+    if (!writer->is_private()) {
+      std::erase_if(m_ids, [restricted = m_restricted.ids()](const Digest& id) {
+        return std::ranges::binary_search(restricted, id);
+      });
+    }
+    TRY(skip_evicted(tier));
+    while (!m_ids.empty()) {
+      TRY(write_part(index, writer));
+      if (!has_time(*m_node, m_deadline)) break;
+    }
+    return {};
+  }
+
+  /// Writes one pack, of as many entries as surely fit the time that is left.
+  Result<void> write_part(std::size_t index, const Writer& writer) {
+    const auto left_over = std::make_shared<std::vector<Digest>>();
+    const auto fill = filler(smallest_first(), share_of(m_deadline, 1, 3), left_over);
+    const auto store = [writer, name = claim_name(*m_view.tiers[index]), fill,
+                        last_write = share_of(m_deadline, 3, 4)] {
+      return writer->store(name, [&](PackWriter& pack) {
+        pack.give_up_at(last_write); // It then has the time to remove its draft.
+        return fill(pack);
+      });
+    };
+    const auto stored = TRY(
+        Errand<std::optional<StoredPack>>(m_node->tiers()[index]->path(), store).await(m_deadline));
+    // If another node has the claim, it writes the further parts too.
+    m_ids = std::move(*left_over);
+    std::ranges::sort(m_ids);
+    if (!stored) return {};
+
+    std::vector<Digest> written;
+    for (const Slot& slot : stored->index.in_file_order()) {
+      written.push_back(slot.id);
+      m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
+    }
+    m_mirror.add(index, *stored, filler(written, Deadline::max(), left_over));
+    m_written = {index, writer, stored->ref.modified};
+    return {};
+  }
+
+  /// An entry that is too large for one timeout must not keep the others from the tier.
+  [[nodiscard]] std::vector<Digest> smallest_first() const {
+    std::vector<std::pair<std::uint64_t, Digest>> sized;
+    sized.reserve(m_ids.size());
+    for (const Digest& id : m_ids) {
+      const std::uint64_t size = m_compiled.size_of(id);
+      sized.emplace_back(size > 0 ? size : m_restricted.size_of(id), id);
+    }
+    std::ranges::sort(sized);
+    std::vector<Digest> ids;
+    ids.reserve(sized.size());
+    for (const auto& [size, id] : sized) ids.push_back(id);
+    return ids;
+  }
+
+  /// A warm node fills a purged tier again, but must not undo an eviction.
+  Result<void> skip_evicted(const std::shared_ptr<const Tier>& tier) {
+    const auto used_before = [this](Time time) {
+      return [this, time](const Digest& id) {
+        return std::max(m_compiled.last_use(id), m_restricted.last_use(id)) < time;
+      };
+    };
+    if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag))) {
+      return {};
+    }
+    const Time horizon =
+        TRY(Errand<Time>(tier->path(), [tier] { return read_horizon(*tier); }).await(m_deadline));
+    std::erase_if(m_ids,
+                  used_before(std::min(horizon, m_node->context().run.start - k_file_clock_lag)));
+    return {};
+  }
+
+  /// The same on all nodes of a job step that have the same entries, and in no other job.
+  [[nodiscard]] std::string claim_name(const TierView& view) const {
+    const Context& context = m_node->context();
+    const bool among_nodes = !context.job.id.empty() && context.job.nodes != 1;
+    std::string keys;
+    for (const Digest& id : m_ids) append_digest(keys, id);
+    const std::string name =
+        digest_of_parts({among_nodes ? context.job.id : context.run.id, context.job.step, keys})
+            .hex();
+    // A pack of that name which lacks the entries is damaged, and must not stop us.
+    const bool taken = std::ranges::any_of(view.snapshot.packs, [&](const KnownPack& pack) {
+      return pack.ref.name().starts_with(name);
+    });
+    return taken ? random_name() : name;
+  }
+
+  /// Adds the entries until `stop` or until the pack is full, and puts the rest into `left_over`.
+  /// It may outlive this object.
+  [[nodiscard]] std::function<Result<void>(PackWriter&)>
+  filler(std::vector<Digest> ids, Deadline stop,
+         std::shared_ptr<std::vector<Digest>> left_over) const {
+    return [compiled = m_compiled, restricted = m_restricted, ids = std::move(ids), stop,
+            left_over = std::move(left_over)](PackWriter& pack) -> Result<void> {
+      const std::uint64_t empty = pack.size();
+      for (auto id = ids.begin(); id != ids.end(); ++id) {
+        const LooseEntries* place = &compiled;
+        auto record = place->read_or_fail(*id);
+        if (failed_as(record, ErrorKind::missing))
+          record = (place = &restricted)->read_or_fail(*id);
+        if (failed_as(record, ErrorKind::damaged)) place->remove(*id); // It would stay pending.
+        if (!record) continue;
+        // An entry that would double the pack might not fit the time, and take the others with it.
+        const std::uint64_t size = record->bytes().size();
+        const bool is_outsize = size > std::max(pack.size(), k_small_entry);
+        if (pack.size() > empty &&
+            (has_passed(stop) || is_outsize || pack.size() + size > k_full_pack)) {
+          left_over->assign(id, ids.end());
+          break;
+        }
+        TRY(pack.add(*record));
+      }
+      return {};
+    };
+  }
+
+  Node* m_node;
+  std::string m_space;
+  std::string m_flag;
+  Deadline m_deadline;
+  Mirror m_mirror;
+  LooseEntries m_compiled;
+  LooseEntries m_restricted;
+  std::vector<Digest> m_all; ///< All that was compiled here.
+  std::vector<Digest> m_ids; ///< Of those, what is in no tier that we know of.
+  View m_view;
+  std::optional<Written> m_written;
+};
+
+bool may_publish(const Node& node) {
+  return node.settings().share == ShareMode::readwrite && !node.tiers().empty();
+}
+
+} // namespace
+
+bool has_time(const Node& node, Deadline deadline) {
+  return deadline - deadline_in({}) > node.settings().timeout / 4;
+}
+
+bool has_pending(const Node& node) {
+  return may_publish(node) && !node.directory().list(node_path::k_pending).empty();
+}
+
+std::optional<Published> publish(Node& node, Merging merging, Retry retry) {
+  if (!has_pending(node)) return std::nullopt;
+  const Duration timeout = node.settings().timeout;
+  const auto turn =
+      node.locks().acquire(digest("publish"), LockUse::transfer, deadline_in(timeout + k_grace));
+  if (!turn) return std::nullopt;
+  const Deadline deadline = deadline_in(timeout);
+  std::vector<Publication> publications;
+  for (const auto& escaped : node.directory().list(node_path::k_pending)) {
+    if (has_time(node, deadline)) publications.emplace_back(node, escaped, deadline).write(retry);
+  }
+  std::optional<Published> last;
+  for (const Publication& publication : publications) {
+    if (merging == Merging::allowed) publication.compact();
+    if (publication.published()) last = publication.published();
+  }
+  return last;
+}
+
+bool QuietTimer::is_due(const Node& node) {
+  if (!node.context().job.on_first_node || !may_publish(node)) return false;
+  std::optional<Time> last_compile;
+  for (const auto& escaped : node.directory().list(node_path::k_pending)) {
+    if (const auto flag = node.directory().root().status(node_path::pending(escaped))) {
+      last_compile = std::max(last_compile.value_or(Time{}), flag->modified);
+    }
+  }
+  if (!last_compile) return false;
+  // A flag that an earlier job left has not been quiet for longer than this run has lasted.
+  if (node.directory().now() - std::max(*last_compile, node.context().run.start) < m_quiet) {
+    return false;
+  }
+  m_quiet *= 2;
+  return true;
+}
+
+} // namespace jitstash

@@ -1,0 +1,322 @@
+#include "upkeep/eviction.h"
+
+#include "inspect/pytools_data.h"
+#include "pack/layout.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
+#include "util/text.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+#include <numeric>
+
+namespace jitstash {
+namespace {
+
+constexpr std::uint64_t k_pack_overhead = layout::k_header_size + layout::k_footer_size;
+// Rewriting a larger pack only to have fewer would cost more than it saves.
+constexpr std::uint64_t k_largest_to_compact = 64 * k_mib;
+constexpr std::size_t k_other_users_read_in_a_job = 16;
+// A job evicts this part of the limit more than it must, which spares the next ones the work.
+constexpr std::uint64_t k_parts_of_tier_limit = 10;
+// Jobs that run now may be about to write there.
+constexpr Duration k_empty_directory_lifetime = std::chrono::hours(1);
+
+/// Decides which entries of some packs go.
+class EvictionPlan {
+public:
+  struct Copy {
+    Digest id;
+    Time used;
+    std::uint32_t bytes;
+    std::uint32_t pack;
+    bool is_spare = false; ///< Another pack has it too.
+  };
+
+  EvictionPlan(const Tier& tier, const std::vector<PackRef>& listed, const Usage& usage,
+               Deadline deadline) {
+    for (const PackRef& ref : listed) {
+      const auto added = add(tier, ref, usage, deadline);
+      if (!added && added.error().kind != ErrorKind::missing) problems.push_back(added.error());
+    }
+    std::ranges::sort(copies, {}, &Copy::id);
+    for (std::size_t i = copies.size(); i-- > 1;) {
+      copies[i].is_spare = copies[i].id == copies[i - 1].id;
+      if (copies[i].is_spare) copies[i - 1].used = std::max(copies[i - 1].used, copies[i].used);
+    }
+  }
+
+  /// Evicts what was last used before `cutoff`, and then the oldest until the rest fits `room`.
+  void evict(Time cutoff, std::uint64_t room, bool spares_go) {
+    std::uint64_t total = packs.size() * k_pack_overhead;
+    std::map<Digest, std::uint64_t> spare_bytes;
+    std::vector<const Copy*> order;
+    for (const Copy& copy : copies) {
+      if (copy.is_spare && spares_go) continue;
+      total += copy.bytes;
+      if (copy.is_spare) {
+        spare_bytes[copy.id] += copy.bytes;
+      } else {
+        order.push_back(&copy);
+      }
+    }
+    std::ranges::stable_sort(order, {}, &Copy::used);
+    for (const Copy* copy : order) {
+      if (copy->used >= cutoff && total <= room) break;
+      const auto spare = spare_bytes.find(copy->id);
+      total -= copy->bytes + (spare == spare_bytes.end() ? 0 : spare->second);
+      m_evicted.push_back(copy->id);
+      horizon = copy->used + Duration(1);
+    }
+    std::ranges::sort(m_evicted);
+  }
+
+  [[nodiscard]] bool stays(const Digest& id) const {
+    return !std::ranges::binary_search(m_evicted, id);
+  }
+
+  std::vector<PackRef> packs;
+  std::vector<Copy> copies; ///< By id.
+  std::vector<Error> problems;
+  Time horizon;
+
+private:
+  Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage, Deadline deadline) {
+    const Pack pack = TRY(open_pack(tier, ref));
+    std::vector<Copy> found;
+    for (const Slot& slot : pack.index().in_file_order()) {
+      const auto known = usage.last_use.find(slot.id.low);
+      Time used = known != usage.last_use.end() ? known->second : Time{};
+      // It may have been compiled since, on a node that leaves no record. The pack's time, which
+      // each merge renews, serves only if there is no time to read the entry's.
+      if (used < ref.modified && !has_passed(deadline)) {
+        used = std::max(used, std::min(TRY(read_creation_time(pack.file(), slot)), ref.modified));
+      } else if (used == Time{}) {
+        used = ref.modified;
+      }
+      constexpr std::uint32_t k_entry_overhead = layout::k_frame_size + layout::k_slot_size;
+      found.push_back(
+          {slot.id, used, slot.size + k_entry_overhead, static_cast<std::uint32_t>(packs.size())});
+    }
+    copies.insert(copies.end(), found.begin(), found.end());
+    packs.push_back(ref);
+    return {};
+  }
+
+  std::vector<Digest> m_evicted;
+};
+
+std::uint64_t size_of(const std::vector<PackRef>& packs) {
+  return std::transform_reduce(packs.begin(), packs.end(), std::uint64_t{0}, std::plus(),
+                               [](const PackRef& pack) { return pack.size; });
+}
+
+bool is_data(const PackRef& pack) { return holds_pytools_data(from_file_name(pack.directory())); }
+
+std::uint64_t less(std::uint64_t amount, std::uint64_t part) {
+  return amount - std::min(amount, part);
+}
+
+Result<TierWriter> open_ledger(const Tier& tier) {
+  return TierWriter::open(tier, k_ledger_directory, WritePolicy::named());
+}
+
+/// The file server's time, by which its files' times are to be judged. It is that of a new file, or
+/// if none can be made that of the newest pack, which is no later.
+Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
+  const auto of_new_file = [&]() -> Result<Time> {
+    const TierWriter place = TRY(
+        TierWriter::open(tier, own_packs.empty() ? k_ledger_directory : own_packs[0].directory(),
+                         WritePolicy::named()));
+    const Draft probe = TRY(place.create(random_name() + std::string(k_draft_suffix)));
+    return TRY(probe.file().status()).modified + k_file_clock_lag;
+  };
+  Time newest;
+  for (const PackRef& pack : own_packs) newest = std::max(newest, pack.modified);
+  return of_new_file().value_or(newest);
+}
+
+/// The use that the tier and the request know of, and all records that are unreadable or damaged.
+Ledger whole_usage(const Tier& tier, const GcRequest& request) {
+  Ledger ledger = read_ledger(tier, k_unlimited);
+  std::ranges::copy(request.elsewhere.problems, std::back_inserter(ledger.problems));
+  ledger.usage.merge(request.elsewhere.usage);
+  return ledger;
+}
+
+Failure refuse_to_evict(const Error& unread) {
+  return fail(unread.kind, unread.subject,
+              fmt::format("{}; without the usage records there, gc could evict what is in use, so "
+                          "it has changed nothing. {}, or give --force",
+                          unread.cause,
+                          unread.kind == ErrorKind::damaged ? "Run \"jitstash verify --repair\""
+                                                            : "Make them readable"));
+}
+
+/// Removes, or only counts, the unfinished files and claims of dead writers.
+std::size_t clear_litter(const Tier& tier, const GcRequest& request, Time now) {
+  const auto own = tier.user_directory(std::to_string(tier.trust().self));
+  if (!own) return 0;
+  std::size_t count = 0;
+  for (const auto& space : own->list().value_or(std::vector<std::string>{})) {
+    const auto directory = own->directory(space);
+    const auto names = directory.and_then([](const File& opened) { return opened.list(); });
+    if (!names) continue;
+    for (const auto& name : *names) {
+      if (!is_ours(name, k_draft_suffix) && name != k_claim) continue;
+      const auto status = directory->status(name);
+      if (!status || !status->is_file() || now - status->modified < request.draft_lifetime) {
+        continue;
+      }
+      count += request.dry_run || directory->remove(name) ? 1U : 0U;
+    }
+    const Time changed = directory->status().value_or(FileStatus{}).modified;
+    if (names->empty() && now - changed > k_empty_directory_lifetime && !request.dry_run) {
+      best_effort(own->remove_directory(space));
+    }
+  }
+  return count;
+}
+
+/// The time that ages are counted to. This node's clock may be ahead, so if anything is to go for
+/// its age, the server is asked. Otherwise nothing is touched.
+Time present_for(const Tier& tier, GcRequest request, const EvictionPlan& plan) {
+  const Time here = tier.file_system().now();
+  if (std::exchange(request.dry_run, true)) return here;
+  const bool has_old =
+      request.older_than && std::ranges::any_of(plan.copies, [&](const auto& copy) {
+        return copy.used < here - *request.older_than;
+      });
+  if (!has_old && clear_litter(tier, request, here) == 0) return here;
+  return std::min(here, server_time(tier, plan.packs));
+}
+
+/// Adds the plan's figures to `outcome`, and returns the packs to rewrite.
+std::vector<PackRef> tally(const EvictionPlan& plan, GcOutcome& outcome) {
+  std::vector<bool> changes(plan.packs.size());
+  for (std::size_t i = 0; i < plan.copies.size(); ++i) {
+    const auto& copy = plan.copies[i];
+    auto& space = outcome.spaces[from_file_name(plan.packs[copy.pack].directory())];
+    if (copy.is_spare) {
+      changes[copy.pack] = changes[plan.copies[i - 1].pack] = true;
+    } else if (plan.stays(copy.id)) {
+      space.bytes_after += (space.kept++ == 0 ? k_pack_overhead : 0) + copy.bytes;
+    } else {
+      ++space.evicted;
+      changes[copy.pack] = true;
+    }
+  }
+  std::map<std::string, int> small;
+  for (const PackRef& pack : plan.packs) {
+    small[pack.directory()] += pack.size <= k_largest_to_compact;
+  }
+  std::vector<PackRef> inputs;
+  for (std::size_t i = 0; i < plan.packs.size(); ++i) {
+    const PackRef& pack = plan.packs[i];
+    auto& space = outcome.spaces[from_file_name(pack.directory())];
+    space.bytes_before += pack.size;
+    if (changes[i] || (pack.size <= k_largest_to_compact && small[pack.directory()] > 1)) {
+      inputs.push_back(pack);
+      ++space.packs_rewritten;
+    }
+  }
+  return inputs;
+}
+
+} // namespace
+
+Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Progress& progress) {
+  GcOutcome outcome;
+  const Tier whole = trusting_all(tier);
+  Listing listing = TRY(whole.list({}));
+  if (!listing.packs.empty() && listing.packs.front().is_bundle()) {
+    return fail(ErrorKind::invalid, tier.path(),
+                "an exported file never changes; run gc on the tier, and export it again");
+  }
+  outcome.packs_of_others =
+      std::erase_if(listing.packs, [&](const PackRef& ref) { return !is_own(tier, ref); });
+  std::erase_if(listing.packs, is_data);
+
+  const bool evicts = request.older_than || request.max_size != k_unlimited;
+  const Ledger ledger = evicts ? whole_usage(tier, request) : Ledger{};
+  EvictionPlan plan(whole, listing.packs, ledger.usage, evicts ? Deadline::max() : Deadline::min());
+  const Time now = present_for(tier, request, plan);
+  const Time cutoff = request.older_than ? now - *request.older_than : Time{};
+  plan.evict(cutoff, less(request.max_size, usage_bytes(tier)), true);
+  if (plan.horizon != Time{} && !ledger.problems.empty() && !request.force) {
+    return refuse_to_evict(ledger.problems.front());
+  }
+  outcome.problems = ledger.problems;
+  std::ranges::copy(plan.problems, std::back_inserter(outcome.problems));
+  std::ranges::copy_if(listing.skipped, std::back_inserter(outcome.problems),
+                       [&](const Error& one) {
+                         return one.is_unread() && hides_entries_of(tier, {tier.trust().self}, one);
+                       });
+  const auto inputs = tally(plan, outcome);
+  outcome.litter = clear_litter(tier, request, now);
+  if (request.dry_run) return outcome;
+
+  // It comes first, or after a kill warm nodes would publish the evicted entries again.
+  const auto set_horizon = [&]() -> Result<void> {
+    return plan.horizon == Time{} ? Result<void>()
+                                  : write_horizon(TRY(open_ledger(tier)), plan.horizon);
+  };
+  auto has_horizon = set_horizon();
+  progress.expect(inputs);
+  for (const auto& [directory, packs] : by_directory(inputs)) {
+    const auto stays = [&](const Digest& id) { return plan.stays(id); };
+    if (const auto done = rewrite(whole, directory, packs, stays, progress); !done) {
+      outcome.problems.push_back(done.error());
+    }
+  }
+  if (!has_horizon) has_horizon = set_horizon(); // A full tier may have room now.
+  if (!has_horizon) outcome.problems.push_back(has_horizon.error());
+  return outcome;
+}
+
+Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& recent, Time now,
+                         Duration patience, Deadline deadline) {
+  if (max_size == k_unlimited) return {};
+  auto packs = TRY(tier.list_own()).packs;
+  std::erase_if(packs, [&](const PackRef& ref) { return !is_own(tier, ref) || is_data(ref); });
+  if (size_of(packs) <= less(max_size, usage_bytes(tier))) return {};
+
+  const TierWriter own = TRY(open_ledger(tier));
+  const auto claim = TRY(own.claim(now, patience));
+  if (!claim) return {};
+  Ledger ledger = read_ledger(tier, k_other_users_read_in_a_job);
+  if (ledger.own_unread) return Failure(*ledger.own_unread); // It could evict what is in use.
+  for (const Error& problem : ledger.problems) {
+    // Another user must not be able to lift this one's limit.
+    const bool is_lasting = problem.kind == ErrorKind::denied || problem.kind == ErrorKind::newer;
+    if (problem.is_unread() && !is_lasting) return Failure(problem);
+  }
+  ledger.usage.merge(recent);
+  EvictionPlan plan(tier, packs, ledger.usage, deadline_in((deadline - deadline_in({})) / 3));
+  plan.evict({}, less(max_size - (max_size / k_parts_of_tier_limit), usage_bytes(tier)), false);
+
+  // Pack by pack, those with the least to copy first, so that a short timeout still gets some done.
+  std::vector<std::uint64_t> staying(plan.packs.size());
+  std::set<std::uint32_t> changed;
+  for (const auto& copy : plan.copies) {
+    if (plan.stays(copy.id)) {
+      staying[copy.pack] += copy.bytes;
+    } else {
+      changed.insert(copy.pack);
+    }
+  }
+  std::vector order(changed.begin(), changed.end());
+  std::ranges::stable_sort(order, {}, [&](std::uint32_t pack) { return staying[pack]; });
+  best_effort(write_horizon(own, plan.horizon));
+  Progress unseen;
+  for (const std::uint32_t index : order) {
+    const PackRef& pack = plan.packs[index];
+    const auto stays = [&](const Digest& id) { return plan.stays(id); };
+    if (!has_passed(deadline)) {
+      best_effort(rewrite(tier, pack.directory(), {&pack, 1}, stays, unseen, deadline));
+    }
+  }
+  return {};
+}
+
+} // namespace jitstash

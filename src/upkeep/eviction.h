@@ -1,0 +1,46 @@
+#pragma once
+
+#include "inspect/statistics.h"
+#include "tier/rewrite.h"
+#include "usage/usage.h"
+
+namespace jitstash {
+
+// Both work on the caller's own packs. Like Tier's, these calls may block for ever.
+
+struct GcRequest {
+  std::uint64_t max_size = 0;
+  std::optional<Duration> older_than;
+  Duration draft_lifetime{}; ///< An unfinished file that is older belongs to a dead writer.
+  bool dry_run = false;
+  /// Jobs leave their records in the tier that they write, not in those that they read.
+  History elsewhere{};
+  bool force = false; ///< It evicts even if some usage records cannot be read.
+};
+
+struct GcOutcome {
+  struct Space {
+    std::size_t kept = 0;
+    std::size_t evicted = 0;
+    std::uint64_t bytes_before = 0;
+    std::uint64_t bytes_after = 0;
+    std::size_t packs_rewritten = 0;
+  };
+
+  std::map<std::string, Space> spaces;
+  std::size_t litter = 0;
+  std::size_t packs_of_others = 0;
+  std::vector<Error> problems;
+};
+
+/// Evicts what was used least recently, merges small packs, and removes what dead writers left.
+/// It fails, and changes nothing, if it would evict something and cannot read all usage records.
+Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Progress& progress);
+
+/// What a job does after it has published: if the tier holds more than `max_size`, one node evicts
+/// as much as it can by the deadline. `recent` is what this job has used, and `now` the server's
+/// time.
+Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& recent, Time now,
+                         Duration patience, Deadline deadline);
+
+} // namespace jitstash

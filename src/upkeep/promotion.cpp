@@ -1,0 +1,198 @@
+#include "upkeep/promotion.h"
+
+#include "upkeep/eviction.h"
+#include "usage/usage_records.h"
+#include "util/quantity.h"
+#include "util/text.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+namespace jitstash {
+namespace {
+
+constexpr int k_most_listings_of_source = 8;
+
+/// Gives `take` each entry that the caller vouches for, with no further owners, unless it is
+/// `held`.
+Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Progress& progress,
+                              const std::set<Digest>& held,
+                              const std::function<Result<void>(const Record&)>& take) {
+  Promoted result;
+  const Tier whole = trusting_all(from);
+  const Trust vouching{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
+  std::set<Digest> found_held;
+  std::set<Digest> refused;
+  const auto wanted = [&](const Digest& id) {
+    if (held.contains(id)) found_held.insert(id);
+    return !held.contains(id);
+  };
+  EntryCopier copier(progress, wanted, [&](const PackRef&, const Record& record) -> Result<bool> {
+    const Owners owners = record.owners();
+    const auto stranger =
+        std::ranges::find_if(owners, [&](Owner one) { return !vouching.admits_all({one}); });
+    if (stranger != owners.end()) {
+      if (refused.insert(record.id()).second) ++result.entries_left_out[*stranger];
+      return false;
+    }
+    TRY(owners.empty() ? take(record) : take(record.with_owners({})));
+    ++result.copied;
+    result.bytes += record.bytes().size();
+    return true;
+  });
+
+  // A job may merge packs away meanwhile; their entries are then in one that is new to us.
+  std::set<std::string> seen;
+  for (int listings = 1;; ++listings) {
+    Listing listing = TRY(whole.list({}));
+    std::erase_if(listing.packs, [&](const PackRef& ref) {
+      if (!seen.insert(ref.version()).second) return true;
+      const bool vouched = ref.owner == vouching.self || users.contains(ref.owner);
+      if (!vouched) ++result.packs_left_out[ref.owner];
+      return !vouched;
+    });
+    std::ranges::stable_sort(listing.packs, {}, &PackRef::directory);
+    progress.expect(listing.packs);
+    const auto read = TRY(copier.copy(whole, listing.packs));
+    result.problems = std::move(listing.skipped);
+    if (read.size() == listing.packs.size()) break;
+    if (listings < k_most_listings_of_source) continue;
+    result.problems.push_back({ErrorKind::stale, from.path(), "its packs keep changing"});
+    break;
+  }
+  std::ranges::copy_if(copier.problems(), std::back_inserter(result.problems),
+                       [](const Error& error) { return error.kind != ErrorKind::missing; });
+  std::set<uid_t> owners = users;
+  owners.insert(vouching.self);
+  const auto unread = std::ranges::find_if(
+      result.problems, [&](const Error& one) { return hides_entries_of(from, owners, one); });
+  if (unread != result.problems.end()) result.unread = *unread;
+  std::ranges::copy(copier.damage(), std::back_inserter(result.problems));
+  result.already_there = found_held.size();
+  return result;
+}
+
+/// The ids of which the caller has a record there that is sound and that any reader would take.
+Result<std::set<Digest>> held_in(const Tier& tier, Progress& progress) {
+  std::set<Digest> held;
+  EntryCopier copier(
+      progress, [](const Digest&) { return true; },
+      [&](const PackRef&, const Record& record) {
+        return record.owners().empty() && held.insert(record.id()).second;
+      });
+  const auto packs = TRY(tier.list_own()).packs;
+  progress.expect(packs);
+  TRY(copier.copy(tier, packs));
+  return held;
+}
+
+} // namespace
+
+Result<Promoted> promote(const Tier& from, const std::string& destination,
+                         const std::set<uid_t>& users, Progress& progress) {
+  FileSystem& file_system = from.file_system();
+  const File root = TRY(ensure_path(file_system.top(), destination, k_tier_directory_mode));
+  const auto source = file_system.top().status(from.path() + "/.");
+  if (source && source->identity == TRY(root.status()).identity) {
+    return fail(ErrorKind::invalid, destination, "this is the tier to copy from; name another one");
+  }
+  const Tier to(file_system, destination, from.trust());
+  const WritePolicy policy = WritePolicy::named();
+  const TierWriter ledger = TRY(TierWriter::open(to, k_ledger_directory, policy));
+
+  std::optional<PackSeries> series;
+  std::string open_space;
+  Usage published; // An entry's age starts here.
+  const auto take = [&](const Record& record) -> Result<void> {
+    const std::string_view space = record.info().space;
+    if (!series || space != open_space) {
+      if (series) TRY(series->finish());
+      series.emplace(TRY(TierWriter::open(to, to_file_name(space), policy)));
+      open_space = space;
+    }
+    published.last_use[record.id().low] = file_system.now();
+    return series->add(record);
+  };
+  Promoted result = TRY(copy_vouched(from, users, progress, TRY(held_in(to, progress)), take));
+  if (series) TRY(series->finish());
+  if (result.copied > 0) TRY(leave_usage(ledger, std::move(published), true));
+
+  if (!result.unread) {
+    const auto marked = root.create(k_promoted_mark, k_tier_file_mode);
+    if (!marked && marked.error().kind != ErrorKind::exists) return Failure(marked.error());
+  }
+  const GcRequest compaction{k_unlimited, std::nullopt, std::chrono::hours(1)};
+  const GcOutcome compacted = TRY(collect_garbage(to, compaction, progress));
+  for (const Error& problem : compacted.problems) {
+    result.problems.push_back(problem);
+    if (!result.unread) result.unread = problem;
+  }
+  return result;
+}
+
+Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode_t mode,
+                          const std::function<Result<bool>(BundleWriter&)>& fill) {
+  const File directory =
+      TRY(ensure_path(file_system.top(), parent_of(path), k_tier_directory_mode));
+  const std::string name = path.substr(path.rfind('/') + 1);
+  // No gc looks here, so the next attempt removes what a killed one has left.
+  const std::string prefix = '.' + digest(name).hex() + '.';
+  for (const auto& other : directory.list().value_or(std::vector<std::string>{})) {
+    const bool is_draft =
+        other.starts_with(prefix) && is_ours(other.substr(prefix.size()), k_draft_suffix);
+    if (is_draft) best_effort(directory.remove(other));
+  }
+  Draft draft =
+      TRY(Draft::create(directory, prefix + random_name() + std::string(k_draft_suffix), mode));
+  TRY(draft.file().set_mode(mode));
+  BundleWriter bundle(draft.file());
+  TRY(bundle.finish(TRY(fill(bundle))));
+  TRY(draft.file().sync());
+  return draft.commit(name);
+}
+
+Result<Promoted> export_tier(const Tier& from, const std::string& path,
+                             const std::set<uid_t>& users, Progress& progress) {
+  const File top = from.file_system().top();
+  const auto existing = top.status(path);
+  bool has_entries = false;
+  if (failed_as(existing, &Error::is_unread)) return Failure(existing.error());
+  if (existing) {
+    // An empty one is what mktemp makes.
+    bool replaceable = existing->is_file();
+    if (replaceable && existing->size > 0) {
+      const auto index = top.open_to_read(path).and_then(Index::read);
+      if (failed_as(index, &Error::is_unread)) return Failure(index.error());
+      replaceable = index.has_value();
+      has_entries = index && index->slots().size() > 1; // One slot is that of its tables.
+    }
+    if (!replaceable) {
+      return fail(ErrorKind::invalid, path,
+                  "it exists, and is no exported tier; remove it, or name another file");
+    }
+  }
+  Promoted result;
+  TRY(write_bundle(
+      from.file_system(), path, k_tier_file_mode, [&](BundleWriter& bundle) -> Result<bool> {
+        result = TRY(copy_vouched(from, users, progress, {},
+                                  [&](const Record& record) { return bundle.add(record); }));
+        if (const auto& unread = result.unread) {
+          return fail(unread->kind, unread->subject,
+                      unread->cause + "; the file would lack entries, so none was written");
+        }
+        // Jobs may rely on the earlier file, which may be the last to hold those entries.
+        const auto damage = std::ranges::find(result.problems, ErrorKind::damaged, &Error::kind);
+        if (has_entries && damage != result.problems.end()) {
+          return fail(ErrorKind::damaged, damage->subject,
+                      "it is damaged, so the earlier file stays; run \"jitstash verify\" on it");
+        }
+        if (!has_entries || result.copied > 0) return true;
+        return fail(
+            ErrorKind::invalid, from.path(),
+            "it has no entry to copy, so the earlier file stays; remove that to replace it");
+      }));
+  return result;
+}
+
+} // namespace jitstash

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "node/journal.h"
+
+#include <map>
+
+namespace jitstash {
+
+struct Totals {
+  std::uint64_t hits = 0;
+  std::uint64_t compiles = 0;
+  std::uint64_t uncacheable = 0;
+  std::uint64_t published = 0;
+  Duration saved{};
+  Duration compiling{};
+
+  void add(const Event& event);
+  Totals& operator+=(const Totals& other);
+};
+
+/// What one node saw of one job step.
+struct JobUsage {
+  Time start;
+  Time end;
+  std::map<std::string, Totals> spaces;
+  std::vector<Event> compiles; ///< The costliest first. Of an older job only a few are kept.
+  std::vector<std::string> problems;
+};
+
+/// What jobs have used. Merging is a union, so records can be folded twice, or by two nodes at
+/// once, and nothing is counted twice. docs/format.md has the encoding and the bounds.
+struct Usage {
+  std::map<Digest, JobUsage> jobs;
+  std::map<std::uint64_t, Time> last_use; ///< By the low half of an entry's id.
+  Time horizon;                           ///< Entries that were last used before it were evicted.
+
+  void merge(const Usage& other);
+  /// Null if there is no job.
+  [[nodiscard]] const JobUsage* last_job() const;
+
+  /// Keeps the newest, within the bounds.
+  [[nodiscard]] std::string encode(std::size_t most_jobs = k_most_jobs) const;
+  /// Fails with `damaged`. `origin` names the file.
+  static Result<Usage> decode(std::string bytes, const std::string& origin);
+
+  static constexpr std::size_t k_most_jobs = 1000;
+  /// No encoding is larger.
+  static constexpr std::size_t k_largest = 32 * k_mib;
+};
+
+/// Makes the usage of one job from its events.
+class UsageCollector {
+public:
+  void add(const Event& event);
+  /// It has no job if nothing was looked up.
+  [[nodiscard]] Usage finish(Time start, Time end);
+
+  /// The entries that were hit, by namespace.
+  [[nodiscard]] const std::map<std::string, std::set<Digest>>& hits() const { return m_hits; }
+
+private:
+  void keep_costliest();
+
+  JobUsage m_job;
+  std::map<std::string, std::set<Digest>> m_hits;
+  std::vector<std::uint64_t> m_used;
+};
+
+} // namespace jitstash
