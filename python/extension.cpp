@@ -15,8 +15,8 @@ namespace jitstash {
 namespace {
 
 constexpr const char* k_handle = "jitstash.Handle";
-constexpr const char* k_turn = "jitstash.Turn";
-using Turn = std::optional<Lock>;
+constexpr const char* k_key_lock = "jitstash.Turn";
+using KeyLock = std::optional<Lock>;
 
 /// Thrown when a Python exception is already set.
 struct PythonError : std::exception {};
@@ -140,17 +140,16 @@ PyObject* is_agreed(PyObject* arguments) {
   return PyBool_FromLong(unwrap<Handle>(capsule, k_handle).is_agreed() ? 1 : 0);
 }
 
-template <Counting When> PyObject* get_or_take_turn(PyObject* arguments) {
+template <Counting When> PyObject* get_or_lock(PyObject* arguments) {
   PyObject* capsule = nullptr;
   Bytes key;
   parse(arguments, "Oy#", &capsule, &key.data, &key.size);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
   Lookup lookup;
-  without_gil([&](const auto& interrupted) {
-    lookup = handle.get_or_take_turn(key.view(), interrupted, When);
-  });
+  without_gil(
+      [&](const auto& interrupted) { lookup = handle.get_or_lock(key.view(), interrupted, When); });
   PyObject* value = copy_if_it_fits(lookup.value);
-  if (value == nullptr) return wrap(std::move(lookup.turn), k_turn);
+  if (value == nullptr) return wrap(std::move(lookup.lock), k_key_lock);
   if (When == Counting::at_once) return value;
   return Py_BuildValue("Nd", value, to_seconds(lookup.compile_time));
 }
@@ -165,10 +164,10 @@ PyObject* count_hit(PyObject* arguments) {
   return none();
 }
 
-PyObject* end_turn(PyObject* arguments) {
+PyObject* unlock(PyObject* arguments) {
   PyObject* capsule = nullptr;
   parse(arguments, "O", &capsule);
-  unwrap<Turn>(capsule, k_turn).reset();
+  unwrap<KeyLock>(capsule, k_key_lock).reset();
   return none();
 }
 
@@ -263,7 +262,7 @@ Node* node_with_tiers() {
 }
 
 /// Runs a step of a delivery, and raises its error.
-template <class Step> PyObject* deliver(const Step& step) {
+template <class Step> PyObject* broadcast_step(const Step& step) {
   Node* node = node_with_tiers();
   if (node == nullptr) return none();
   without_gil([&](const auto&) {
@@ -272,38 +271,38 @@ template <class Step> PyObject* deliver(const Step& step) {
   return none();
 }
 
-PyObject* delivery_place(PyObject* /*arguments*/) {
+PyObject* broadcast_place(PyObject* /*arguments*/) {
   Node* node = node_with_tiers();
-  const auto delivery = node != nullptr ? node->delivery() : nullptr;
+  const auto broadcast = node != nullptr ? node->broadcast() : nullptr;
   return Py_BuildValue(
       "NO",
       PyUnicode_DecodeFSDefault(node != nullptr ? node->directory().root().path().c_str() : ""),
-      delivery && delivery->is_confirmed() ? Py_True : Py_False);
+      broadcast && broadcast->is_confirmed() ? Py_True : Py_False);
 }
 
-PyObject* write_parcel(PyObject* arguments) {
+PyObject* write_broadcast(PyObject* arguments) {
   const char* path = nullptr;
   parse(arguments, "y", &path);
-  return deliver([&](Node& node) {
-    return make_parcel(FileSystem::real(), node.settings(), node.context().trust, path);
+  return broadcast_step([&](Node& node) {
+    return write_broadcast_pack(FileSystem::real(), node.settings(), node.context().trust, path);
   });
 }
 
-PyObject* adopt_delivery(PyObject* arguments) {
+PyObject* adopt_broadcast(PyObject* arguments) {
   const char* name = nullptr;
   parse(arguments, "s", &name);
-  return deliver(
-      [&](Node& node) { return Delivery::adopt(node.directory(), node.context().job, name); });
+  return broadcast_step(
+      [&](Node& node) { return BroadcastPack::adopt(node.directory(), node.context().job, name); });
 }
 
-PyObject* take_delivery(PyObject* arguments) {
+PyObject* load_broadcast(PyObject* arguments) {
   int agreed = 0;
   int nodes = 0;
   parse(arguments, "pi", &agreed, &nodes);
-  return deliver([&](Node& node) {
+  return broadcast_step([&](Node& node) {
     const Job& job = node.context().job;
-    if (nodes > 0 && nodes == job.nodes) best_effort(Delivery::confirm(node.directory(), job));
-    node.take_delivery(agreed != 0);
+    if (nodes > 0 && nodes == job.nodes) best_effort(BroadcastPack::confirm(node.directory(), job));
+    node.load_broadcast(agreed != 0);
     return Result<void>();
   });
 }
@@ -357,10 +356,10 @@ constinit std::array g_methods{
     method<get<&Handle::get>>("get"),
     method<get<&Handle::get_agreed>>("get_agreed"),
     method<is_agreed>("is_agreed"),
-    method<get_or_take_turn<Counting::at_once>>("get_or_take_turn"),
-    method<get_or_take_turn<Counting::deferred>>("peek_or_take_turn"),
+    method<get_or_lock<Counting::at_once>>("get_or_take_turn"),
+    method<get_or_lock<Counting::deferred>>("peek_or_take_turn"),
     method<count_hit>("count_hit"),
-    method<end_turn>("end_turn"),
+    method<unlock>("end_turn"),
     method<put>("put"),
     method<offer<Reach::tiers>>("offer"),
     method<offer<Reach::owner>>("offer_to_owner"),
@@ -373,10 +372,10 @@ constinit std::array g_methods{
     method<restore_directories>("restore_directories"),
     method<remember_environment>("remember_environment"),
     method<cache_mode>("cache_mode"),
-    method<delivery_place>("delivery_place"),
-    method<write_parcel>("make_parcel"),
-    method<adopt_delivery>("adopt_delivery"),
-    method<take_delivery>("take_delivery"),
+    method<broadcast_place>("delivery_place"),
+    method<write_broadcast>("make_parcel"),
+    method<adopt_broadcast>("adopt_delivery"),
+    method<load_broadcast>("take_delivery"),
     method<pytools_data>("pytools_data"),
     method<is_in_node_directory>("is_in_node_directory"),
     method<warn>("warn"),

@@ -17,7 +17,7 @@ namespace {
 memory::Budget* g_budget = nullptr; // Never destroyed: caches can outlive the module.
 
 /// Other hooks of a fork can release the GIL, so two threads can be forking at once.
-constinit thread_local std::optional<memory::Ledger::Seat> g_seat_of_child;
+constinit thread_local std::optional<memory::SharedClaims::ClaimRow> g_row_of_child;
 
 /// Runs `shrink`, and returns the memory that it frees to the system, for other processes to use.
 template <class Shrink> void give_up_memory(const Shrink& shrink) {
@@ -70,14 +70,14 @@ PyObject* usage(PyObject* /*module*/, PyObject* /*unused*/) {
 
 void before_fork() {
   give_up_memory([](Garbage& garbage) {
-    const auto seat = g_budget->before_fork(garbage);
+    const auto row = g_budget->before_fork(garbage);
     garbage.drop(); // First, since a __del__ could fork too.
-    g_seat_of_child = seat;
+    g_row_of_child = row;
   });
 }
 
 void after_fork_in_parent() {
-  if (const auto seat = std::exchange(g_seat_of_child, {})) memory::Ledger::hand_over(*seat);
+  if (const auto row = std::exchange(g_row_of_child, {})) memory::SharedClaims::hand_over(*row);
   const auto watch = [](void*) {
     g_budget->watch();
     return 0;
@@ -89,8 +89,8 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
-  const auto seat = std::exchange(g_seat_of_child, {});
-  give_up_memory([&](Garbage& garbage) { g_budget->after_fork_in_child(seat, garbage); });
+  const auto row = std::exchange(g_row_of_child, {});
+  give_up_memory([&](Garbage& garbage) { g_budget->after_fork_in_child(row, garbage); });
 }
 
 void stop_watching() { g_budget->stop_watching(); }
@@ -133,7 +133,7 @@ memory::Budget* open_budget() {
   if (g_budget != nullptr) return g_budget;
   const auto limits = load_limits();
   if (!limits) return nullptr;
-  g_budget = new memory::Budget(memory::join_family(limits->bytes), settle_with_gil);
+  g_budget = new memory::Budget(memory::join_worker_group(limits->bytes), settle_with_gil);
   Py_AtExit([] { g_budget->leave(); });
   return g_budget;
 }

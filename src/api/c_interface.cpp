@@ -113,7 +113,7 @@ jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void*
     required(compute, "compute");
     const jitstash::Client& client = required(cache, "cache")->client;
     const std::string_view wanted = bytes_at(key, key_size, "key");
-    auto answer = client.get_or_take_turn(wanted);
+    auto answer = client.get_or_lock(wanted);
     if (hand_over(answer, value, value_size)) return JITSTASH_OK;
     auto [computed, size] = call_back(compute, context);
     client.offer(answer, wanted, {computed.get(), size}, {});

@@ -34,7 +34,7 @@ void Cache::put(std::string_view key, std::string_view value, std::string_view l
 
 std::string Cache::get_or_compute(std::string_view key, const std::function<std::string()>& compute,
                                   std::string_view label) const {
-  auto answer = m_impl->client.get_or_take_turn(key);
+  auto answer = m_impl->client.get_or_lock(key);
   if (auto found = copy_of(answer)) return std::move(*found);
   std::string value = compute();
   m_impl->client.offer(answer, key, value, label);

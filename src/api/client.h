@@ -27,7 +27,7 @@ public:
   }
 
   [[nodiscard]] Answer get(std::string_view key) const { return look_up(key, false); }
-  [[nodiscard]] Answer get_or_take_turn(std::string_view key) const { return look_up(key, true); }
+  [[nodiscard]] Answer get_or_lock(std::string_view key) const { return look_up(key, true); }
 
   void put(std::string_view key, std::string_view value, std::string_view label) const {
     check(abi::put(m_handle.get(), bytes_of(key), bytes_of(value), bytes_of(label)));
@@ -49,10 +49,10 @@ private:
     if (status.failure == abi::Failure::other) throw std::runtime_error(status.message);
   }
 
-  [[nodiscard]] Answer look_up(std::string_view key, bool takes_turn) const {
+  [[nodiscard]] Answer look_up(std::string_view key, bool locks_key) const {
     Lookup* lookup = nullptr;
     abi::Bytes value;
-    check(abi::look_up(m_handle.get(), bytes_of(key), takes_turn, &lookup, &value));
+    check(abi::look_up(m_handle.get(), bytes_of(key), locks_key, &lookup, &value));
     Answer answer{{lookup, abi::release}, std::nullopt};
     if (value.data != nullptr) answer.value.emplace(value.data, value.size);
     return answer;

@@ -29,11 +29,11 @@ Status open(Bytes name, Handle** handle) noexcept {
 
 void close(Handle* handle) noexcept { delete handle; }
 
-Status look_up(const Handle* handle, Bytes key, bool takes_turn, Lookup** lookup,
+Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
                Bytes* value) noexcept {
   return status_of([&] {
-    *lookup = std::make_unique<Lookup>(takes_turn ? handle->get_or_take_turn(view_of(key))
-                                                  : Lookup{handle->get(view_of(key)), std::nullopt})
+    *lookup = std::make_unique<Lookup>(locks_key ? handle->get_or_lock(view_of(key))
+                                                 : Lookup{handle->get(view_of(key)), std::nullopt})
                   .release();
     const auto& found = (*lookup)->value;
     *value = found ? Bytes{found->bytes().data(), found->bytes().size()} : Bytes{};

@@ -28,8 +28,8 @@ struct Status {
 Status open(Bytes name, Handle** handle) noexcept;
 void close(Handle* handle) noexcept;
 
-/// On a miss, `value` has no data. With `takes_turn`, others then wait until release().
-Status look_up(const Handle* handle, Bytes key, bool takes_turn, Lookup** lookup,
+/// On a miss, `value` has no data. With `locks_key`, others then wait until release().
+Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
                Bytes* value) noexcept;
 void release(Lookup* lookup) noexcept;
 

@@ -39,31 +39,31 @@ Handle::Handle(std::string_view name) {
     return;
   }
   m_session = *session;
-  m_shelf = m_session->shelf(name);
+  m_cache = m_session->cache(name);
 }
 
 std::optional<Value> Handle::get(std::string_view key) const {
   check_key(key);
-  return m_shelf != nullptr ? m_shelf->get(key) : std::nullopt;
+  return m_cache != nullptr ? m_cache->get(key) : std::nullopt;
 }
 
 bool Handle::is_agreed() const {
-  return m_shelf != nullptr && m_session->node()->agreed_delivery() != nullptr;
+  return m_cache != nullptr && m_session->node()->agreed_broadcast() != nullptr;
 }
 
 std::optional<Value> Handle::get_agreed(std::string_view key) const {
   check_key(key);
-  return m_shelf != nullptr ? m_shelf->get_agreed(key) : std::nullopt;
+  return m_cache != nullptr ? m_cache->get_agreed(key) : std::nullopt;
 }
 
-Lookup Handle::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted,
-                                Counting counting) const {
+Lookup Handle::get_or_lock(std::string_view key, const std::function<bool()>& interrupted,
+                           Counting counting) const {
   check_key(key);
-  return m_shelf != nullptr ? m_shelf->get_or_take_turn(key, interrupted, counting) : Lookup{};
+  return m_cache != nullptr ? m_cache->get_or_lock(key, interrupted, counting) : Lookup{};
 }
 
 void Handle::count_hit(std::string_view key, Duration compile_time) const {
-  if (m_shelf != nullptr) m_shelf->count_hit(key, compile_time);
+  if (m_cache != nullptr) m_cache->count_hit(key, compile_time);
 }
 
 void Handle::put(std::string_view key, std::string_view value, std::string_view label,
@@ -78,14 +78,14 @@ void Handle::offer(std::string_view key, std::string_view value, std::string_vie
   if (value.size() > k_largest_value) {
     return decline(key, "the value is over the limit of 1 GiB", label, compile_time);
   }
-  if (m_shelf == nullptr) return;
-  m_shelf->put(key, value, label, compile_time, reach);
+  if (m_cache == nullptr) return;
+  m_cache->put(key, value, label, compile_time, reach);
   m_session->note_put();
 }
 
 void Handle::decline(std::string_view key, std::string_view reason, std::string_view label,
                      Duration compile_time) const {
-  if (m_shelf != nullptr) m_shelf->decline(key, reason, label, compile_time);
+  if (m_cache != nullptr) m_cache->decline(key, reason, label, compile_time);
 }
 
 } // namespace jitstash

@@ -13,9 +13,9 @@ public:
   [[nodiscard]] std::optional<Value> get(std::string_view key) const;
   [[nodiscard]] bool is_agreed() const;
   [[nodiscard]] std::optional<Value> get_agreed(std::string_view key) const;
-  [[nodiscard]] Lookup get_or_take_turn(std::string_view key,
-                                        const std::function<bool()>& interrupted = {},
-                                        Counting counting = Counting::at_once) const;
+  [[nodiscard]] Lookup get_or_lock(std::string_view key,
+                                   const std::function<bool()>& interrupted = {},
+                                   Counting counting = Counting::at_once) const;
   void count_hit(std::string_view key, Duration compile_time) const;
   void put(std::string_view key, std::string_view value, std::string_view label,
            Duration compile_time) const;
@@ -27,7 +27,7 @@ public:
 
 private:
   Session* m_session = nullptr;
-  Shelf* m_shelf = nullptr;
+  NamespaceCache* m_cache = nullptr;
 };
 
 /// Session::current(), or std::invalid_argument.

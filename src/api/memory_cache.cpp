@@ -13,8 +13,8 @@
 namespace jitstash {
 namespace {
 
-using memory::Gate;
 using memory::Released;
+using memory::ShardedRwLock;
 
 struct Item : memory::Entry {
   std::string key;
@@ -34,15 +34,15 @@ static_assert(sizeof(Item) + 96 <= k_item_overhead);
 struct MemoryState {
   memory::Budget budget;
   std::map<std::string, std::weak_ptr<void>, std::less<>> caches;
-  memory::Ledger::Seat seat_of_child;
+  memory::SharedClaims::ClaimRow row_of_child;
 };
 
-constinit Gate g_gate; // Guards the state and every cache.
+constinit ShardedRwLock g_lock; // Guards the state and every cache.
 constinit std::atomic<MemoryState*> g_memory = nullptr;
 
 void free_items(Released& released) {
   while (auto* item = static_cast<Item*>(released.take())) {
-    g_gate.convert_pins(item, item->references);
+    g_lock.convert_pins(item, item->references);
     item->drop_reference();
   }
 }
@@ -51,11 +51,11 @@ void free_items(Released& released) {
 class Change {
 public:
   /// `shrinks_budget`: the memory is for another process, and so must leave this one.
-  explicit Change(bool shrinks_budget = false) : m_shrinks_budget(shrinks_budget) { g_gate.lock(); }
+  explicit Change(bool shrinks_budget = false) : m_shrinks_budget(shrinks_budget) { g_lock.lock(); }
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
   ~Change() {
-    g_gate.unlock();
+    g_lock.unlock();
     free_items(released);
     if (m_shrinks_budget) memory::return_freed_memory(released);
   }
@@ -71,7 +71,7 @@ void settle_budget() {
   g_memory.load()->budget.settle(change.released);
 }
 
-void leave_family() {
+void leave_worker_group() {
   const Change change;
   g_memory.load()->budget.leave();
 }
@@ -81,36 +81,36 @@ MemoryState& memory_state() {
   const auto limits = memory::Limits::load_or_default();
   const Change change;
   if (g_memory == nullptr) {
-    g_memory = new MemoryState{{memory::join_family(limits.bytes), settle_budget}, {}, {}};
-    std::atexit(leave_family);
+    g_memory = new MemoryState{{memory::join_worker_group(limits.bytes), settle_budget}, {}, {}};
+    std::atexit(leave_worker_group);
   }
   return *g_memory;
 }
 
 void shrink_before_fork() {
-  g_gate.lock();
+  g_lock.lock();
   MemoryState* state = g_memory;
   if (state == nullptr) return;
   Released released;
-  state->seat_of_child = state->budget.before_fork(released);
+  state->row_of_child = state->budget.before_fork(released);
   free_items(released);
   memory::return_freed_memory(released);
 }
 
 void resume_in_parent() {
   if (MemoryState* state = g_memory) {
-    memory::Ledger::hand_over(state->seat_of_child);
+    memory::SharedClaims::hand_over(state->row_of_child);
     state->budget.watch();
   }
-  g_gate.unlock();
+  g_lock.unlock();
 }
 
 void resume_in_child() {
   Released released;
   if (MemoryState* state = g_memory) {
-    state->budget.after_fork_in_child(state->seat_of_child, released);
+    state->budget.after_fork_in_child(state->row_of_child, released);
   }
-  g_gate.unlock_in_child();
+  g_lock.unlock_in_child();
   free_items(released);
   memory::return_freed_memory(released);
 }
@@ -158,7 +158,7 @@ struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
 };
 
 MemoryCache::Value::~Value() {
-  if (m_item != nullptr && (m_pin == nullptr || Gate::unpin(*m_pin))) {
+  if (m_item != nullptr && (m_pin == nullptr || ShardedRwLock::unpin(*m_pin))) {
     static_cast<Item*>(m_item)->drop_reference();
   }
 }
@@ -174,7 +174,7 @@ MemoryCache::MemoryCache(std::string_view name, std::uint64_t limit) {
 
 MemoryCache::Value MemoryCache::get(std::string_view key) const {
   const std::uint64_t hash = m_impl->hash(key);
-  const Gate::Reader reader(g_gate);
+  const ShardedRwLock::Reader reader(g_lock);
   Item* item = m_impl->find(key, hash);
   auto& counts = m_impl->counts[reader.lane() % m_impl->counts.size()];
   (item != nullptr ? counts.hits : counts.misses).fetch_add(1, std::memory_order_relaxed);
@@ -190,7 +190,7 @@ MemoryCache::Value MemoryCache::get(std::string_view key) const {
 }
 
 bool MemoryCache::contains(std::string_view key) const {
-  const Gate::Reader reader(g_gate);
+  const ShardedRwLock::Reader reader(g_lock);
   return m_impl->find(key, m_impl->hash(key)) != nullptr;
 }
 
@@ -223,7 +223,7 @@ void MemoryCache::resize(std::uint64_t limit) const {
 }
 
 MemoryCache::Stats MemoryCache::stats() const {
-  const Gate::Reader reader(g_gate);
+  const ShardedRwLock::Reader reader(g_lock);
   const memory::Store& store = m_impl->store;
   Stats stats{
       0, 0, store.evictions(), store.entries().count(), store.entries().bytes(), store.limit()};
@@ -243,7 +243,7 @@ void set_memory_limit(std::uint64_t bytes) {
 std::uint64_t memory_limit() { return memory_state().budget.limit(); }
 
 std::uint64_t memory_usage() {
-  const Gate::Reader reader(g_gate);
+  const ShardedRwLock::Reader reader(g_lock);
   const MemoryState* state = g_memory;
   return state != nullptr ? state->budget.usage() : 0;
 }

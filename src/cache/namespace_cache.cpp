@@ -19,52 +19,52 @@ constexpr int k_timeouts_to_wait_for_compile = 60;
 constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
 constexpr int k_most_rounds = 12;
 
-std::string declined_mark(const Digest& id) { return "declined " + id.hex(); }
+std::string declined_flag(const Digest& id) { return "declined " + id.hex(); }
 
 } // namespace
 
-Shelf::Shelf(Node& node, std::string space)
-    : m_node(&node), m_space(std::move(space)), m_mirror(node, m_space),
-      m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_space))),
-      m_restricted(node.shared_directory(), node_path::restricted(to_file_name(m_space))),
-      m_kept(node.shared_directory(), node_path::kept(to_file_name(m_space))) {}
+NamespaceCache::NamespaceCache(Node& node, std::string namespace_name)
+    : m_node(&node), m_namespace(std::move(namespace_name)), m_mirror(node, m_namespace),
+      m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_namespace))),
+      m_restricted(node.shared_directory(), node_path::restricted(to_file_name(m_namespace))),
+      m_kept(node.shared_directory(), node_path::kept(to_file_name(m_namespace))) {}
 
-std::optional<Value> Shelf::get(std::string_view key) { return use(find(key)).value; }
+std::optional<Value> NamespaceCache::get(std::string_view key) { return use(find(key)).value; }
 
-std::optional<Value> Shelf::get_agreed(std::string_view key) {
-  const auto delivery = m_node->agreed_delivery();
-  const Search search{key, entry_id(m_space, key), {}, {}};
-  return delivery ? use(accept(delivery->read(search.id), search)).value : std::nullopt;
+std::optional<Value> NamespaceCache::get_agreed(std::string_view key) {
+  const auto broadcast = m_node->agreed_broadcast();
+  const Search search{key, entry_id(m_namespace, key), {}, {}};
+  return broadcast ? use(accept(broadcast->read(search.id), search)).value : std::nullopt;
 }
 
-Lookup Shelf::use(std::optional<Found> found, Counting counting) {
+Lookup NamespaceCache::use(std::optional<Found> found, Counting counting) {
   if (!found || !m_node->note_loaded(found->owners)) return {};
   if (counting == Counting::at_once) {
-    m_node->journal().add_hit(found->id, m_space, found->compile_time);
+    m_node->journal().add_hit(found->id, m_namespace, found->compile_time);
   }
   return {std::move(found->value), std::nullopt, found->compile_time};
 }
 
-void Shelf::count_hit(std::string_view key, Duration compile_time) {
-  m_node->journal().add_hit(entry_id(m_space, key), m_space, compile_time);
+void NamespaceCache::count_hit(std::string_view key, Duration compile_time) {
+  m_node->journal().add_hit(entry_id(m_namespace, key), m_namespace, compile_time);
 }
 
-Lookup Shelf::get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted,
-                               Counting counting) {
+Lookup NamespaceCache::get_or_lock(std::string_view key, const std::function<bool()>& interrupted,
+                                   Counting counting) {
   if (Lookup lookup = use(find(key), counting); lookup.value) return lookup;
 
-  const Digest id = entry_id(m_space, key);
-  const auto declined = [&] { return m_node->marks().is_set(declined_mark(id)); };
-  const Duration patience = std::max(k_timeouts_to_wait_for_compile * m_node->settings().timeout,
-                                     k_shortest_wait_for_compile);
-  auto turn = m_node->locks().acquire(id, LockUse::compile, deadline_in(patience), interrupted);
+  const Digest id = entry_id(m_namespace, key);
+  const auto declined = [&] { return m_node->job_flags().is_set(declined_flag(id)); };
+  const Duration longest_wait = std::max(
+      k_timeouts_to_wait_for_compile * m_node->settings().timeout, k_shortest_wait_for_compile);
+  auto held = m_node->locks().acquire(id, LockUse::compile, deadline_in(longest_wait), interrupted);
   Lookup lookup = use(find(key), counting);
-  if (!lookup.value && !declined()) lookup.turn = std::move(turn);
+  if (!lookup.value && !declined()) lookup.lock = std::move(held);
   return lookup;
 }
 
-void Shelf::for_each(std::uint64_t room,
-                     const std::function<void(std::string_view, std::string_view)>& visit) {
+void NamespaceCache::for_each(
+    std::uint64_t room, const std::function<void(std::string_view, std::string_view)>& visit) {
   const Duration timeout = m_node->settings().timeout;
   // In the order of the packs, which a file server reads ahead in. The size is what a fetch takes.
   std::vector<std::pair<Digest, std::uint64_t>> entries;
@@ -73,9 +73,9 @@ void Shelf::for_each(std::uint64_t room,
       entries.emplace_back(slot.id, is_on_node ? 0 : slot.size);
     }
   };
-  const auto delivery = m_node->delivery();
-  if (delivery) add(delivery->index_of(m_space), true);
-  if (!delivery || !delivery->stands_for_tiers(m_node->directory().now())) {
+  const auto broadcast = m_node->broadcast();
+  if (broadcast) add(broadcast->index_of(m_namespace), true);
+  if (!broadcast || !broadcast->stands_for_tiers(m_node->directory().now())) {
     const Deadline deadline = deadline_in(timeout);
     for (const auto view = remember(m_mirror.complete(*current_view(deadline), deadline));
          const auto& tier : view->tiers) {
@@ -100,9 +100,9 @@ void Shelf::for_each(std::uint64_t room,
   }
 }
 
-bool Shelf::put(std::string_view key, std::string_view value, std::string_view label,
-                Duration compile_time, Reach reach, const std::optional<Owners>& given) {
-  EntryInfo info{m_space, key, {}, compile_time, m_node->directory().now()};
+bool NamespaceCache::put(std::string_view key, std::string_view value, std::string_view label,
+                         Duration compile_time, Reach reach, const std::optional<Owners>& given) {
+  EntryInfo info{m_namespace, key, {}, compile_time, m_node->directory().now()};
   info.describe(label);
   // Each framework names the CPU in its own way; `doctor` needs one that it can compare.
   const bool for_cpu = topics_in(info.notes).contains("cpu");
@@ -118,7 +118,7 @@ bool Shelf::put(std::string_view key, std::string_view value, std::string_view l
   } catch (const std::bad_alloc&) {
     m_node->warn("memory", fmt::format("there is no memory to store {} of {}; it is not cached. "
                                        "Storing takes up to twice a value's size on top.",
-                                       human_size(value.size()), m_space));
+                                       human_size(value.size()), m_namespace));
   }
   if (!is_stored) decline(key, {}, {}, {});
   // One that could not be stored is a miss all the same.
@@ -126,8 +126,8 @@ bool Shelf::put(std::string_view key, std::string_view value, std::string_view l
   return is_stored;
 }
 
-Result<void> Shelf::store(const EntryInfo& info, std::string_view value, Reach reach,
-                          const std::optional<Owners>& given) {
+Result<void> NamespaceCache::store(const EntryInfo& info, std::string_view value, Reach reach,
+                                   const std::optional<Owners>& given) {
   if (find(info.key)) return {};
   const Owners owners = given ? *given : m_node->loaded_by_process();
   const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;
@@ -136,23 +136,23 @@ Result<void> Shelf::store(const EntryInfo& info, std::string_view value, Reach r
   return {};
 }
 
-void Shelf::decline(std::string_view key, std::string_view reason, std::string_view label,
-                    Duration compile_time) {
-  if (!key.empty()) m_node->marks().set(declined_mark(entry_id(m_space, key)));
+void NamespaceCache::decline(std::string_view key, std::string_view reason, std::string_view label,
+                             Duration compile_time) {
+  if (!key.empty()) m_node->job_flags().set(declined_flag(entry_id(m_namespace, key)));
   if (!reason.empty()) {
-    m_node->journal().add_compile({m_space, key, label, compile_time, {}}, reason, false);
+    m_node->journal().add_compile({m_namespace, key, label, compile_time, {}}, reason, false);
   }
 }
 
-void Shelf::flag_pending() {
+void NamespaceCache::flag_pending() {
   if (m_node->settings().share != ShareMode::readwrite) return;
-  const std::string flag = node_path::pending(to_file_name(m_space));
+  const std::string flag = node_path::pending(to_file_name(m_namespace));
   // Truncating renews its time, at a tenth of the cost of a new file.
   if (m_node->directory().root().open(flag, O_WRONLY | O_TRUNC | O_NOFOLLOW)) return;
   best_effort(m_node->directory().write(flag, ""));
 }
 
-std::shared_ptr<const View> Shelf::remember(View view) {
+std::shared_ptr<const View> NamespaceCache::remember(View view) {
   auto shared = std::make_shared<const View>(std::move(view));
   auto replaced = shared; // Its files close after the lock is gone.
   const auto lock = lock_process_state();
@@ -160,7 +160,7 @@ std::shared_ptr<const View> Shelf::remember(View view) {
   return shared;
 }
 
-std::shared_ptr<const View> Shelf::current_view(Deadline deadline) {
+std::shared_ptr<const View> NamespaceCache::current_view(Deadline deadline) {
   if (const auto lock = lock_process_state(); m_view) return m_view;
   if (m_node->settings().tier_is_fallback && !m_node->tiers().empty() &&
       m_node->context().job.nodes > 1 && m_node->context().job.on_first_node) {
@@ -170,21 +170,21 @@ std::shared_ptr<const View> Shelf::current_view(Deadline deadline) {
   auto view = remember(m_mirror.update({}, Mirror::Reason::first_use, deadline));
   // What an earlier job compiled here may have been purged from the tier since, or never got there.
   const File& root = m_node->directory().root();
-  const std::string escaped = to_file_name(m_space);
+  const std::string escaped = to_file_name(m_namespace);
   if (root.status(node_path::compiled(escaped)) || root.status(node_path::restricted(escaped))) {
     flag_pending();
   }
   return view;
 }
 
-std::optional<Shelf::Found> Shelf::find(std::string_view key) {
-  return find({key, entry_id(m_space, key), deadline_in(m_node->settings().timeout), {}});
+std::optional<NamespaceCache::Found> NamespaceCache::find(std::string_view key) {
+  return find({key, entry_id(m_namespace, key), deadline_in(m_node->settings().timeout), {}});
 }
 
-std::optional<Shelf::Found> Shelf::find(Search search) try {
-  if (const auto delivery = m_node->delivery()) {
-    if (auto found = accept(delivery->read(search.id), search)) return found;
-    if (delivery->stands_for_tiers(m_node->directory().now()) && !delivery->holds(search.id)) {
+std::optional<NamespaceCache::Found> NamespaceCache::find(Search search) try {
+  if (const auto broadcast = m_node->broadcast()) {
+    if (auto found = accept(broadcast->read(search.id), search)) return found;
+    if (broadcast->stands_for_tiers(m_node->directory().now()) && !broadcast->holds(search.id)) {
       return find_in({}, search);
     }
   }
@@ -203,11 +203,12 @@ std::optional<Shelf::Found> Shelf::find(Search search) try {
   return std::nullopt; // The program may have room to compute what we have no room to read.
 }
 
-std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Search& search,
-                                          const Candidate* source) const {
+std::optional<NamespaceCache::Found> NamespaceCache::accept(std::optional<Record> record,
+                                                            const Search& search,
+                                                            const Candidate* source) const {
   if (!record) return {};
   const EntryInfo info = record->info();
-  if (info.space != m_space || (search.key && info.key != *search.key)) return {};
+  if (info.namespace_name != m_namespace || (search.key && info.key != *search.key)) return {};
   std::optional<Owners> owners = record->owners();
   if (source != nullptr) {
     const PackRef& pack = source->pack->known.ref;
@@ -223,7 +224,7 @@ std::optional<Shelf::Found> Shelf::accept(std::optional<Record> record, const Se
   return Found{std::move(*value), std::move(key), info.compile_time, search.id, std::move(*owners)};
 }
 
-std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
+std::optional<NamespaceCache::Found> NamespaceCache::find_in(const View& view, Search& search) {
   std::vector<Candidate> candidates;
   for (std::size_t tier = 0; tier < view.tiers.size(); ++tier) {
     for (const auto& pack : view.tiers[tier]->packs) {
@@ -243,7 +244,7 @@ std::optional<Shelf::Found> Shelf::find_in(const View& view, Search& search) {
   return accept(m_kept.read(search.id), search);
 }
 
-std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
+std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& search) {
   if (candidate.pack->known.copied) {
     auto record = candidate.pack->read(m_node->directory(), *candidate.slot);
     if (record) return std::move(*record);
@@ -252,26 +253,27 @@ std::optional<Record> Shelf::read(const Candidate& candidate, Search& search) {
     for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
       auto record = loose->read(search.id);
       // A fetched record that had to name its pack's owner has another rank.
-      const bool relabelled = loose == &m_kept && candidate.pack->known.ref.outsider != k_no_owner;
+      const bool relabelled =
+          loose == &m_kept && candidate.pack->known.ref.extra_owner != k_no_owner;
       if (record && (relabelled || record->rank() == candidate.slot->rank)) return record;
     }
     return std::nullopt;
   };
   if (auto record = read_loose(); record || !search.may_fetch) return record;
   // One process fetches the record, and the others then find it loose.
-  const auto turn = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
+  const auto held = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
                                             LockUse::transfer, search.deadline);
   if (auto record = read_loose()) return record;
   return read_from_tier(candidate, search);
 }
 
-std::optional<Record> Shelf::read_from_tier(const Candidate& candidate, Search& search) {
+std::optional<Record> NamespaceCache::read_from_tier(const Candidate& candidate, Search& search) {
   const auto& tier = m_node->tiers()[candidate.tier];
   if (m_node->is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
   const PackRef& pack = candidate.pack->known.ref;
   const auto [device, inode] = m_node->directory().root().status().value_or(FileStatus{}).identity;
-  auto record = Errand<Record>(tier->path(), [tier, pack, slot = *candidate.slot,
-                                              node = fmt::format("{} {}", device, inode)] {
+  auto record = AbandonableTask<Record>(tier->path(), [tier, pack, slot = *candidate.slot,
+                                                       node = fmt::format("{} {}", device, inode)] {
                   return tier->read(pack, slot, node);
                 }).await(search.deadline);
   if (record) {

@@ -10,7 +10,7 @@ struct Lookup {
   std::optional<Value> value;
   /// On a miss, keeps the node's other processes waiting until it is destroyed. It is absent
   /// where waiting would be useless or unsafe.
-  std::optional<Lock> turn;
+  std::optional<Lock> lock;
   Duration compile_time{}; ///< What the value took to compile.
 };
 
@@ -27,9 +27,9 @@ enum class Reach : std::uint8_t {
 
 /// One namespace, through the node directory and all tiers. No failure of storage leaves it:
 /// each is a miss. It is thread-safe, and works on in a forked child.
-class Shelf {
+class NamespaceCache {
 public:
-  Shelf(Node& node, std::string space);
+  NamespaceCache(Node& node, std::string namespace_name);
 
   std::optional<Value> get(std::string_view key);
 
@@ -37,8 +37,8 @@ public:
   std::optional<Value> get_agreed(std::string_view key);
 
   /// Like get(), but first waits for another process or thread that is compiling the key.
-  Lookup get_or_take_turn(std::string_view key, const std::function<bool()>& interrupted = {},
-                          Counting counting = Counting::at_once);
+  Lookup get_or_lock(std::string_view key, const std::function<bool()>& interrupted = {},
+                     Counting counting = Counting::at_once);
 
   /// Records a hit of a value that was looked up with Counting::deferred.
   void count_hit(std::string_view key, Duration compile_time);
@@ -96,7 +96,7 @@ private:
   void flag_pending();
 
   Node* m_node;
-  std::string m_space;
+  std::string m_namespace;
   Mirror m_mirror;
   LooseEntries m_compiled;
   LooseEntries m_restricted;

@@ -15,29 +15,30 @@ namespace {
 
 // Starting a step on thousands of nodes takes longer than reading a tier.
 constexpr int k_timeouts_for_a_step = 12;
-constexpr std::string_view k_parcel_prefix = "jitstash-parcel-";
+constexpr std::string_view k_transit_prefix = "jitstash-parcel-";
 
 class Broadcast {
 public:
   Broadcast(const Context& context, Variables variables, std::string program,
             const std::string& via)
       : m_context(&context), m_variables(std::move(variables)), m_program(std::move(program)),
-        m_source(fmt::format("{}/{}{}", via, k_parcel_prefix, random_name())),
-        m_destination(fmt::format("{}/{}{}", via, k_parcel_prefix, random_name())) {}
+        m_source(fmt::format("{}/{}{}", via, k_transit_prefix, random_name())),
+        m_destination(fmt::format("{}/{}{}", via, k_transit_prefix, random_name())) {}
 
-  Result<Parcel> run() {
-    const Parcel parcel =
-        TRY(make_parcel(FileSystem::real(), m_context->settings, m_context->trust, m_source));
-    m_patience = k_timeouts_for_a_step * time_to_read(parcel.bytes, m_context->settings.timeout);
+  Result<BroadcastSummary> run() {
+    const BroadcastSummary summary = TRY(
+        write_broadcast_pack(FileSystem::real(), m_context->settings, m_context->trust, m_source));
+    m_step_timeout =
+        k_timeouts_for_a_step * time_to_read(summary.bytes, m_context->settings.timeout);
     // -f, since nodes may share the directory.
     auto sent = run_helper({"sbcast", "--force", m_source, m_destination}, m_variables,
-                           deadline_in(m_patience));
+                           deadline_in(m_step_timeout));
     best_effort(FileSystem::real().top().remove(m_source));
     // Only when all nodes have it may any of them rely on that.
     for (const char* action : {"take", "confirm"}) {
       if (sent) sent = on_each_node(action);
     }
-    if (sent) return parcel;
+    if (sent) return summary;
     if (sent.error().kind != ErrorKind::missing) best_effort(on_each_node("discard"));
     return Failure(sent.error());
   }
@@ -48,7 +49,7 @@ private:
     return run_helper({"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
                        "--overlap", "--mpi=none", "--export=ALL", "--quiet", "--job-name=jitstash",
                        m_program, "receive", action, m_destination},
-                      m_variables, deadline_in(m_patience));
+                      m_variables, deadline_in(m_step_timeout));
   }
 
   const Context* m_context;
@@ -56,19 +57,19 @@ private:
   std::string m_program;
   std::string m_source;
   std::string m_destination;
-  Duration m_patience{};
+  Duration m_step_timeout{};
 };
 
-Result<void> take_parcel(const Node& node, const std::string& path) {
-  const File parcel = TRY(FileSystem::real().top().open_to_read(path));
-  const FileStatus status = TRY(parcel.status());
+Result<void> receive_pack(const Node& node, const std::string& path) {
+  const File arrived = TRY(FileSystem::real().top().open_to_read(path));
+  const FileStatus status = TRY(arrived.status());
   if (!status.is_file() || status.owner != geteuid() || status.others_can_write()) {
     return fail(ErrorKind::untrusted, path, "another user could have written it");
   }
-  const std::string incoming = Delivery::incoming_name();
+  const std::string incoming = BroadcastPack::incoming_name();
   TRY(node.directory().write(
-      incoming, [&](const File& copy) { return copy.write_from(parcel, status.size); }));
-  return Delivery::adopt(node.directory(), node.context().job, incoming);
+      incoming, [&](const File& copy) { return copy.write_from(arrived, status.size); }));
+  return BroadcastPack::adopt(node.directory(), node.context().job, incoming);
 }
 
 } // namespace
@@ -91,19 +92,19 @@ Result<int> command_broadcast(const Invocation& invocation) {
                    invocation.environment.variables.end());
   const std::string program = TRY(FileSystem::real().top().link_target("/proc/self/exe"));
 
-  const auto parcel =
+  const auto summary =
       Broadcast(context, variables, program, TRY(invocation.absolute(invocation.via))).run();
-  if (!parcel) {
+  if (!summary) {
     // Not an error: under "set -e" that would end the job.
     say(fmt::format("the broadcast failed ({}); each node reads the tiers itself.",
-                    parcel.error().message()));
-  } else if (!parcel->complete) {
+                    summary.error().message()));
+  } else if (!summary->complete) {
     say(fmt::format("sent only {}; after a miss each node reads the tiers itself. Raise "
                     "JITSTASH_LOCAL_MAX_SIZE, or see \"jitstash doctor\".",
-                    human_size(parcel->bytes)));
+                    human_size(summary->bytes)));
   } else if (invocation.verbose) {
-    say(fmt::format("sent {}, {}, to {}", counted(parcel->entries, "entry", "entries"),
-                    human_size(parcel->bytes),
+    say(fmt::format("sent {}, {}, to {}", counted(summary->entries, "entry", "entries"),
+                    human_size(summary->bytes),
                     counted(static_cast<std::size_t>(context.job.nodes), "node", "nodes")));
   }
   return 0;
@@ -112,18 +113,18 @@ Result<int> command_broadcast(const Invocation& invocation) {
 Result<int> command_receive(const Invocation& invocation) {
   const std::string& action = invocation.operands.front();
   const std::string& path = invocation.operands.back();
-  if (!path.substr(path.rfind('/') + 1).starts_with(k_parcel_prefix)) {
+  if (!path.substr(path.rfind('/') + 1).starts_with(k_transit_prefix)) {
     return fail(ErrorKind::invalid, "receive", "only \"jitstash broadcast\" calls this");
   }
   // Not before all nodes have taken it: they may share the directory.
   if (action != "take") best_effort(FileSystem::real().top().remove(path));
   const auto node = TRY(Node::open(FileSystem::real(), TRY(invocation.context())));
   if (action == "take") {
-    TRY(take_parcel(*node, path));
+    TRY(receive_pack(*node, path));
   } else if (action == "confirm") {
-    TRY(Delivery::confirm(node->directory(), node->context().job));
+    TRY(BroadcastPack::confirm(node->directory(), node->context().job));
   } else {
-    Delivery::discard(node->directory(), node->context().job);
+    BroadcastPack::discard(node->directory(), node->context().job);
   }
   return 0;
 }

@@ -26,7 +26,8 @@ if sys.version_info >= (3, 10):
 )python";
 
 /// The versions of what the first Python on PATH has.
-Variables survey_python(const Invocation& invocation, const Settings& settings, Checkup& checkup) {
+Variables survey_python(const Invocation& invocation, const Settings& settings,
+                        DoctorReport& report) {
   Variables variables = invocation.environment.variables;
   add_hook(variables, invocation.install);
   const auto output = run_helper({"python3", "-B", "-c", k_python_survey}, variables,
@@ -37,7 +38,7 @@ Variables survey_python(const Invocation& invocation, const Settings& settings, 
     if (words.size() == 3 && words[0] == "found") found.emplace(words[1], words[2]);
   }
   if (!failed_as(output, ErrorKind::missing) && found.erase("jitstash") == 0) {
-    checkup.problems.push_back(
+    report.problems.push_back(
         {fmt::format("python3 cannot load jitstash ({})",
                      output ? "it is too old" : output.error().cause),
          "Put a CPython 3.10 or later first on PATH; free-threaded builds are not served."});
@@ -45,28 +46,28 @@ Variables survey_python(const Invocation& invocation, const Settings& settings, 
   return found;
 }
 
-std::string text_of(const Checkup& checkup, const Variables& frameworks) {
+std::string text_of(const DoctorReport& report, const Variables& frameworks) {
   Table tiers({"TIER", "STATE", "FILE SYSTEM", "WRITABLE", ">SIZE", ">TRUSTED ENTRIES",
                ">FOR THIS CPU", ">UNTRUSTED"});
-  for (const auto& tier : checkup.tiers) {
+  for (const auto& tier : report.tiers) {
     tiers.add({tier.path, tier.state, tier.file_system, tier.writable ? "yes" : "no",
                human_size(tier.bytes), std::to_string(tier.entries),
                std::to_string(tier.for_this_cpu), std::to_string(tier.untrusted)});
   }
   Table node({"NODE DIRECTORY", "FILE SYSTEM", ">SIZE"});
-  if (checkup.node) {
-    node.add({checkup.node->path, checkup.node->file_system, human_size(checkup.node->bytes)});
-    const std::string& annex = checkup.node->frameworks_path;
-    if (!annex.empty() && annex != checkup.node->path) {
-      node.add({annex + " (for the frameworks)", "", ""});
+  if (report.node) {
+    node.add({report.node->path, report.node->file_system, human_size(report.node->bytes)});
+    const std::string& exec_directory = report.node->frameworks_path;
+    if (!exec_directory.empty() && exec_directory != report.node->path) {
+      node.add({exec_directory + " (for the frameworks)", "", ""});
     }
   }
   Table found({"FOUND BY python3", "VERSION"});
   for (const auto& [name, version] : frameworks) found.add({name, version});
   Table chosen({"YOUR OWN DIRECTORY, NOT SHARED", "PATH"});
-  for (const auto& [variable, path] : checkup.users_directories) chosen.add({variable, path});
+  for (const auto& [variable, path] : report.users_directories) chosen.add({variable, path});
   Table home({"CACHE IN HOME", "FRAMEWORK", ">SIZE"});
-  for (const auto& cache : checkup.in_home) {
+  for (const auto& cache : report.in_home) {
     home.add({cache.path, cache.framework, human_size(cache.bytes)});
   }
 
@@ -74,19 +75,19 @@ std::string text_of(const Checkup& checkup, const Variables& frameworks) {
   for (const Table* table : {&tiers, &node, &found, &chosen, &home}) {
     if (const std::string rows = table->text(); !rows.empty()) text.append(rows).append("\n");
   }
-  text += checkup.problems.empty() ? "No problem found.\n"
-                                   : counted(checkup.problems.size(), "problem:\n", "problems:\n");
-  for (const auto& [what, fix] : checkup.problems) {
+  text += report.problems.empty() ? "No problem found.\n"
+                                  : counted(report.problems.size(), "problem:\n", "problems:\n");
+  for (const auto& [what, fix] : report.problems) {
     text += fmt::format("  {}\n    {}\n", printable(what), printable(fix));
   }
   return text;
 }
 
-Json json_of(const Checkup& checkup, const Variables& frameworks) {
+Json json_of(const DoctorReport& report, const Variables& frameworks) {
   Json json{{"tiers", Json::array()},          {"node", nullptr},
-            {"frameworks", frameworks},        {"own_directories", checkup.users_directories},
+            {"frameworks", frameworks},        {"own_directories", report.users_directories},
             {"caches_in_home", Json::array()}, {"problems", Json::array()}};
-  for (const auto& tier : checkup.tiers) {
+  for (const auto& tier : report.tiers) {
     json["tiers"].push_back({{"path", tier.path},
                              {"state", tier.state},
                              {"file_system", tier.file_system},
@@ -96,17 +97,17 @@ Json json_of(const Checkup& checkup, const Variables& frameworks) {
                              {"entries_for_this_cpu", tier.for_this_cpu},
                              {"untrusted", tier.untrusted}});
   }
-  if (const auto& node = checkup.node) {
+  if (const auto& node = report.node) {
     json["node"] = {{"path", node->path},
                     {"file_system", node->file_system},
                     {"bytes", node->bytes},
                     {"frameworks_path", node->frameworks_path}};
   }
-  for (const auto& cache : checkup.in_home) {
+  for (const auto& cache : report.in_home) {
     json["caches_in_home"].push_back(
         {{"framework", cache.framework}, {"path", cache.path}, {"bytes", cache.bytes}});
   }
-  for (const auto& [what, fix] : checkup.problems) {
+  for (const auto& [what, fix] : report.problems) {
     json["problems"].push_back({{"problem", what}, {"fix", fix}});
   }
   return json;
@@ -115,20 +116,20 @@ Json json_of(const Checkup& checkup, const Variables& frameworks) {
 } // namespace
 
 Result<int> command_doctor(const Invocation& invocation) {
-  Checkup checkup;
+  DoctorReport report;
   Variables frameworks;
   if (const auto context = invocation.context()) {
-    checkup = Checkup::of(FileSystem::real(), *context, invocation.environment);
+    report = DoctorReport::of(FileSystem::real(), *context, invocation.environment);
     if (invocation.install.hook_directory(FileSystem::real())) {
-      frameworks = survey_python(invocation, context->settings, checkup);
+      frameworks = survey_python(invocation, context->settings, report);
     }
   } else {
-    checkup.problems.push_back(
+    report.problems.push_back(
         {context.error().message(), "Correct the setting; \"jitstash run\" refuses it."});
   }
-  return print(invocation.as_json ? to_text(json_of(checkup, frameworks))
-                                  : text_of(checkup, frameworks),
-               checkup.problems.empty() ? 0 : 1);
+  return print(invocation.as_json ? to_text(json_of(report, frameworks))
+                                  : text_of(report, frameworks),
+               report.problems.empty() ? 0 : 1);
 }
 
 } // namespace jitstash

@@ -24,7 +24,7 @@ std::vector<Error> skipped_in(const Inventory& inventory) {
 std::string table_of(const Inventory& inventory) {
   Table table({"NAMESPACE", ">SIZE", ">COMPILE", "LABEL"});
   for (const auto& entry : inventory.entries) {
-    table.add({entry.space, human_size(entry.size), human_time(entry.compile_time),
+    table.add({entry.namespace_name, human_size(entry.size), human_time(entry.compile_time),
                entry.label.empty() ? entry.id.hex() : entry.label});
   }
   return fmt::format("{}: {} in {}, {}\n{}{}", printable(inventory.tier),
@@ -36,7 +36,7 @@ std::string table_of(const Inventory& inventory) {
 Json json_of(const Inventory& inventory) {
   Json entries = Json::array();
   for (const auto& entry : inventory.entries) {
-    entries.push_back({{"namespace", entry.space},
+    entries.push_back({{"namespace", entry.namespace_name},
                        {"id", entry.id.hex()},
                        {"label", entry.label},
                        {"bytes", entry.size},

@@ -25,7 +25,7 @@ Result<Tier> named_tier(const Invocation& invocation, const Context& context) {
   return tier;
 }
 
-Result<std::set<uid_t>> vouched_users(const Invocation& invocation) {
+Result<std::set<uid_t>> approved_users(const Invocation& invocation) {
   std::set<uid_t> users;
   for (const auto& list : invocation.from_users) {
     for (const auto& name : split(list, ',')) {
@@ -135,7 +135,7 @@ Result<int> command_promote(const Invocation& invocation) {
   const Tier from = TRY(named_tier(invocation, TRY(invocation.context())));
   const std::string to = TRY(invocation.absolute(invocation.operands.back()));
   ProgressLine line("promote");
-  const Promoted result = TRY(promote(from, to, TRY(vouched_users(invocation)), line.progress()));
+  const Promoted result = TRY(promote(from, to, TRY(approved_users(invocation)), line.progress()));
   line.clear();
   return report_promotion(invocation, to, result);
 }
@@ -145,7 +145,7 @@ Result<int> command_export(const Invocation& invocation) {
   const std::string path = TRY(invocation.absolute(invocation.output));
   ProgressLine line("export");
   const Promoted result =
-      TRY(export_tier(from, path, TRY(vouched_users(invocation)), line.progress()));
+      TRY(export_tier(from, path, TRY(approved_users(invocation)), line.progress()));
   line.clear();
   return report_promotion(invocation, path, result);
 }
@@ -153,7 +153,7 @@ Result<int> command_export(const Invocation& invocation) {
 Result<int> command_gc(const Invocation& invocation) {
   const Context context = TRY(invocation.context());
   GcRequest request{
-      context.settings.max_size, {}, claim_patience(context.settings), invocation.dry_run};
+      context.settings.max_size, {}, claim_lifetime(context.settings), invocation.dry_run};
   if (!invocation.older_than.empty()) {
     request.older_than = TRY(parse_age(invocation.older_than, "--older-than"));
   }
@@ -172,19 +172,19 @@ Result<int> command_gc(const Invocation& invocation) {
   line.clear();
 
   Table table({"NAMESPACE", ">KEPT", ">EVICTED", ">BEFORE", ">AFTER", ">PACKS REWRITTEN"});
-  Json spaces = Json::object();
-  GcOutcome::Space all;
-  for (const auto& [name, space] : outcome.spaces) {
-    table.add({name, std::to_string(space.kept), std::to_string(space.evicted),
-               human_size(space.bytes_before), human_size(space.bytes_after),
-               std::to_string(space.packs_rewritten)});
-    spaces[name] = {{"kept", space.kept},
-                    {"evicted", space.evicted},
-                    {"bytes_before", space.bytes_before},
-                    {"bytes_after", space.bytes_after},
-                    {"packs_rewritten", space.packs_rewritten}};
-    all = {all.kept + space.kept, all.evicted + space.evicted,
-           all.bytes_before + space.bytes_before, all.bytes_after + space.bytes_after};
+  Json namespaces = Json::object();
+  GcOutcome::Namespace all;
+  for (const auto& [name, counts] : outcome.namespaces) {
+    table.add({name, std::to_string(counts.kept), std::to_string(counts.evicted),
+               human_size(counts.bytes_before), human_size(counts.bytes_after),
+               std::to_string(counts.packs_rewritten)});
+    namespaces[name] = {{"kept", counts.kept},
+                        {"evicted", counts.evicted},
+                        {"bytes_before", counts.bytes_before},
+                        {"bytes_after", counts.bytes_after},
+                        {"packs_rewritten", counts.packs_rewritten}};
+    all = {all.kept + counts.kept, all.evicted + counts.evicted,
+           all.bytes_before + counts.bytes_before, all.bytes_after + counts.bytes_after};
   }
   const Json json{{"path", tier.path()},
                   {"dry_run", request.dry_run},
@@ -192,14 +192,14 @@ Result<int> command_gc(const Invocation& invocation) {
                   {"evicted", all.evicted},
                   {"bytes_before", all.bytes_before},
                   {"bytes_after", all.bytes_after},
-                  {"litter", outcome.litter},
+                  {"litter", outcome.leftovers},
                   {"packs_of_others", outcome.packs_of_others},
-                  {"namespaces", spaces},
+                  {"namespaces", namespaces},
                   {"skipped", json_of(outcome.problems)}};
   std::string text = fmt::format(
       "{}: {} {} and {}; {} of yours {}\n{}", printable(tier.path()),
       request.dry_run ? "would remove" : "removed", counted(all.evicted, "entry", "entries"),
-      counted(outcome.litter, "leftover", "leftovers"), human_size(all.bytes_after),
+      counted(outcome.leftovers, "leftover", "leftovers"), human_size(all.bytes_after),
       request.dry_run ? "would stay" : "stay", table.text());
   if (outcome.packs_of_others > 0) {
     text += fmt::format("  left {} that you did not publish\n",

@@ -11,19 +11,19 @@ namespace {
 /// Gives the steward's duties threads of their own, since signals wait while the launcher is busy.
 class Background {
 public:
-  explicit Background(Steward& steward) : m_steward(&steward) {}
+  explicit Background(RunLifecycle& lifecycle) : m_lifecycle(&lifecycle) {}
 
   void on_tick() {
-    m_steward->restore();
-    if (m_terminated || m_busy || !m_steward->has_chores()) return;
-    if (m_chores.joinable()) m_chores.join();
+    m_lifecycle->restore();
+    if (m_terminated || m_busy || !m_lifecycle->is_maintenance_due()) return;
+    if (m_maintenance.joinable()) m_maintenance.join();
     m_busy = true;
     auto thread = start_thread([this] {
-      m_steward->do_chores();
+      m_lifecycle->do_maintenance();
       m_busy = false;
     });
     if (thread) {
-      m_chores = std::move(*thread);
+      m_maintenance = std::move(*thread);
     } else {
       m_busy = false;
     }
@@ -31,23 +31,23 @@ public:
 
   void on_terminate() {
     if (std::exchange(m_terminated, true)) return;
-    if (auto thread = start_thread([this] { m_steward->save_what_there_is(); })) {
-      m_saver = std::move(*thread);
+    if (auto thread = start_thread([this] { m_lifecycle->publish_now(); })) {
+      m_publisher = std::move(*thread);
     }
   }
 
   void join() {
-    for (std::thread* thread : {&m_chores, &m_saver}) {
+    for (std::thread* thread : {&m_maintenance, &m_publisher}) {
       if (thread->joinable()) thread->join();
     }
   }
 
 private:
-  Steward* m_steward;
+  RunLifecycle* m_lifecycle;
   bool m_terminated = false;
   std::atomic<bool> m_busy = false;
-  std::thread m_chores;
-  std::thread m_saver;
+  std::thread m_maintenance;
+  std::thread m_publisher;
 };
 
 Result<Ending> launch(const Invocation& invocation, const Variables& changes,
@@ -89,21 +89,21 @@ Result<int> command_run(const Invocation& invocation) {
     return ending.signal != 0 ? ending.repeat() : status;
   }
 
-  Steward steward(**node, Attendance::Role::launcher, invocation.verbose);
+  RunLifecycle lifecycle(**node, StepMembership::Role::launcher, invocation.verbose);
 
   for (const auto& name :
        staged_for(file_system, context.settings, environment, invocation.command.front())) {
-    std::ignore = steward.stage().fill(name, {}, environment);
+    std::ignore = lifecycle.stage().fill(name, {}, environment);
   }
-  variables.merge(steward.stage().variables(environment));
-  Background background(steward);
+  variables.merge(lifecycle.stage().variables(environment));
+  Background background(lifecycle);
   const auto ending = launch(
       invocation, variables,
       {QuietTimer::k_interval, [&] { background.on_tick(); }, [&] { background.on_terminate(); }});
   background.join();
   TRY(ending);
   const int status =
-      steward.finish({ending->exit_status, ending->terminated || ending->signal != 0});
+      lifecycle.finish({ending->exit_status, ending->terminated || ending->signal != 0});
   return ending->signal != 0 ? ending->repeat() : status;
 }
 

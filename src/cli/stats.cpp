@@ -69,7 +69,7 @@ std::string text_of(const Statistics& statistics) {
     misses.add({human_time(miss.time), std::to_string(miss.jobs), miss.framework,
                 miss.label + (miss.why_uncacheable.empty() ? "" : " (uncacheable)")});
   }
-  return fmt::format("{}\n{} Figures are those of {}.\n\n{}{}{}", verdict_on(statistics),
+  return fmt::format("{}\n{} Figures are those of {}.\n\n{}{}{}", summary_of(statistics),
                      period_of(statistics), k_sampling, frameworks.text(),
                      statistics.costliest.empty() ? "" : "\n", misses.text());
 }
@@ -110,15 +110,15 @@ Result<int> command_explain(const Invocation& invocation) {
   }
 
   Totals totals;
-  for (const auto& [space, part] : job->spaces) totals += part;
+  for (const auto& [namespace_name, part] : job->namespaces) totals += part;
   Table table({">TIME", "FRAMEWORK", "REASON", "LABEL"});
   Json compiled = Json::array();
   for (const auto& [compile, reason, detail] :
        explain(*job, tiers, node, context.settings.timeout, history.problems)) {
-    table.add({human_time(compile->time), framework_of(compile->space), reason,
+    table.add({human_time(compile->time), framework_of(compile->namespace_name), reason,
                compile->label.empty() ? compile->id.hex() : compile->label});
     if (!detail.empty()) table.add({"", "", "", "  " + detail});
-    compiled.push_back({{"namespace", compile->space},
+    compiled.push_back({{"namespace", compile->namespace_name},
                         {"label", compile->label},
                         {"seconds", to_seconds(compile->time)},
                         {"reason", reason},

@@ -117,7 +117,7 @@ std::string misses_table(const Statistics& statistics) {
 
 } // namespace
 
-std::string verdict_on(const Statistics& statistics) {
+std::string summary_of(const Statistics& statistics) {
   const Totals& totals = statistics.totals;
   if (totals.hits == 0) return "Caching has saved nothing yet: no lookup has hit.";
   // Directory caches do not say how long a compile took.
@@ -143,7 +143,7 @@ std::string stats_page(const Statistics& statistics) {
   return fmt::format("{}<h1>{}</h1>\n<p><small>{} Figures are those of {}.</small></p>\n"
                      "<div class=tiles><p><b>{}</b>hit rate<p><b>{}</b>saved<p><b>{}</b>spent "
                      "compiling<p><b>{}</b>uncacheable compiles</div>\n{}{}{}</html>\n",
-                     k_page_head, verdict_on(statistics), period_of(statistics), k_sampling,
+                     k_page_head, summary_of(statistics), period_of(statistics), k_sampling,
                      percent(hit_rate(totals)), human_time(totals.saved),
                      human_time(totals.compiling), totals.uncacheable, frameworks_table(statistics),
                      jobs_chart(statistics), misses_table(statistics));

@@ -7,7 +7,7 @@ namespace jitstash {
 constexpr const char* k_sampling = "one node of each job";
 
 /// One sentence each. There must be a job.
-std::string verdict_on(const Statistics& statistics);
+std::string summary_of(const Statistics& statistics);
 std::string period_of(const Statistics& statistics);
 
 /// A page that loads nothing else and runs no script.

@@ -43,7 +43,7 @@ struct Probe {
 
 /// Only trying shows whether a directory can be written; a quota shows only at close.
 Result<void> try_writing(const File& directory) {
-  const std::string name = random_name() + std::string(k_draft_suffix);
+  const std::string name = random_name() + std::string(k_unfinished_suffix);
   File file = TRY(directory.create(name, 0600));
   auto written = file.write("probe").and_then([&] { return file.close(); });
   best_effort(directory.remove(name));
@@ -73,12 +73,12 @@ Result<Probe> probe_tier(const Tier& tier, WritePolicy policy, bool may_write) {
   return probe;
 }
 
-class Examiner {
+class Doctor {
 public:
-  Examiner(FileSystem& file_system, const Context& context, const Environment& environment)
+  Doctor(FileSystem& file_system, const Context& context, const Environment& environment)
       : m_file_system(&file_system), m_context(&context), m_environment(&environment) {}
 
-  Checkup run() {
+  DoctorReport run() {
     check_tiers();
     check_node();
     check_variables();
@@ -94,7 +94,7 @@ private:
 
   void check_tiers() {
     std::vector<std::shared_ptr<const Tier>> tiers;
-    std::vector<Errand<Probe>> probes;
+    std::vector<AbandonableTask<Probe>> probes;
     const bool writes =
         settings().share == ShareMode::readwrite && settings().cache != CacheMode::none;
     for (const auto& path : settings().tiers) {
@@ -113,7 +113,7 @@ private:
 
     const auto answered = [](const Result<Probe>& probe) { return probe.has_value(); };
     if (writes && std::ranges::all_of(probed, answered) &&
-        std::ranges::none_of(m_result.tiers, &Checkup::TierFacts::writable)) {
+        std::ranges::none_of(m_result.tiers, &DoctorReport::TierFacts::writable)) {
       note("no tier can be written, so new entries stay on their node",
            "Add a writable directory to JITSTASH_PATH, or set JITSTASH_SHARE=read.");
     }
@@ -185,7 +185,7 @@ private:
     const Stage stage(**node);
     m_result.node = {root.path(), volume.type,
                      stage.place() != nullptr ? stage.place()->root().path() : "",
-                     LocalHoldings(**node, stage.place(), false).bytes()};
+                     LocalDiskUsage(**node, stage.place(), false).bytes()};
     // A container's overlay is local, though its type does not say so.
     if (!volume.is_local && volume.type != "overlay") {
       note(fmt::format("the node directory is on {}, which may be shared", volume.type), fix);
@@ -214,8 +214,8 @@ private:
   void check_home() {
     const std::string home = m_environment->get("HOME");
     if (!home.starts_with('/')) return;
-    using Caches = std::vector<Checkup::HomeCache>;
-    auto caches = Errand<Caches>(home, [file_system = m_file_system, home] {
+    using Caches = std::vector<DoctorReport::HomeCache>;
+    auto caches = AbandonableTask<Caches>(home, [file_system = m_file_system, home] {
                     Caches found;
                     for (const auto& [framework, name] : k_home_caches) {
                       const std::string path = fmt::format("{}/{}", home, name);
@@ -237,14 +237,14 @@ private:
   FileSystem* m_file_system;
   const Context* m_context;
   const Environment* m_environment;
-  Checkup m_result;
+  DoctorReport m_result;
 };
 
 } // namespace
 
-Checkup Checkup::of(FileSystem& file_system, const Context& context,
-                    const Environment& environment) {
-  return Examiner(file_system, context, environment).run();
+DoctorReport DoctorReport::of(FileSystem& file_system, const Context& context,
+                              const Environment& environment) {
+  return Doctor(file_system, context, environment).run();
 }
 
 } // namespace jitstash

@@ -5,7 +5,7 @@
 namespace jitstash {
 
 /// What `doctor` finds. It changes nothing, but for a probe that it removes at once.
-struct Checkup {
+struct DoctorReport {
   struct Problem {
     std::string what;
     std::string fix;
@@ -39,8 +39,8 @@ struct Checkup {
   std::vector<Problem> problems;
 
   /// A tier or a home that hangs costs one timeout.
-  static Checkup of(FileSystem& file_system, const Context& context,
-                    const Environment& environment);
+  static DoctorReport of(FileSystem& file_system, const Context& context,
+                         const Environment& environment);
 };
 
 } // namespace jitstash

@@ -45,9 +45,9 @@ std::pair<std::string, std::string> difference(const Event& compile,
   const auto has = [&](const char* topic) { return std::ranges::count(changed, topic) > 0; };
   if (has("cpu")) return {"other CPU", "it is cached for another processor"};
   if (has("gpu")) return {"other GPU", "it is cached for another device or driver"};
-  if (earlier.space != compile.space) {
-    return {"other version",
-            fmt::format("it is cached in {}, not in {}", earlier.space, compile.space)};
+  if (earlier.namespace_name != compile.namespace_name) {
+    return {"other version", fmt::format("it is cached in {}, not in {}", earlier.namespace_name,
+                                         compile.namespace_name)};
   }
   if (has("version")) {
     return {"other version", "it is cached for another Python, library or compiler"};
@@ -71,12 +71,12 @@ std::pair<std::string, std::string> difference(const Event& compile,
 Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
                                                   const std::vector<Event>& compiles) {
   std::map<Digest, uid_t> holders;
-  std::map<std::string, std::vector<Digest>> by_space;
-  for (const Event& compile : compiles) by_space[compile.space].push_back(compile.id);
+  std::map<std::string, std::vector<Digest>> by_namespace;
+  for (const Event& compile : compiles) by_namespace[compile.namespace_name].push_back(compile.id);
   const Tier whole = trusting_all(tier);
-  for (const auto& [space, ids] : by_space) {
-    const auto trusted = TRY(tier.list(space)).packs;
-    for (const PackRef& ref : TRY(whole.list(space)).packs) {
+  for (const auto& [namespace_name, ids] : by_namespace) {
+    const auto trusted = TRY(tier.list(namespace_name)).packs;
+    for (const PackRef& ref : TRY(whole.list(namespace_name)).packs) {
       if (std::ranges::count(trusted, ref.path, &PackRef::path) > 0) continue;
       const Index index = whole.open(ref).and_then(Index::read).value_or(Index());
       for (const Digest& id : ids) {
@@ -88,16 +88,17 @@ Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
 }
 
 /// What was there before the job began.
-class Witnesses {
+class EarlierEntries {
 public:
-  explicit Witnesses(const JobUsage& job) : m_job(&job) {
-    for (const Event& compile : job.compiles) m_frameworks.insert(framework_of(compile.space));
+  explicit EarlierEntries(const JobUsage& job) : m_job(&job) {
+    for (const Event& compile : job.compiles)
+      m_frameworks.insert(framework_of(compile.namespace_name));
   }
 
   void add_tier(const std::shared_ptr<const Tier>& tier, Duration timeout,
                 std::vector<Error>& problems) {
-    const auto is_relevant = [this](const std::string& space) {
-      return m_frameworks.contains(framework_of(space));
+    const auto is_relevant = [this](const std::string& namespace_name) {
+      return m_frameworks.contains(framework_of(namespace_name));
     };
     Inventory inventory = take_inventory(tier, timeout, false, is_relevant);
     if (!inventory.complete) return problems.push_back(inventory.problems.back());
@@ -108,7 +109,7 @@ public:
                                           describe_owner(owner)));
     }
     const auto holders =
-        Errand<std::map<Digest, uid_t>>(tier->path(), [tier, compiles = m_job->compiles] {
+        AbandonableTask<std::map<Digest, uid_t>>(tier->path(), [tier, compiles = m_job->compiles] {
           return untrusted_holders(*tier, compiles);
         }).await(deadline_in(timeout));
     if (!holders) return problems.push_back(holders.error());
@@ -121,7 +122,7 @@ public:
   }
 
   void add_node(const std::shared_ptr<const NodeDirectory>& node) {
-    for (const auto& escaped : node->list(node_path::k_spaces)) {
+    for (const auto& escaped : node->list(node_path::k_namespaces)) {
       if (!m_frameworks.contains(framework_of(from_file_name(escaped)))) continue;
       for (const auto& directory : {node_path::compiled(escaped), node_path::restricted(escaped)}) {
         const LooseEntries compiled(node, directory);
@@ -141,7 +142,7 @@ public:
       return {"unavailable", "it was compiled before, but no tier gave it to this job"};
     }
     if (m_untrusted.contains(compile.id)) return {"untrusted owner", m_untrusted.at(compile.id)};
-    const auto same = m_by_label.find({framework_of(compile.space), compile.label});
+    const auto same = m_by_label.find({framework_of(compile.namespace_name), compile.label});
     if (compile.label.empty() || same == m_by_label.end()) {
       const bool is_restricted = topics_in(compile.notes).contains(k_owner_only_topic);
       return {"never seen", is_restricted ? "it may hold data, so it is published only to a tier "
@@ -149,7 +150,7 @@ public:
                                           : ""};
     }
     const auto distance = [&](const Inventory::Entry& entry) {
-      return std::tuple(entry.space != compile.space, entry.notes.empty(),
+      return std::tuple(entry.namespace_name != compile.namespace_name, entry.notes.empty(),
                         changed_topics(compile.notes, entry.notes).size(), Time{} - entry.created);
     };
     return difference(compile, *std::ranges::min_element(same->second, {}, distance));
@@ -159,7 +160,7 @@ private:
   void add(Inventory::Entry entry) {
     if (entry.created >= m_job->start) return;
     m_ids.insert(entry.id);
-    m_by_label[{framework_of(entry.space), entry.label}].push_back(std::move(entry));
+    m_by_label[{framework_of(entry.namespace_name), entry.label}].push_back(std::move(entry));
   }
 
   const JobUsage* m_job;
@@ -177,11 +178,11 @@ std::vector<Explained> explain(const JobUsage& job,
                                std::vector<Error>& problems) {
   std::vector<Explained> explained;
   if (job.compiles.empty()) return explained;
-  Witnesses witnesses(job);
-  for (const auto& tier : tiers) witnesses.add_tier(tier, timeout, problems);
-  if (node) witnesses.add_node(node);
+  EarlierEntries earlier(job);
+  for (const auto& tier : tiers) earlier.add_tier(tier, timeout, problems);
+  if (node) earlier.add_node(node);
   for (const Event& compile : job.compiles) {
-    auto [reason, detail] = witnesses.explain(compile);
+    auto [reason, detail] = earlier.explain(compile);
     explained.push_back({&compile, std::move(reason), std::move(detail)});
   }
   return explained;

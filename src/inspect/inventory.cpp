@@ -23,7 +23,7 @@ Result<Contents> read_pack(const Tier& tier, const PackRef& ref) {
   const Pack pack = TRY(Pack::open(std::move(file)));
   Contents contents;
   const bool whole = TRY(pack.for_each([&](const Slot& slot, const Record& record) {
-    if (record.info().space == tables_space()) return;
+    if (record.info().namespace_name == tables_namespace()) return;
     if (tier.admit(ref, record)) {
       return contents.entries.push_back(Inventory::Entry::of(record, pack.file().path()));
     }
@@ -40,8 +40,8 @@ void keep_winners(std::vector<Inventory::Entry>& entries) {
   std::ranges::sort(entries, {}, [](const Entry& one) { return std::tie(one.id, one.rank); });
   const auto losers = std::ranges::unique(entries, {}, &Entry::id);
   entries.erase(losers.begin(), losers.end());
-  std::ranges::stable_sort(entries, {},
-                           [](const Entry& one) { return std::tie(one.space, one.label); });
+  std::ranges::stable_sort(
+      entries, {}, [](const Entry& one) { return std::tie(one.namespace_name, one.label); });
 }
 
 } // namespace
@@ -50,7 +50,7 @@ Inventory::Entry Inventory::Entry::of(const Record& record, std::string pack) {
   const EntryInfo info = record.info();
   return {record.id(),
           record.rank(),
-          std::string(info.space),
+          std::string(info.namespace_name),
           std::string(info.label),
           record.bytes().size(),
           info.compile_time,
@@ -64,10 +64,10 @@ Duration time_to_read(std::uint64_t bytes, Duration timeout) {
 }
 
 Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout, bool must_exist,
-                         const std::function<bool(const std::string& space)>& wanted) {
+                         const std::function<bool(const std::string& namespace_name)>& wanted) {
   Inventory inventory;
   inventory.tier = tier->path();
-  auto listing = Errand<Listing>(tier->path(), [tier, must_exist]() -> Result<Listing> {
+  auto listing = AbandonableTask<Listing>(tier->path(), [tier, must_exist]() -> Result<Listing> {
                    if (must_exist) TRY(tier->file_system().top().status(tier->path()));
                    return tier->list({});
                  }).await(deadline_in(timeout));
@@ -77,7 +77,7 @@ Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeo
 
   for (const PackRef& ref : listing->packs) {
     if (wanted && !ref.is_bundle() && !wanted(from_file_name(ref.directory()))) continue;
-    auto contents = Errand<Contents>(tier->path(), [tier, ref] {
+    auto contents = AbandonableTask<Contents>(tier->path(), [tier, ref] {
                       return read_pack(*tier, ref);
                     }).await(deadline_in(time_to_read(ref.size, timeout)));
     if (!contents) {

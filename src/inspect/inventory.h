@@ -9,7 +9,7 @@ struct Inventory {
   struct Entry {
     Digest id;
     std::uint32_t rank = 0;
-    std::string space;
+    std::string namespace_name;
     std::string label;
     std::uint64_t size = 0; ///< As stored.
     Duration compile_time{};
@@ -31,7 +31,7 @@ struct Inventory {
 
 /// Reads every trusted pack of the tier. The listing and each pack get `timeout`.
 Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout, bool must_exist,
-                         const std::function<bool(const std::string& space)>& wanted = {});
+                         const std::function<bool(const std::string& namespace_name)>& wanted = {});
 
 /// The timeout is meant for one fetch; more bytes get one for each such amount.
 Duration time_to_read(std::uint64_t bytes, Duration timeout);

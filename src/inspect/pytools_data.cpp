@@ -21,7 +21,7 @@ Result<std::vector<Record>> records_in(const Tier& tier) {
     const Pack pack =
         TRY(tier.open(ref).and_then([](File file) { return Pack::open(std::move(file)); }));
     const bool is_whole = TRY(pack.for_each([&](const Slot&, const Record& record) {
-      if (holds_pytools_data(record.info().space) && tier.admit(ref, record))
+      if (holds_pytools_data(record.info().namespace_name) && tier.admit(ref, record))
         records.push_back(record);
     }));
     if (!is_whole) {
@@ -36,7 +36,7 @@ Result<std::vector<Record>> records_in(const Tier& tier) {
 /// Those that were never published, as when no tier could be written.
 std::vector<Record> records_on(const std::shared_ptr<const NodeDirectory>& node) {
   std::vector<Record> records;
-  for (const auto& escaped : node->list(node_path::k_spaces)) {
+  for (const auto& escaped : node->list(node_path::k_namespaces)) {
     if (!holds_pytools_data(from_file_name(escaped))) continue;
     const LooseEntries compiled(node, node_path::compiled(escaped));
     for (const Digest& id : compiled.ids()) {
@@ -48,8 +48,8 @@ std::vector<Record> records_on(const std::shared_ptr<const NodeDirectory>& node)
 
 } // namespace
 
-bool holds_pytools_data(std::string_view space) {
-  return space.starts_with("pytools-") && space.ends_with("-k1");
+bool holds_pytools_data(std::string_view namespace_name) {
+  return namespace_name.starts_with("pytools-") && namespace_name.ends_with("-k1");
 }
 
 Result<std::map<std::string, std::string>> read_pytools_data(Node& node) {

@@ -14,33 +14,34 @@ constexpr std::size_t k_costliest_shown = 10;
 
 } // namespace
 
-std::string framework_of(std::string_view space) {
-  const auto key_version = space.rfind("-k");
+std::string framework_of(std::string_view namespace_name) {
+  const auto key_version = namespace_name.rfind("-k");
   const auto is_digit_at = [&](std::size_t at) {
-    return at < space.size() && space[at] >= '0' && space[at] <= '9';
+    return at < namespace_name.size() && namespace_name[at] >= '0' && namespace_name[at] <= '9';
   };
   if (key_version == std::string_view::npos || !is_digit_at(key_version + 2)) {
-    return std::string(space);
+    return std::string(namespace_name);
   }
   // What follows the name may be a hash, and so begin with a letter.
   static const auto* const declared = new std::vector(catalog({}));
   std::string longest;
   for (const Declaration& one : *declared) {
-    if (space.starts_with(one.name + '-') && one.name.size() > longest.size()) longest = one.name;
+    if (namespace_name.starts_with(one.name + '-') && one.name.size() > longest.size())
+      longest = one.name;
   }
   if (!longest.empty()) return longest;
-  std::size_t end = space.find('-');
-  while (end < key_version && !is_digit_at(end + 1)) end = space.find('-', end + 1);
-  return std::string(space.substr(0, end));
+  std::size_t end = namespace_name.find('-');
+  while (end < key_version && !is_digit_at(end + 1)) end = namespace_name.find('-', end + 1);
+  return std::string(namespace_name.substr(0, end));
 }
 
 History History::read(const std::vector<std::shared_ptr<const Tier>>& tiers,
                       const NodeDirectory* node, bool all_users, Duration timeout) {
-  std::vector<Errand<Ledger>> errands;
-  errands.reserve(tiers.size());
+  std::vector<AbandonableTask<UsageRecords>> tasks;
+  tasks.reserve(tiers.size());
   for (const auto& tier : tiers) {
-    errands.emplace_back(tier->path(), [tier, all_users] {
-      return read_ledger(*tier, all_users ? k_unlimited : 0);
+    tasks.emplace_back(tier->path(), [tier, all_users] {
+      return read_usage_records(*tier, all_users ? k_unlimited : 0);
     });
   }
   History history;
@@ -48,11 +49,11 @@ History History::read(const std::vector<std::shared_ptr<const Tier>>& tiers,
     history.usage = read_usage_file(node->root(), node_path::k_usage).value_or(Usage{});
   }
   const Deadline deadline = deadline_in(timeout);
-  for (auto& errand : errands) {
-    auto ledger = errand.await(deadline);
-    if (!ledger) ledger = Ledger{{}, {ledger.error()}};
-    history.usage.merge(ledger->usage);
-    std::ranges::move(ledger->problems, std::back_inserter(history.problems));
+  for (auto& task : tasks) {
+    auto records = task.await(deadline);
+    if (!records) records = UsageRecords{{}, {records.error()}};
+    history.usage.merge(records->usage);
+    std::ranges::move(records->problems, std::back_inserter(history.problems));
   }
   return history;
 }
@@ -62,15 +63,15 @@ Statistics Statistics::of(const Usage& usage) {
   std::map<std::pair<std::string, std::string>, Miss> misses;
   for (const auto& [id, job] : usage.jobs) {
     Totals whole;
-    for (const auto& [space, totals] : job.spaces) {
+    for (const auto& [namespace_name, totals] : job.namespaces) {
       whole += totals;
-      statistics.frameworks[framework_of(space)] += totals;
+      statistics.frameworks[framework_of(namespace_name)] += totals;
     }
     statistics.totals += whole;
     statistics.jobs.push_back({job.end, whole});
     for (const Event& compile : job.compiles) {
       const std::string label = compile.label.empty() ? compile.id.hex() : compile.label;
-      const std::string framework = framework_of(compile.space);
+      const std::string framework = framework_of(compile.namespace_name);
       Miss& miss = misses[{framework, label}];
       miss = {framework, label, compile.detail, miss.jobs + 1,
               saturating_sum(miss.time, compile.time)};

@@ -6,7 +6,7 @@
 namespace jitstash {
 
 /// "numba" for "numba-0.61.2-k1": what stands before the version.
-std::string framework_of(std::string_view space);
+std::string framework_of(std::string_view namespace_name);
 
 /// What is known of past jobs.
 struct History {

@@ -33,7 +33,7 @@ struct Question {
   int answer;
 };
 
-struct Sighting {
+struct SeenSignal {
   int signal;
   pid_t sender;
   Deadline expires;
@@ -68,7 +68,7 @@ public:
 
 private:
   void collect() {
-    std::erase_if(m_seen, [](const Sighting& seen) { return has_passed(seen.expires); });
+    std::erase_if(m_seen, [](const SeenSignal& seen) { return has_passed(seen.expires); });
     for (signalfd_siginfo info{}; read(m_signals, &info, sizeof info) == sizeof info;) {
       m_seen.push_back({static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
                         deadline_in(k_time_to_be_asked)});
@@ -77,7 +77,7 @@ private:
 
   bool await(const Question& question) {
     for (const Deadline deadline = deadline_in(k_time_to_arrive);; collect()) {
-      const auto match = std::ranges::find_if(m_seen, [&](const Sighting& seen) {
+      const auto match = std::ranges::find_if(m_seen, [&](const SeenSignal& seen) {
         return seen.signal == question.signal && seen.sender == question.sender;
       });
       if (match != m_seen.end()) {
@@ -90,12 +90,12 @@ private:
 
   int m_socket;
   int m_signals;
-  std::vector<Sighting> m_seen;
+  std::vector<SeenSignal> m_seen;
 };
 
 } // namespace
 
-Witness::Witness(std::span<char*> own_words) {
+SignalProbe::SignalProbe(std::span<char*> own_words) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
   m_process = fork();
@@ -110,14 +110,14 @@ Witness::Witness(std::span<char*> own_words) {
   m_socket = ends[0];
 }
 
-Witness::~Witness() {
+SignalProbe::~SignalProbe() {
   if (m_socket >= 0) close(m_socket);
   if (m_process <= 0) return;
   kill(m_process, SIGKILL);
   waitpid(m_process, nullptr, 0);
 }
 
-bool Witness::also_got(int signal, pid_t sender) {
+bool SignalProbe::also_got(int signal, pid_t sender) {
   const Question asked{++m_questions, signal, sender, 0};
   if (m_process <= 0 || send(m_socket, &asked, sizeof asked, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
     return false;

@@ -13,14 +13,14 @@ namespace jitstash {
 /// or to all processes of a job (Slurm). So a second, idle process stands beside CMD: what reaches
 /// it has also reached CMD. Giving CMD a group of its own would not do: it would lose the
 /// terminal, escape a SIGKILL for the group, and still get Slurm's signals twice.
-class Witness {
+class SignalProbe {
 public:
   /// Forks. All signals must be blocked. `own_words` are the launcher's words before CMD; the
   /// witness blanks its copy of them, so that "pkill -f jitstash" does not reach it.
-  explicit Witness(std::span<char*> own_words);
-  Witness(const Witness&) = delete;
-  Witness& operator=(const Witness&) = delete;
-  ~Witness();
+  explicit SignalProbe(std::span<char*> own_words);
+  SignalProbe(const SignalProbe&) = delete;
+  SignalProbe& operator=(const SignalProbe&) = delete;
+  ~SignalProbe();
 
   /// Whether the witness got this signal from the same sender, or gets it within a moment.
   bool also_got(int signal, pid_t sender);

@@ -31,7 +31,7 @@ sigset_t all_signals() {
 }
 
 /// Lets a blocked signal have its default effect on this process.
-void succumb_to(int number) {
+void take_default_action(int number) {
   sigset_t one;
   sigemptyset(&one);
   sigaddset(&one, number);
@@ -83,7 +83,7 @@ void release_descriptors(const Variables& variables) {
 
 class Relay {
 public:
-  Relay(pid_t child, std::span<char*> own_words) : m_child(child), m_witness(own_words) {}
+  Relay(pid_t child, std::span<char*> own_words) : m_child(child), m_probe(own_words) {}
 
   Ending run(const Supervision& supervision) {
     const sigset_t all = all_signals();
@@ -119,7 +119,7 @@ private:
       m_answer_due = deadline_in(k_time_to_stop);
     }
     if (number == SIGCONT) m_stop_request = 0;
-    if (m_witness.also_got(number, info.si_pid) && getpgid(m_child) == getpgrp()) return;
+    if (m_probe.also_got(number, info.si_pid) && getpgid(m_child) == getpgrp()) return;
     if (info.si_code == SI_QUEUE) {
       sigqueue(m_child, number, info.si_value);
     } else {
@@ -136,7 +136,7 @@ private:
       m_ending.exit_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
       return true;
     }
-    if (should_stop_too()) succumb_to(std::exchange(m_stop_request, 0));
+    if (should_stop_too()) take_default_action(std::exchange(m_stop_request, 0));
     return false;
   }
 
@@ -151,7 +151,7 @@ private:
   }
 
   pid_t m_child;
-  Witness m_witness;
+  SignalProbe m_probe;
   Ending m_ending;
   int m_stopped_by = 0;
   int m_stop_request = 0;
@@ -166,7 +166,7 @@ int Ending::repeat() const {
     const rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
     prctl(PR_SET_DUMPABLE, 0);
-    succumb_to(signal);
+    take_default_action(signal);
   }
   return exit_status;
 }

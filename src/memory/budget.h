@@ -6,37 +6,37 @@
 
 namespace jitstash::memory {
 
-/// This process's part of the family's limit, over all its stores.
+/// This process's part of the worker group's limit, over all its stores.
 ///
-/// What the stores hold never exceeds the claim in the ledger, and the claim follows the share: the
-/// limit divided by the members. It takes no lock; the front end gives one thread at a time the
-/// budget and all its stores.
+/// What the stores hold never exceeds the claim in the claim table, and the claim follows the
+/// share: the limit divided by the members. It takes no lock; the front end gives one thread at a
+/// time the budget and all its stores.
 class Budget {
 public:
   /// `on_change` runs on a thread of its own. It is to take the front end's lock and call settle().
-  Budget(Ledger ledger, std::function<void()> on_change);
+  Budget(SharedClaims claims, std::function<void()> on_change);
 
   [[nodiscard]] std::uint64_t usage() const { return m_queues.bytes(); }
-  [[nodiscard]] std::uint64_t limit() const { return m_ledger.limit(); }
+  [[nodiscard]] std::uint64_t limit() const { return m_claims.limit(); }
 
-  /// For the whole family. It waits briefly for the others to shrink.
+  /// For the whole worker group. It waits briefly for the others to shrink.
   void set_limit(std::uint64_t bytes, Released& released);
   /// Shrinks to the present share.
   void settle(Released& released);
 
-  /// Shrinks to the share that will hold with the child. Afterwards the parent hands the seat
+  /// Shrinks to the share that will hold with the child. Afterwards the parent hands the row
   /// over, and calls watch().
-  [[nodiscard]] Ledger::Seat before_fork(Released& released);
-  /// Keeps as much of what the child inherits as it can claim. There is no seat if another thread
+  [[nodiscard]] SharedClaims::ClaimRow before_fork(Released& released);
+  /// Keeps as much of what the child inherits as it can claim. There is no row if another thread
   /// made the budget while the fork was under way.
-  void after_fork_in_child(std::optional<Ledger::Seat> booked, Released& released);
+  void after_fork_in_child(std::optional<SharedClaims::ClaimRow> reserved, Released& released);
 
   /// Starts the thread for `on_change`, if there is a claim to give up.
   void watch();
   /// From now on, `on_change` is not called anew.
   void stop_watching();
   /// For the end of the process: gives its share to the others.
-  void leave() { m_ledger.leave(); }
+  void leave() { m_claims.leave(); }
 
 private:
   friend class Store;
@@ -47,17 +47,17 @@ private:
   void raise_claim(std::uint64_t extra, Released& released);
   template <class Done> void wait_for_others(Released& released, const Done& done);
 
-  Ledger m_ledger;
+  SharedClaims m_claims;
   Queues m_queues{Scope::budget};
   std::uint64_t m_stores = 0;
   std::uint32_t m_epoch = 0; ///< When the share was worked out.
   std::uint64_t m_share = 0;
   std::uint64_t m_claim = 0;
-  bool m_has_company = false;
+  bool m_has_other_members = false;
   std::uint64_t m_stored_since_reap = 0;
   std::optional<std::uint32_t> m_gave_up_in; ///< An epoch in which waiting led to nothing.
   bool m_may_watch = true;
-  Steward m_steward; ///< Last, so that its thread ends first.
+  BudgetWatcher m_watcher; ///< Last, so that its thread ends first.
 };
 
 /// Gives freed pages back to the system after the budget has shrunk. malloc would keep them, and

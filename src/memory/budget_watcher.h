@@ -8,14 +8,14 @@
 
 namespace jitstash::memory {
 
-/// A thread that sleeps until the ledger changes, so that even an idle process makes room for a
-/// new worker. One thread at a time may call the methods.
-class Steward {
+/// A thread that sleeps until the claim table changes, so that even an idle process makes room for
+/// a new worker. One thread at a time may call the methods.
+class BudgetWatcher {
 public:
-  Steward(Ledger& ledger, std::function<void()> on_change);
-  Steward(const Steward&) = delete;
-  Steward& operator=(const Steward&) = delete;
-  ~Steward();
+  BudgetWatcher(SharedClaims& claims, std::function<void()> on_change);
+  BudgetWatcher(const BudgetWatcher&) = delete;
+  BudgetWatcher& operator=(const BudgetWatcher&) = delete;
+  ~BudgetWatcher();
 
   /// Unless it runs already. Changes after the epoch `seen` are reported.
   void start(std::uint32_t seen);
@@ -29,7 +29,7 @@ private:
 
   void watch(std::uint32_t seen);
 
-  Ledger& m_ledger;
+  SharedClaims& m_claims;
   std::function<void()> m_on_change;
   std::atomic<State> m_state = State::idle;
   std::thread m_thread;

@@ -27,15 +27,15 @@ Limits Limits::load_or_default() {
           defaults.max_handles};
 }
 
-Ledger join_family(std::uint64_t limit) {
-  auto ledger = Ledger::join("/dev/shm", family_name(FileSystem::real()), limit);
-  if (ledger) return std::move(*ledger);
+SharedClaims join_worker_group(std::uint64_t limit) {
+  auto claims = SharedClaims::join("/dev/shm", worker_group_name(FileSystem::real()), limit);
+  if (claims) return std::move(*claims);
   if (Job::detect(Environment::current()).first_on_node) {
-    say("cannot share the memory budget (" + ledger.error().message() +
+    say("cannot share the memory budget (" + claims.error().message() +
         "); forked workers cache nothing, and each spawned one has the whole limit. "
         "Give the job a /dev/shm that it can write to.");
   }
-  return Ledger::alone(limit);
+  return SharedClaims::alone(limit);
 }
 
 } // namespace jitstash::memory

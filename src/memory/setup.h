@@ -18,7 +18,8 @@ struct Limits {
   static Limits load_or_default();
 };
 
-/// This process's family's ledger. If that cannot be had, it warns and gives one of its own.
-Ledger join_family(std::uint64_t limit);
+/// This process's worker group's claim table. If that cannot be had, it warns and gives one of its
+/// own.
+SharedClaims join_worker_group(std::uint64_t limit);
 
 } // namespace jitstash::memory

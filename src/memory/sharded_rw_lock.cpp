@@ -18,19 +18,22 @@ std::size_t number_of_thread() {
 
 } // namespace
 
-Gate::Reader::Reader(Gate& gate) : m_gate(gate), m_lane(number_of_thread() % k_lanes) {
-  auto& readers = gate.m_lanes[m_lane].readers;
+ShardedRwLock::Reader::Reader(ShardedRwLock& rw_lock)
+    : m_lock(rw_lock), m_lane(number_of_thread() % k_lanes) {
+  auto& readers = rw_lock.m_lanes[m_lane].readers;
   ++readers;
-  if (!gate.m_closed) return;
+  if (!rw_lock.m_closed) return;
   --readers;
-  const std::scoped_lock after_the_writer(gate.m_writer);
+  const std::scoped_lock after_the_writer(rw_lock.m_writer);
   ++readers;
 }
 
-Gate::Reader::~Reader() { m_gate.m_lanes[m_lane].readers.fetch_sub(1, std::memory_order_release); }
+ShardedRwLock::Reader::~Reader() {
+  m_lock.m_lanes[m_lane].readers.fetch_sub(1, std::memory_order_release);
+}
 
-Gate::Pin* Gate::Reader::pin(const void* object) const {
-  for (Pin& pin : m_gate.m_lanes[m_lane].pins) {
+ShardedRwLock::Pin* ShardedRwLock::Reader::pin(const void* object) const {
+  for (Pin& pin : m_lock.m_lanes[m_lane].pins) {
     std::uintptr_t free = 0;
     if (pin.load(std::memory_order_relaxed) == free &&
         pin.compare_exchange_strong(free, reinterpret_cast<std::uintptr_t>(object))) {
@@ -40,7 +43,7 @@ Gate::Pin* Gate::Reader::pin(const void* object) const {
   return nullptr;
 }
 
-void Gate::lock() {
+void ShardedRwLock::lock() {
   m_writer.lock();
   m_closed = true;
   for (std::size_t i = 0; i < lanes_in_use(); ++i) {
@@ -48,20 +51,20 @@ void Gate::lock() {
   }
 }
 
-void Gate::unlock() {
+void ShardedRwLock::unlock() {
   m_closed.store(false, std::memory_order_release);
   m_writer.unlock();
 }
 
-void Gate::unlock_in_child() {
-  // A thread that had just found the gate closed is not there to step back.
+void ShardedRwLock::unlock_in_child() {
+  // A thread that had just found the lock taken is not there to step back.
   for (Lane& lane : m_lanes) lane.readers = 0;
   unlock();
 }
 
-bool Gate::unpin(Pin& pin) { return (pin.exchange(0) & k_converted) != 0; }
+bool ShardedRwLock::unpin(Pin& pin) { return (pin.exchange(0) & k_converted) != 0; }
 
-void Gate::convert_pins(const void* object, std::atomic<std::uint32_t>& references) {
+void ShardedRwLock::convert_pins(const void* object, std::atomic<std::uint32_t>& references) {
   const auto address = reinterpret_cast<std::uintptr_t>(object);
   for (std::size_t i = 0; i < lanes_in_use(); ++i) {
     for (Pin& pin : m_lanes[i].pins) {
@@ -73,6 +76,6 @@ void Gate::convert_pins(const void* object, std::atomic<std::uint32_t>& referenc
   }
 }
 
-std::size_t Gate::lanes_in_use() { return std::min(g_reader_threads.load(), k_lanes); }
+std::size_t ShardedRwLock::lanes_in_use() { return std::min(g_reader_threads.load(), k_lanes); }
 
 } // namespace jitstash::memory

@@ -11,14 +11,14 @@ namespace jitstash::memory {
 /// share: each thread has a lane. That goes for keeping a value alive too, which a reference count
 /// could not do. A reader pins the object in its lane, and only when the object is about to be
 /// freed does the writer turn each pin into a reference.
-class Gate {
+class ShardedRwLock {
 public:
   using Pin = std::atomic<std::uintptr_t>;
 
   /// Shared access, for as long as it lives. A thread may not nest it.
   class Reader {
   public:
-    explicit Reader(Gate& gate);
+    explicit Reader(ShardedRwLock& rw_lock);
     Reader(const Reader&) = delete;
     Reader& operator=(const Reader&) = delete;
     ~Reader();
@@ -29,7 +29,7 @@ public:
     [[nodiscard]] Pin* pin(const void* object) const;
 
   private:
-    Gate& m_gate;
+    ShardedRwLock& m_lock;
     std::size_t m_lane;
   };
 

@@ -1,4 +1,5 @@
-// The ledger is shared memory that happens to have a name, so it does not go through FileSystem.
+// The claim table is shared memory that happens to have a name, so it does not go through
+// FileSystem.
 
 #include "memory/shared_claims.h"
 
@@ -22,7 +23,7 @@
 namespace jitstash::memory {
 
 /// All zeros is an empty table. Another layout needs another name for the file.
-struct Ledger::Table {
+struct SharedClaims::Table {
   struct Row {
     std::atomic<std::uint64_t> claim;
     std::atomic<bool> taken;
@@ -31,21 +32,21 @@ struct Ledger::Table {
   std::atomic<std::uint32_t> epoch; ///< A futex.
   std::atomic<std::uint32_t> rows_used;
   std::atomic<std::uint64_t> limit_plus_one; ///< 0 until the first member sets it.
-  std::array<Row, k_seats> rows;
+  std::array<Row, k_rows> rows;
 };
 
 namespace {
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free, "processes share these");
 
-constexpr int k_ledger_flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW;
+constexpr int k_claims_flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW;
 constexpr int k_join_attempts = 100;
-/// Low enough that the claims of all seats add up without overflow.
+/// Low enough that the claims of all rows add up without overflow.
 constexpr std::uint64_t k_highest_limit = std::uint64_t{1} << 53U;
 
 /// The lock belongs to the open file, not to the process, so a parent can take one for its child.
-/// A `count` of 0 stands for all seats.
-bool lock_seats(int descriptor, short type, std::uint32_t first, std::uint32_t count) {
+/// A `count` of 0 stands for all rows.
+bool lock_rows(int descriptor, short type, std::uint32_t first, std::uint32_t count) {
   struct flock range{};
   range.l_type = type;
   range.l_whence = SEEK_SET;
@@ -59,19 +60,19 @@ bool is_linked(int descriptor) {
   return fstat(descriptor, &status) == 0 && status.st_nlink > 0;
 }
 
-/// It holds every seat meanwhile, so nobody can be joining.
-void remove_if_deserted(int descriptor, const std::string& path) {
-  if (lock_seats(descriptor, F_WRLCK, 0, 0) && is_linked(descriptor)) unlink(path.c_str());
-  lock_seats(descriptor, F_UNLCK, 0, 0);
+/// It holds every row meanwhile, so nobody can be joining.
+void remove_if_unused(int descriptor, const std::string& path) {
+  if (lock_rows(descriptor, F_WRLCK, 0, 0) && is_linked(descriptor)) unlink(path.c_str());
+  lock_rows(descriptor, F_UNLCK, 0, 0);
 }
 
-void remove_deserted_ledgers(const std::string& directory, const std::string& prefix) {
+void remove_unused_files(const std::string& directory, const std::string& prefix) {
   for (const auto& name :
        FileSystem::real().top().list(directory).value_or(std::vector<std::string>())) {
     if (!name.starts_with(prefix)) continue;
     const std::string path = fmt::format("{}/{}", directory, name);
-    if (const int descriptor = open(path.c_str(), k_ledger_flags); descriptor >= 0) {
-      remove_if_deserted(descriptor, path);
+    if (const int descriptor = open(path.c_str(), k_claims_flags); descriptor >= 0) {
+      remove_if_unused(descriptor, path);
       close(descriptor);
     }
   }
@@ -99,14 +100,14 @@ Result<Mapping> map_private_file(int descriptor, const std::string& path, std::s
 
 } // namespace
 
-Ledger::Ledger(Table* table, std::string path, std::pair<dev_t, ino_t> identity)
+SharedClaims::SharedClaims(Table* table, std::string path, std::pair<dev_t, ino_t> identity)
     : m_table(table), m_path(std::move(path)), m_identity(std::move(identity)) {}
 
-Ledger::Ledger(Ledger&& other) noexcept
+SharedClaims::SharedClaims(SharedClaims&& other) noexcept
     : m_table(std::exchange(other.m_table, nullptr)), m_path(std::move(other.m_path)),
-      m_identity(std::move(other.m_identity)), m_seat(std::exchange(other.m_seat, {})) {}
+      m_identity(std::move(other.m_identity)), m_row(std::exchange(other.m_row, {})) {}
 
-Ledger::~Ledger() {
+SharedClaims::~SharedClaims() {
   if (m_table == nullptr) return;
   leave();
   if (m_path.empty()) {
@@ -116,68 +117,68 @@ Ledger::~Ledger() {
   }
 }
 
-Result<Ledger> Ledger::join(const std::string& directory, const std::string& family,
-                            std::uint64_t limit) {
+Result<SharedClaims> SharedClaims::join(const std::string& directory,
+                                        const std::string& worker_group, std::uint64_t limit) {
   const std::string prefix = fmt::format("jitstash-budget1-{}-", geteuid());
-  const std::string path = fmt::format("{}/{}{}", directory, prefix, family);
-  if (access(path.c_str(), F_OK) != 0) remove_deserted_ledgers(directory, prefix);
+  const std::string path = fmt::format("{}/{}{}", directory, prefix, worker_group);
+  if (access(path.c_str(), F_OK) != 0) remove_unused_files(directory, prefix);
 
   for (int attempt = 0; attempt < k_join_attempts; ++attempt) {
-    const int descriptor = open(path.c_str(), k_ledger_flags | O_CREAT, 0600);
+    const int descriptor = open(path.c_str(), k_claims_flags | O_CREAT, 0600);
     if (descriptor < 0) return fail_with_errno(errno, path);
     const auto mapping = map_private_file(descriptor, path, sizeof(Table));
     close(descriptor);
     if (!mapping) return Failure(mapping.error());
 
-    // The seat gets an open file of its own: a mapping would keep the lock alive in every child.
-    Ledger ledger(static_cast<Table*>(mapping->address), path, mapping->identity);
-    ledger.m_seat = ledger.take_seat(ledger.reopen());
-    if (is_linked(ledger.m_seat.descriptor)) {
-      ledger.reap();
-      if (ledger.members() == 1) ledger.set_limit(limit);
+    // The row gets an open file of its own: a mapping would keep the lock alive in every child.
+    SharedClaims claims(static_cast<Table*>(mapping->address), path, mapping->identity);
+    claims.m_row = claims.take_row(claims.reopen());
+    if (is_linked(claims.m_row.descriptor)) {
+      claims.reap();
+      if (claims.members() == 1) claims.set_limit(limit);
       std::uint64_t unset = 0;
-      ledger.m_table->limit_plus_one.compare_exchange_strong(unset,
+      claims.m_table->limit_plus_one.compare_exchange_strong(unset,
                                                              std::min(limit, k_highest_limit) + 1);
-      return ledger;
+      return claims;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1)); // Someone is removing the file.
   }
-  return fail(ErrorKind::system, path, "no seat in it is free, or it cannot be locked");
+  return fail(ErrorKind::system, path, "no row in it is free, or it cannot be locked");
 }
 
-Ledger Ledger::alone(std::uint64_t limit) {
-  Ledger ledger(new Table(), "", {});
-  ledger.m_seat.index = 0;
-  ledger.m_table->rows_used = 1;
-  ledger.set_limit(limit);
-  return ledger;
+SharedClaims SharedClaims::alone(std::uint64_t limit) {
+  SharedClaims claims(new Table(), "", {});
+  claims.m_row.index = 0;
+  claims.m_table->rows_used = 1;
+  claims.set_limit(limit);
+  return claims;
 }
 
-std::uint64_t Ledger::limit() const { return m_table->limit_plus_one - 1; }
+std::uint64_t SharedClaims::limit() const { return m_table->limit_plus_one - 1; }
 
-void Ledger::set_limit(std::uint64_t bytes) {
+void SharedClaims::set_limit(std::uint64_t bytes) {
   m_table->limit_plus_one = std::min(bytes, k_highest_limit) + 1;
   announce_change();
 }
 
-std::uint32_t Ledger::members() const {
+std::uint32_t SharedClaims::members() const {
   const auto count =
       std::count_if(m_table->rows.begin(), m_table->rows.begin() + m_table->rows_used,
                     [](const Table::Row& row) { return row.taken.load(); });
   return std::max(1U, static_cast<std::uint32_t>(count));
 }
 
-bool Ledger::is_overdrawn() const { return claimed() > limit(); }
+bool SharedClaims::is_overdrawn() const { return claimed() > limit(); }
 
-std::uint64_t Ledger::claimed() const {
+std::uint64_t SharedClaims::claimed() const {
   std::uint64_t sum = 0;
   for (std::uint32_t i = 0; i < m_table->rows_used; ++i) sum += m_table->rows[i].claim;
   return sum;
 }
 
-std::uint64_t Ledger::claim(std::uint64_t bytes) {
-  if (!has_seat()) return 0;
-  auto& own = m_table->rows[m_seat.index].claim;
+std::uint64_t SharedClaims::claim(std::uint64_t bytes) {
+  if (!has_row()) return 0;
+  auto& own = m_table->rows[m_row.index].claim;
   // Write first and add up afterwards: of two that raise their claims at once, one sees the other.
   const std::uint64_t before = own.exchange(bytes);
   if (bytes <= before) return bytes;
@@ -188,57 +189,57 @@ std::uint64_t Ledger::claim(std::uint64_t bytes) {
   return granted;
 }
 
-void Ledger::reap() {
-  if (m_seat.descriptor < 0) return;
-  if (!is_ours(m_seat.descriptor)) m_seat = take_seat(reopen()); // The program has closed it.
+void SharedClaims::reap() {
+  if (m_row.descriptor < 0) return;
+  if (!is_ours(m_row.descriptor)) m_row = take_row(reopen()); // The program has closed it.
   for (std::uint32_t i = 0; i < m_table->rows_used; ++i) {
     auto& row = m_table->rows[i];
-    if (i == m_seat.index || !row.taken || !lock_seats(m_seat.descriptor, F_WRLCK, i, 1)) continue;
+    if (i == m_row.index || !row.taken || !lock_rows(m_row.descriptor, F_WRLCK, i, 1)) continue;
     row.claim = 0;
     row.taken = false;
-    lock_seats(m_seat.descriptor, F_UNLCK, i, 1);
+    lock_rows(m_row.descriptor, F_UNLCK, i, 1);
     announce_change();
   }
 }
 
-std::uint32_t Ledger::epoch() const { return m_table->epoch; }
+std::uint32_t SharedClaims::epoch() const { return m_table->epoch; }
 
-void Ledger::announce_change() {
+void SharedClaims::announce_change() {
   ++m_table->epoch;
   syscall(SYS_futex, &m_table->epoch, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
-void Ledger::await_change(std::uint32_t seen) const {
+void SharedClaims::await_change(std::uint32_t seen) const {
   syscall(SYS_futex, &m_table->epoch, FUTEX_WAIT, seen, nullptr, nullptr, 0);
 }
 
-Ledger::Seat Ledger::book() {
+SharedClaims::ClaimRow SharedClaims::reserve_row() {
   reap();
-  return take_seat(reopen());
+  return take_row(reopen());
 }
 
-void Ledger::hand_over(Seat seat) {
-  if (seat.descriptor >= 0) close(seat.descriptor);
+void SharedClaims::hand_over(ClaimRow row) {
+  if (row.descriptor >= 0) close(row.descriptor);
 }
 
-void Ledger::take_over(Seat seat) {
-  if (is_ours(m_seat.descriptor)) close(m_seat.descriptor);
-  m_seat = seat;
+void SharedClaims::take_over(ClaimRow row) {
+  if (is_ours(m_row.descriptor)) close(m_row.descriptor);
+  m_row = row;
 }
 
-void Ledger::leave() {
-  const Seat seat = std::exchange(m_seat, {});
-  if (!is_ours(seat.descriptor)) return;
+void SharedClaims::leave() {
+  const ClaimRow row = std::exchange(m_row, {});
+  if (!is_ours(row.descriptor)) return;
   // First, or else each of two that leave at once could count on the other.
-  lock_seats(seat.descriptor, F_UNLCK, 0, 0);
-  remove_if_deserted(seat.descriptor, m_path);
-  close(seat.descriptor);
+  lock_rows(row.descriptor, F_UNLCK, 0, 0);
+  remove_if_unused(row.descriptor, m_path);
+  close(row.descriptor);
 }
 
-Ledger::Seat Ledger::take_seat(int descriptor) {
+SharedClaims::ClaimRow SharedClaims::take_row(int descriptor) {
   if (descriptor < 0) return {};
-  for (std::uint32_t i = 0; i < k_seats; ++i) {
-    if (!lock_seats(descriptor, F_WRLCK, i, 1)) continue;
+  for (std::uint32_t i = 0; i < k_rows; ++i) {
+    if (!lock_rows(descriptor, F_WRLCK, i, 1)) continue;
     std::uint32_t used = m_table->rows_used;
     while (used <= i && !m_table->rows_used.compare_exchange_weak(used, i + 1)) continue;
     m_table->rows[i].taken = true;
@@ -250,20 +251,20 @@ Ledger::Seat Ledger::take_seat(int descriptor) {
   return {};
 }
 
-bool Ledger::is_ours(int descriptor) const {
+bool SharedClaims::is_ours(int descriptor) const {
   struct stat status{};
   return fstat(descriptor, &status) == 0 && std::pair(status.st_dev, status.st_ino) == m_identity;
 }
 
-int Ledger::reopen() const {
+int SharedClaims::reopen() const {
   if (m_path.empty()) return -1;
   // Through /proc if we can, since systemd may empty /dev/shm when the user logs out.
   int descriptor = -1;
-  if (is_ours(m_seat.descriptor)) {
+  if (is_ours(m_row.descriptor)) {
     descriptor =
-        open(fmt::format("/proc/self/fd/{}", m_seat.descriptor).c_str(), O_RDWR | O_CLOEXEC);
+        open(fmt::format("/proc/self/fd/{}", m_row.descriptor).c_str(), O_RDWR | O_CLOEXEC);
   }
-  if (descriptor < 0) descriptor = open(m_path.c_str(), k_ledger_flags);
+  if (descriptor < 0) descriptor = open(m_path.c_str(), k_claims_flags);
   if (descriptor < 0 || is_ours(descriptor)) return descriptor;
   close(descriptor);
   return -1;

@@ -11,6 +11,6 @@ namespace jitstash::memory {
 /// A worker is a process that was forked and ran no other program, or one that Python's
 /// multiprocessing or joblib started. The name comes from /proc, and not from something inherited,
 /// because the parent may never have loaded jitstash.
-std::string family_name(FileSystem& file_system);
+std::string worker_group_name(FileSystem& file_system);
 
 } // namespace jitstash::memory

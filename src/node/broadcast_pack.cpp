@@ -9,16 +9,16 @@ constexpr Duration k_lifetime_without_job = std::chrono::minutes(10);
 constexpr Duration k_current_in_job = std::chrono::minutes(16);
 constexpr Duration k_current_without_job = std::chrono::minutes(2);
 
-std::string pack_of(const Job& job) { return node_path::delivery(job) + "/entries"; }
-std::string confirmation_of(const Job& job) { return node_path::delivery(job) + "/confirmed"; }
+std::string pack_of(const Job& job) { return node_path::broadcast(job) + "/entries"; }
+std::string confirmation_of(const Job& job) { return node_path::broadcast(job) + "/confirmed"; }
 
 } // namespace
 
-Delivery::Delivery(Pack pack, Time current_until, bool confirmed)
+BroadcastPack::BroadcastPack(Pack pack, Time current_until, bool confirmed)
     : m_pack(std::move(pack)), m_current_until(current_until), m_confirmed(confirmed) {}
 
-std::shared_ptr<const Delivery> Delivery::find(const NodeDirectory& node, const Job& job,
-                                               const Run& run) {
+std::shared_ptr<const BroadcastPack> BroadcastPack::find(const NodeDirectory& node, const Job& job,
+                                                         const Run& run) {
   auto file = node.root().open_to_read(pack_of(job));
   const auto status = file.and_then([](const File& opened) { return opened.status(); });
   if (!status || (job.id.empty() && run.start > status->modified + k_lifetime_without_job)) {
@@ -27,13 +27,13 @@ std::shared_ptr<const Delivery> Delivery::find(const NodeDirectory& node, const 
   auto pack = Pack::open(std::move(*file), 0);
   if (!pack) return nullptr;
   const bool confirmed = node.root().status(confirmation_of(job)).has_value();
-  const Duration patience = job.id.empty() ? k_current_without_job : k_current_in_job;
-  const Time current_until = is_complete(*pack) ? status->modified + patience : Time{};
-  return std::make_shared<const Delivery>(std::move(*pack), current_until, confirmed);
+  const Duration current_for = job.id.empty() ? k_current_without_job : k_current_in_job;
+  const Time current_until = is_complete(*pack) ? status->modified + current_for : Time{};
+  return std::make_shared<const BroadcastPack>(std::move(*pack), current_until, confirmed);
 }
 
-Result<void> Delivery::adopt(const NodeDirectory& node, const Job& job,
-                             const std::string& incoming) {
+Result<void> BroadcastPack::adopt(const NodeDirectory& node, const Job& job,
+                                  const std::string& incoming) {
   discard(node, job);
   const auto verify_and_rename = [&]() -> Result<void> {
     const Pack pack = TRY(node.root().open_to_read(incoming).and_then(
@@ -41,7 +41,7 @@ Result<void> Delivery::adopt(const NodeDirectory& node, const Job& job,
     if (!TRY(pack.for_each([](const Slot&, const Record&) {}))) {
       return fail(ErrorKind::damaged, "what arrived", "a checksum fails");
     }
-    TRY(node.make_directories(node_path::delivery(job)));
+    TRY(node.make_directories(node_path::broadcast(job)));
     return node.root().rename(incoming, pack_of(job));
   };
   auto adopted = verify_and_rename();
@@ -49,17 +49,17 @@ Result<void> Delivery::adopt(const NodeDirectory& node, const Job& job,
   return adopted;
 }
 
-Result<void> Delivery::confirm(const NodeDirectory& node, const Job& job) {
+Result<void> BroadcastPack::confirm(const NodeDirectory& node, const Job& job) {
   TRY(node.root().status(pack_of(job)));
   return node.write(confirmation_of(job), "");
 }
 
-void Delivery::discard(const NodeDirectory& node, const Job& job) {
+void BroadcastPack::discard(const NodeDirectory& node, const Job& job) {
   best_effort(node.root().remove(confirmation_of(job)));
   best_effort(node.root().remove(pack_of(job)));
 }
 
-std::optional<Record> Delivery::read(const Digest& id) const {
+std::optional<Record> BroadcastPack::read(const Digest& id) const {
   const Slot* slot = m_pack.index().find(id);
   if (slot == nullptr) return std::nullopt;
   auto record = read_record(m_pack.file(), *slot);

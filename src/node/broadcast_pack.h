@@ -7,11 +7,11 @@ namespace jitstash {
 
 /// What the tiers held, as one process read it and sent it to every node of the job. It is a
 /// bundle. It is immutable and thread-safe.
-class Delivery {
+class BroadcastPack {
 public:
   /// The one that serves this run, or null.
-  static std::shared_ptr<const Delivery> find(const NodeDirectory& node, const Job& job,
-                                              const Run& run);
+  static std::shared_ptr<const BroadcastPack> find(const NodeDirectory& node, const Job& job,
+                                                   const Run& run);
 
   /// A name for a file on its way into the node directory.
   static std::string incoming_name() { return random_name() + ".tmp"; }
@@ -22,12 +22,12 @@ public:
   /// Returns the job to the tiers.
   static void discard(const NodeDirectory& node, const Job& job);
 
-  Delivery(Pack pack, Time current_until, bool confirmed);
+  BroadcastPack(Pack pack, Time current_until, bool confirmed);
 
   [[nodiscard]] std::optional<Record> read(const Digest& id) const;
   [[nodiscard]] bool holds(const Digest& id) const { return m_pack.index().find(id) != nullptr; }
-  [[nodiscard]] Index index_of(std::string_view space) const {
-    return index_of_space(m_pack, space);
+  [[nodiscard]] Index index_of(std::string_view namespace_name) const {
+    return index_of_namespace(m_pack, namespace_name);
   }
   /// Whether a miss here is a miss in the tiers too: it lacks nothing, and is recent.
   [[nodiscard]] bool stands_for_tiers(Time now) const { return now < m_current_until; }

@@ -6,10 +6,10 @@
 namespace jitstash {
 namespace {
 
-constexpr std::size_t k_most_marks_in_memory = 10'000;
+constexpr std::size_t k_most_flags_in_memory = 10'000;
 
 std::string path_of(const Digest& name) {
-  return node_path::within(node_path::k_marks, name.hex());
+  return node_path::within(node_path::k_job_flags, name.hex());
 }
 
 /// A lock needs no space, and so can stand for a mark in a directory that is full or gone.
@@ -17,7 +17,7 @@ Digest stand_in_for(const Digest& name) { return {name.low, name.high}; }
 
 } // namespace
 
-bool Marks::is_set(std::string_view fact) const {
+bool JobFlags::is_set(std::string_view fact) const {
   const Digest name = digest(fact);
   if (const auto lock = lock_process_state(); m_set_here.contains(name)) return true;
   if (m_locks->others_present(stand_in_for(name))) return true;
@@ -29,16 +29,16 @@ bool Marks::is_set(std::string_view fact) const {
                      (time >= m_run_start && time <= m_directory->now()));
 }
 
-bool Marks::set(std::string_view fact) {
+bool JobFlags::set(std::string_view fact) {
   const Digest name = digest(fact);
-  const auto turn = m_locks->acquire(name, LockUse::transfer, deadline_in(std::chrono::seconds(1)));
+  const auto held = m_locks->acquire(name, LockUse::transfer, deadline_in(std::chrono::seconds(1)));
   if (is_set(fact)) return false;
 
   std::string content;
   append_time(content, m_directory->now());
   if (!m_directory->write(path_of(name), content + m_job)) m_locks->enter(stand_in_for(name));
   const auto lock = lock_process_state();
-  if (m_set_here.size() >= k_most_marks_in_memory) m_set_here.clear();
+  if (m_set_here.size() >= k_most_flags_in_memory) m_set_here.clear();
   m_set_here.insert(name);
   return true;
 }

@@ -10,9 +10,9 @@ namespace jitstash {
 /// Facts that hold for a whole node until the job ends, such as "this tier is down".
 /// A mark counts for its own job, and for any run that had begun when it was set. So ranks agree,
 /// with a scheduler or without, and the next job starts afresh. It is thread-safe.
-class Marks {
+class JobFlags {
 public:
-  Marks(const NodeDirectory& directory, Locks& locks, std::string job, Time run_start)
+  JobFlags(const NodeDirectory& directory, Locks& locks, std::string job, Time run_start)
       : m_directory(&directory), m_locks(&locks), m_job(std::move(job)), m_run_start(run_start) {}
 
   [[nodiscard]] bool is_set(std::string_view fact) const;

@@ -29,7 +29,7 @@ std::string encode_event(const Event& event) {
   append_flag(fields, event.stays_on_node);
   append_digest(fields, event.id);
   append_duration(fields, event.time);
-  for (const auto* text : {&event.space, &event.label, &event.detail, &event.notes}) {
+  for (const auto* text : {&event.namespace_name, &event.label, &event.detail, &event.notes}) {
     append_text(fields, *text);
   }
   std::string bytes;
@@ -45,7 +45,8 @@ void decode_events(std::string_view bytes, const std::function<void(const Event&
     event.stays_on_node = in.flag();
     event.id = in.digest();
     event.time = in.duration();
-    for (auto* text : {&event.space, &event.label, &event.detail, &event.notes}) *text = in.text();
+    for (auto* text : {&event.namespace_name, &event.label, &event.detail, &event.notes})
+      *text = in.text();
     if (!in.ok() || !in.rest().empty()) return;
     visit(event);
   }
@@ -181,17 +182,17 @@ bool Journal::first_use(const Digest& id) {
   return m_used.insert(id).second;
 }
 
-void Journal::add_hit(const Digest& id, const std::string& space, Duration saved) {
+void Journal::add_hit(const Digest& id, const std::string& namespace_name, Duration saved) {
   if (!is_recording() || !first_use(id)) return;
-  add({Event::Kind::hit, space, {}, saved, {}, id});
+  add({Event::Kind::hit, namespace_name, {}, saved, {}, id});
 }
 
 void Journal::add_compile(const EntryInfo& info, std::string_view why_not_stored,
                           bool stays_on_node) {
   if (!is_recording()) return;
-  const Digest id = entry_id(info.space, info.key);
+  const Digest id = entry_id(info.namespace_name, info.key);
   first_use(id);
-  add({Event::Kind::compile, std::string(info.space),
+  add({Event::Kind::compile, std::string(info.namespace_name),
        std::string(info.label.substr(0, k_longest_label)), info.compile_time,
        std::string(why_not_stored.substr(0, k_largest_reason)), id,
        std::string(info.notes.substr(0, k_longest_notes)), stays_on_node});

@@ -12,7 +12,7 @@ struct Event {
   enum class Kind : std::uint8_t { hit, compile, publish, problem };
 
   Kind kind = Kind::hit;
-  std::string space;
+  std::string namespace_name;
   std::string label;
   Duration time{};    ///< What the compile took, now or when the entry was made.
   std::string detail; ///< Why a compile is uncacheable, or what the problem is.
@@ -61,7 +61,7 @@ public:
 
   void add(const Event& event);
   /// Counts each entry once for each process: reading it again saves no further compile.
-  void add_hit(const Digest& id, const std::string& space, Duration saved);
+  void add_hit(const Digest& id, const std::string& namespace_name, Duration saved);
   void add_compile(const EntryInfo& info, std::string_view why_not_stored, bool stays_on_node);
   void flush();
 

@@ -7,9 +7,9 @@
 namespace jitstash {
 namespace {
 
-constexpr Duration k_local_litter_lifetime = std::chrono::hours(24);
+constexpr Duration k_local_leftover_lifetime = std::chrono::hours(24);
 // Going a tenth below the limit spares the next runs the work.
-constexpr std::uint64_t k_parts_of_limit = 10;
+constexpr std::uint64_t k_trim_margin_divisor = 10;
 
 std::vector<std::string> children(const File& root, const std::string& directory) {
   auto paths = root.list(directory).value_or(std::vector<std::string>{});
@@ -22,8 +22,9 @@ std::vector<std::string> children(const File& root, const std::string& directory
 
 Digest node_in_use() { return digest("node in use"); }
 
-void note_use(const NodeDirectory& directory, std::string_view space, const std::set<Digest>& ids) {
-  const std::string escaped = to_file_name(space);
+void note_use(const NodeDirectory& directory, std::string_view namespace_name,
+              const std::set<Digest>& ids) {
+  const std::string escaped = to_file_name(namespace_name);
   for (const auto& name :
        {node_path::compiled(escaped), node_path::restricted(escaped), node_path::kept(escaped)}) {
     const auto loose = directory.root().directory(name);
@@ -35,11 +36,13 @@ void note_use(const NodeDirectory& directory, std::string_view space, const std:
   }
 }
 
-LocalHoldings::LocalHoldings(Node& node, const NodeDirectory* annex, bool over) : m_node(&node) {
+LocalDiskUsage::LocalDiskUsage(Node& node, const NodeDirectory* exec_directory, bool over)
+    : m_node(&node) {
   const File& own = node.directory().root();
   const bool idle = over && !node.locks().others_present(node_in_use());
   add_subtree(own, true, idle);
-  if (annex != nullptr && annex != &node.directory()) add_subtree(annex->root(), true, idle);
+  if (exec_directory != nullptr && exec_directory != &node.directory())
+    add_subtree(exec_directory->root(), true, idle);
   const auto own_identity = own.status().value_or(FileStatus{}).identity;
   for (const auto& path : children(own, "..")) {
     auto other = own.directory(path);
@@ -53,17 +56,19 @@ LocalHoldings::LocalHoldings(Node& node, const NodeDirectory* annex, bool over) 
   }
 }
 
-void LocalHoldings::add(const File& root, const std::string& path, bool removable, bool is_litter) {
+void LocalDiskUsage::add(const File& root, const std::string& path, bool removable,
+                         bool is_leftover) {
   const auto [bytes, used] = measure_tree(root, path);
   m_bytes += bytes;
-  if (removable) m_removable.push_back({&root, path, bytes, used, is_litter});
+  if (removable) m_removable.push_back({&root, path, bytes, used, is_leftover});
 }
 
-void LocalHoldings::add_subtree(const File& root, bool is_own, bool idle) {
-  for (const auto& space : children(root, node_path::k_spaces)) {
+void LocalDiskUsage::add_subtree(const File& root, bool is_own, bool idle) {
+  for (const auto& namespace_name : children(root, node_path::k_namespaces)) {
     const bool is_pending =
-        root.status(node_path::pending(space.substr(space.rfind('/') + 1))).has_value();
-    for (const auto& part : children(root, space)) {
+        root.status(node_path::pending(namespace_name.substr(namespace_name.rfind('/') + 1)))
+            .has_value();
+    for (const auto& part : children(root, namespace_name)) {
       // What a running job has yet to publish stays, and so does all of a job with other settings.
       const bool is_compiled = part.ends_with("/compiled") || part.ends_with("/restricted");
       const bool removable = idle || (is_own && !(is_pending && is_compiled));
@@ -74,15 +79,15 @@ void LocalHoldings::add_subtree(const File& root, bool is_own, bool idle) {
       }
     }
   }
-  for (const auto& framework : children(root, node_path::k_lent)) {
+  for (const auto& framework : children(root, node_path::k_frameworks)) {
     for (const auto& path : children(root, framework)) add(root, path, idle);
   }
   const Job& job = m_node->context().job;
-  for (const auto& path : children(root, node_path::k_deliveries)) {
+  for (const auto& path : children(root, node_path::k_broadcasts)) {
     // All nodes of a job must keep theirs, or some ranks would hit and others miss.
-    add(root, path, idle && (job.id.empty() || path != node_path::delivery(job)));
+    add(root, path, idle && (job.id.empty() || path != node_path::broadcast(job)));
   }
-  for (const char* directory : {node_path::k_marks, node_path::k_runs, node_path::k_journals}) {
+  for (const char* directory : {node_path::k_job_flags, node_path::k_runs, node_path::k_journals}) {
     for (const auto& path : children(root, directory)) add(root, path, idle, true);
   }
   for (const auto& name : children(root, ".")) {
@@ -90,18 +95,18 @@ void LocalHoldings::add_subtree(const File& root, bool is_own, bool idle) {
   }
 }
 
-void LocalHoldings::trim() {
+void LocalDiskUsage::trim() {
   const std::uint64_t limit = m_node->settings().local_max_size;
-  std::uint64_t target = m_bytes > limit ? limit - (limit / k_parts_of_limit) : limit;
+  std::uint64_t target = m_bytes > limit ? limit - (limit / k_trim_margin_divisor) : limit;
   // If what is in use fills the limit by itself, emptying the cache around it would not help.
   std::uint64_t in_use = m_bytes;
   for (const Item& item : m_removable) in_use -= item.bytes;
   target = std::max(target, in_use + (limit / 4));
-  const Time stale = m_node->directory().now() - k_local_litter_lifetime;
+  const Time stale = m_node->directory().now() - k_local_leftover_lifetime;
   std::ranges::stable_sort(m_removable, {}, &Item::used);
   for (const Item& item : m_removable) {
     // A young mark is small, and the job's next step still needs it.
-    const bool is_due = item.is_litter
+    const bool is_due = item.is_leftover
                             ? item.used < stale || (m_bytes > target && item.bytes > k_kib)
                             : m_bytes > target;
     if (!is_due) continue;

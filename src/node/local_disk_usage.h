@@ -10,15 +10,16 @@ namespace jitstash {
 Digest node_in_use();
 
 /// Notes that the entries were used now, if they lie loose on the node.
-void note_use(const NodeDirectory& directory, std::string_view space, const std::set<Digest>& ids);
+void note_use(const NodeDirectory& directory, std::string_view namespace_name,
+              const std::set<Digest>& ids);
 
 /// All that this user keeps in the node's local storage, under any settings.
-class LocalHoldings {
+class LocalDiskUsage {
 public:
-  /// `annex` is where the frameworks' directories are, if that is not the node directory. What a
-  /// running program may depend on counts, but is removed only if the node is idle: nobody but
-  /// this process uses that directory, and its own run is `over`.
-  LocalHoldings(Node& node, const NodeDirectory* annex, bool over);
+  /// `exec_directory` is where the frameworks' directories are, if that is not the node directory.
+  /// What a running program may depend on counts, but is removed only if the node is idle: nobody
+  /// but this process uses that directory, and its own run is `over`.
+  LocalDiskUsage(Node& node, const NodeDirectory* exec_directory, bool over);
 
   [[nodiscard]] std::uint64_t bytes() const { return m_bytes; }
 
@@ -31,11 +32,11 @@ private:
     std::string path;
     std::uint64_t bytes = 0;
     Time used;
-    bool is_litter = false;
+    bool is_leftover = false;
   };
 
   void add_subtree(const File& root, bool is_own, bool idle);
-  void add(const File& root, const std::string& path, bool removable, bool is_litter = false);
+  void add(const File& root, const std::string& path, bool removable, bool is_leftover = false);
 
   Node* m_node;
   std::deque<File> m_others; ///< The node directories of other settings.

@@ -35,7 +35,7 @@ enum class LockUse : std::uint8_t {
 };
 
 /// The holder of a transfer lock gives up at its own deadline, and then needs a moment to say so.
-constexpr Duration k_grace = std::chrono::seconds(1);
+constexpr Duration k_lock_grace = std::chrono::seconds(1);
 
 /// Named locks between the threads and processes of one node. It is thread-safe.
 ///

@@ -15,7 +15,7 @@ namespace {
 // All trouble with storage is one topic, since one fault tends to show in several ways.
 constexpr std::string_view k_storage = "storage";
 
-std::string down_mark(const Tier& tier) { return "down " + tier.path(); }
+std::string down_flag(const Tier& tier) { return "down " + tier.path(); }
 
 } // namespace
 
@@ -24,9 +24,9 @@ Context Context::of(Settings settings, Run run, const Environment& environment,
   Job job = Job::detect(environment);
   auto candidates = NodeDirectory::candidates(job, environment);
   Trust trust{geteuid(), install.owner, settings.trust};
-  static const auto* const outsiders = new std::shared_ptr(std::make_shared<Owners>());
+  static const auto* const extra_owners = new std::shared_ptr(std::make_shared<Owners>());
   return {std::move(settings), std::move(job),        std::move(run),
-          std::move(trust),    std::move(candidates), *outsiders};
+          std::move(trust),    std::move(candidates), *extra_owners};
 }
 
 Result<std::unique_ptr<Node>> Node::open(FileSystem& file_system, Context context) {
@@ -44,7 +44,7 @@ std::string Node::explain_failure(const Error& error) {
 
 Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Locks& locks)
     : m_context(std::move(context)), m_directory(std::move(directory)), m_locks(&locks),
-      m_marks(*m_directory, locks, m_context.job.id, m_context.run.start),
+      m_job_flags(*m_directory, locks, m_context.job.id, m_context.run.start),
       m_journal(*m_directory, locks, m_context.run) {
   if (settings().share == ShareMode::none || settings().cache == CacheMode::none) return;
   for (const auto& path : settings().tiers) {
@@ -65,22 +65,22 @@ std::vector<std::size_t> Node::tiers_to_write() const {
   return chosen;
 }
 
-std::shared_ptr<const Delivery> Node::delivery() {
-  if (const auto lock = lock_process_state(); m_delivery) return *m_delivery;
-  take_delivery(false);
-  return delivery();
+std::shared_ptr<const BroadcastPack> Node::broadcast() {
+  if (const auto lock = lock_process_state(); m_broadcast) return *m_broadcast;
+  load_broadcast(false);
+  return broadcast();
 }
 
-void Node::take_delivery(bool agreed) {
+void Node::load_broadcast(bool agreed) {
   auto found =
-      m_tiers.empty() ? nullptr : Delivery::find(*m_directory, m_context.job, m_context.run);
+      m_tiers.empty() ? nullptr : BroadcastPack::find(*m_directory, m_context.job, m_context.run);
   const auto lock = lock_process_state();
   m_agreed = found && (agreed || found->is_confirmed());
-  m_delivery = std::move(found);
+  m_broadcast = std::move(found);
 }
 
-std::shared_ptr<const Delivery> Node::agreed_delivery() {
-  auto found = delivery();
+std::shared_ptr<const BroadcastPack> Node::agreed_broadcast() {
+  auto found = broadcast();
   const auto lock = lock_process_state();
   return m_agreed ? found : nullptr;
 }
@@ -88,23 +88,23 @@ std::shared_ptr<const Delivery> Node::agreed_delivery() {
 bool Node::note_loaded(const Owners& owners) {
   for (const Owner owner : owners) {
     if (const auto lock = lock_process_state(); m_noted.contains(owner)) continue;
-    const std::string name = node_path::within(node_path::k_outsiders, std::to_string(owner));
+    const std::string name = node_path::within(node_path::k_extra_owners, std::to_string(owner));
     if (!m_directory->root().status(name) && !m_directory->write(name, "")) return false;
     const auto lock = lock_process_state();
     m_noted.insert(owner);
-    m_context.outsiders->insert(owner);
+    m_context.extra_owners->insert(owner);
   }
   return true;
 }
 
 Owners Node::loaded_by_process() const {
   const auto lock = lock_process_state();
-  return *m_context.outsiders;
+  return *m_context.extra_owners;
 }
 
 Owners Node::loaded_on_node() const {
   Owners owners = loaded_by_process();
-  for (const auto& name : m_directory->list(node_path::k_outsiders)) {
+  for (const auto& name : m_directory->list(node_path::k_extra_owners)) {
     owners.insert(leading_number<Owner>(name));
   }
   return owners;
@@ -112,11 +112,11 @@ Owners Node::loaded_on_node() const {
 
 void Node::warn(std::string_view topic, const std::string& message, bool hides_compiles) {
   m_journal.add(Event::problem(message, hides_compiles));
-  if (m_marks.set(fmt::format("warned {}", topic))) say(message);
+  if (m_job_flags.set(fmt::format("warned {}", topic))) say(message);
 }
 
 void Node::note_timeout(const Tier& tier) {
-  m_marks.set(down_mark(tier));
+  m_job_flags.set(down_flag(tier));
   warn(k_storage, fmt::format("{} gave no answer in time; this node goes on without it. "
                               "If it is only slow, raise JITSTASH_TIMEOUT from {}.",
                               tier.path(), to_seconds(settings().timeout)));
@@ -172,7 +172,7 @@ void Node::note_local_failure(const Error& error) {
                               m_directory->root().path(), error.cause, fix));
 }
 
-bool Node::is_down(const Tier& tier) const { return m_marks.is_set(down_mark(tier)); }
+bool Node::is_down(const Tier& tier) const { return m_job_flags.is_set(down_flag(tier)); }
 
 bool Node::any_tier_is_down() const {
   return std::ranges::any_of(m_tiers, [this](const auto& tier) { return is_down(*tier); });

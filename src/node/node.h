@@ -20,7 +20,7 @@ struct Context {
   Trust trust;
   std::vector<std::string> local_candidates;
   /// Whose code this process has loaded under a wider trust. Guarded by lock_process_state().
-  std::shared_ptr<Owners> outsiders = std::make_shared<Owners>();
+  std::shared_ptr<Owners> extra_owners = std::make_shared<Owners>();
 
   static Context of(Settings settings, Run run, const Environment& environment,
                     const Install& install);
@@ -48,15 +48,15 @@ public:
   /// Positions in tiers() of those that new entries may go to, in order. Not those that are down.
   [[nodiscard]] std::vector<std::size_t> tiers_to_write() const;
   [[nodiscard]] Locks& locks() const { return *m_locks; }
-  Marks& marks() { return m_marks; }
+  JobFlags& job_flags() { return m_job_flags; }
   Journal& journal() { return m_journal; }
 
   /// What `broadcast` or `preload` brought for this job, or null.
-  std::shared_ptr<const Delivery> delivery();
+  std::shared_ptr<const BroadcastPack> broadcast();
   /// Looks for the delivery again. It is `agreed` if all ranks of the program have the same.
-  void take_delivery(bool agreed);
+  void load_broadcast(bool agreed);
   /// The delivery, if every rank is known to have it.
-  std::shared_ptr<const Delivery> agreed_delivery();
+  std::shared_ptr<const BroadcastPack> agreed_broadcast();
 
   /// Notes that this process is about to run code of these further owners. If it returns false,
   /// what the code leads to could not be told from the user's own, so it must not run.
@@ -85,10 +85,10 @@ private:
   Context m_context;
   std::shared_ptr<const NodeDirectory> m_directory;
   Locks* m_locks;
-  Marks m_marks;
+  JobFlags m_job_flags;
   Journal m_journal;
   std::vector<std::shared_ptr<const Tier>> m_tiers;
-  std::optional<std::shared_ptr<const Delivery>> m_delivery; ///< Unset until it is needed.
+  std::optional<std::shared_ptr<const BroadcastPack>> m_broadcast; ///< Unset until it is needed.
   bool m_agreed = false;
   Owners m_noted; ///< In the node directory.
 };

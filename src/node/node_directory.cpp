@@ -128,7 +128,7 @@ bool NodeDirectory::lies_in_one(std::string_view path) {
 }
 
 Result<std::shared_ptr<const NodeDirectory>>
-NodeDirectory::annex_in(const std::string& base) const {
+NodeDirectory::exec_directory_in(const std::string& base) const {
   const File directory = TRY(m_root.file_system().top().directory(base, Links::follow));
   const Volume volume = TRY(directory.volume());
   if (!volume.is_local || !volume.runs_code || volume.free_bytes <= k_room_for_frameworks) {
@@ -178,9 +178,9 @@ Result<void> NodeDirectory::write(const std::string& name,
                                   const std::function<Result<void>(const File&)>& fill) const {
   TRY(make_directories(parent_of(name)));
   // No sync: every reader verifies what it finds, and a crash of the node ends the job anyway.
-  Draft draft = TRY(Draft::create(m_root, random_name() + ".tmp", k_private_file));
-  TRY(fill(draft.file()));
-  return draft.commit(name);
+  AtomicFile unfinished = TRY(AtomicFile::create(m_root, random_name() + ".tmp", k_private_file));
+  TRY(fill(unfinished.file()));
+  return unfinished.commit(name);
 }
 
 } // namespace jitstash

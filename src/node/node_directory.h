@@ -33,7 +33,7 @@ public:
   /// A directory that belongs with this one, in `base`, if that is local, can run code and has
   /// room.
   [[nodiscard]] Result<std::shared_ptr<const NodeDirectory>>
-  annex_in(const std::string& base) const;
+  exec_directory_in(const std::string& base) const;
 
   /// False if another user owns the directory above ours, and so could put theirs in its place.
   /// That is harmless to us, who hold it open, but not to a framework that is given its path.
@@ -64,15 +64,15 @@ private:
 /// The names within a node directory.
 namespace node_path {
 
-constexpr const char* k_spaces = "spaces";
+constexpr const char* k_namespaces = "spaces";
 constexpr const char* k_pending = "pending";
 constexpr const char* k_journals = "journals";
-constexpr const char* k_lent = "frameworks";
-constexpr const char* k_deliveries = "deliveries";
+constexpr const char* k_frameworks = "frameworks";
+constexpr const char* k_broadcasts = "deliveries";
 constexpr const char* k_runs = "runs";
-constexpr const char* k_marks = "marks";
+constexpr const char* k_job_flags = "marks";
 /// An empty file for each further owner whose code has been loaded on the node.
-constexpr const char* k_outsiders = "outsiders";
+constexpr const char* k_extra_owners = "outsiders";
 /// What the node's latest jobs used, for `stats` and `explain` where no tier has it.
 constexpr const char* k_usage = "usage";
 
@@ -80,20 +80,26 @@ inline std::string within(std::string_view directory, std::string_view name) {
   return std::string(directory).append("/").append(name);
 }
 
-inline std::string space(std::string_view escaped) { return within(k_spaces, escaped); }
+inline std::string namespace_directory(std::string_view escaped) {
+  return within(k_namespaces, escaped);
+}
 /// Loose entries that this user compiled here. They are published if no tier holds them.
-inline std::string compiled(std::string_view escaped) { return space(escaped) + "/compiled"; }
+inline std::string compiled(std::string_view escaped) {
+  return namespace_directory(escaped) + "/compiled";
+}
 /// Loose entries that hold data. They are published only to a tier that no other user can read.
-inline std::string restricted(std::string_view escaped) { return space(escaped) + "/restricted"; }
+inline std::string restricted(std::string_view escaped) {
+  return namespace_directory(escaped) + "/restricted";
+}
 /// Loose entries that are never published.
-inline std::string kept(std::string_view escaped) { return space(escaped) + "/kept"; }
+inline std::string kept(std::string_view escaped) { return namespace_directory(escaped) + "/kept"; }
 inline std::string mirror(std::string_view escaped, std::size_t tier) {
-  return space(escaped) + "/tier" + std::to_string(tier);
+  return namespace_directory(escaped) + "/tier" + std::to_string(tier);
 }
 /// An empty file for each namespace that may have something to publish.
 inline std::string pending(std::string_view escaped) { return within(k_pending, escaped); }
 inline std::string journal(const std::string& name) { return within(k_journals, name); }
-inline std::string delivery(const Job& job) { return within(k_deliveries, digest(job.id).hex()); }
+inline std::string broadcast(const Job& job) { return within(k_broadcasts, digest(job.id).hex()); }
 /// A run under --on-miss fail has this directory beside those of all settings. A process of the run
 /// that its launcher cannot see leaves a file there.
 inline std::string unseen(const Run& run) { return "../unseen-" + run.id; }

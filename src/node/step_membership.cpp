@@ -15,16 +15,16 @@ Digest step_of(const Context& context) {
 
 } // namespace
 
-Attendance::Attendance(Node& node, Role role)
+StepMembership::StepMembership(Node& node, Role role)
     : m_locks(&node.locks()), m_step(step_of(node.context())),
       m_launcher(digest_of_parts({"launcher", node.context().run.id})) {
   if (role == Role::launcher) m_locks->enter(m_launcher);
   if (!is_supervised()) m_locks->enter(m_step);
 }
 
-bool Attendance::is_supervised() const { return m_locks->others_present(m_launcher); }
+bool StepMembership::is_supervised() const { return m_locks->others_present(m_launcher); }
 
-bool Attendance::leave() {
+bool StepMembership::leave() {
   // Whoever outlives the launcher publishes for itself from here on.
   m_locks->leave(m_launcher);
   m_locks->leave(m_step);

@@ -6,11 +6,11 @@ namespace jitstash {
 
 /// Decides who publishes: of a job step's launchers on a node, the last one out. A process with no
 /// launcher on its node stands in for one. Presence is a lock, so the killed count as gone.
-class Attendance {
+class StepMembership {
 public:
   enum class Role : std::uint8_t { launcher, process };
 
-  Attendance(Node& node, Role role);
+  StepMembership(Node& node, Role role);
 
   /// Whether this process's launcher is on this node, alive, and has the same settings.
   [[nodiscard]] bool is_supervised() const;

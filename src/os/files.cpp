@@ -125,26 +125,26 @@ void remove_tree(const File& parent, const std::string& name) {
   best_effort(parent.remove_directory(name));
 }
 
-Result<Draft> Draft::create(const File& directory, std::string name, mode_t mode) {
+Result<AtomicFile> AtomicFile::create(const File& directory, std::string name, mode_t mode) {
   File file = TRY(directory.create(name, mode));
-  return Draft(directory, std::move(name), std::move(file));
+  return AtomicFile(directory, std::move(name), std::move(file));
 }
 
-Draft::Draft(const File& directory, std::string name, File file)
+AtomicFile::AtomicFile(const File& directory, std::string name, File file)
     : m_directory(&directory), m_name(std::move(name)), m_file(std::move(file)) {}
 
-Draft::Draft(Draft&& other) noexcept
+AtomicFile::AtomicFile(AtomicFile&& other) noexcept
     : m_directory(other.m_directory), m_name(std::exchange(other.m_name, {})),
       m_file(std::move(other.m_file)) {}
 
-Draft::~Draft() {
+AtomicFile::~AtomicFile() {
   if (m_name.empty()) return;
   // NFS keeps a removed file under another name for as long as it is open.
   best_effort(m_file.close());
   best_effort(m_directory->remove(m_name));
 }
 
-Result<void> Draft::commit(const std::string& name) {
+Result<void> AtomicFile::commit(const std::string& name) {
   TRY(m_file.close());
   auto renamed = m_directory->rename(m_name, name);
   // NFS can report a failed rename that in fact happened (rename(2), BUGS), so look first.

@@ -40,14 +40,14 @@ TreeSize measure_tree(const File& parent, const std::string& name);
 void remove_tree(const File& parent, const std::string& name);
 
 /// A file under a temporary name. It is removed unless commit() succeeds.
-class Draft {
+class AtomicFile {
 public:
   /// Fails with `exists` if the name is taken. `directory` must outlive the draft.
-  static Result<Draft> create(const File& directory, std::string name, mode_t mode);
+  static Result<AtomicFile> create(const File& directory, std::string name, mode_t mode);
 
-  Draft(Draft&& other) noexcept;
-  Draft& operator=(Draft&&) = delete;
-  ~Draft();
+  AtomicFile(AtomicFile&& other) noexcept;
+  AtomicFile& operator=(AtomicFile&&) = delete;
+  ~AtomicFile();
 
   [[nodiscard]] const File& file() const { return m_file; }
 
@@ -55,7 +55,7 @@ public:
   [[nodiscard]] Result<void> commit(const std::string& name);
 
 private:
-  Draft(const File& directory, std::string name, File file);
+  AtomicFile(const File& directory, std::string name, File file);
 
   const File* m_directory;
   std::string m_name; ///< Empty once there is nothing to remove.

@@ -5,27 +5,29 @@ namespace {
 
 constexpr std::string_view k_complete_key = "complete";
 
-std::string table_key(std::string_view space) { return "ids " + std::string(space); }
+std::string table_key(std::string_view namespace_name) {
+  return "ids " + std::string(namespace_name);
+}
 
 } // namespace
 
 Result<void> BundleWriter::add(const Record& record) {
-  append_digest(m_ids[std::string(record.info().space)], record.id());
+  append_digest(m_ids[std::string(record.info().namespace_name)], record.id());
   return m_pack.add(record);
 }
 
 Result<void> BundleWriter::finish(bool complete) {
   const auto add_table = [&](std::string_view key, std::string_view value) {
-    return m_pack.add(Record::encode({tables_space(), key, {}, {}, {}}, value));
+    return m_pack.add(Record::encode({tables_namespace(), key, {}, {}, {}}, value));
   };
-  for (const auto& [space, ids] : m_ids) TRY(add_table(table_key(space), ids));
+  for (const auto& [namespace_name, ids] : m_ids) TRY(add_table(table_key(namespace_name), ids));
   if (complete) TRY(add_table(k_complete_key, {}));
   TRY(m_pack.finish());
   return {};
 }
 
-Index index_of_space(const Pack& bundle, std::string_view space) {
-  const Slot* table = bundle.index().find(entry_id(tables_space(), table_key(space)));
+Index index_of_namespace(const Pack& bundle, std::string_view namespace_name) {
+  const Slot* table = bundle.index().find(entry_id(tables_namespace(), table_key(namespace_name)));
   if (table == nullptr) return bundle.recovered() ? bundle.index() : Index();
   const auto ids = read_record(bundle.file(), *table).and_then(&Record::value);
   if (!ids) return bundle.index();
@@ -37,7 +39,7 @@ Index index_of_space(const Pack& bundle, std::string_view space) {
 }
 
 bool is_complete(const Pack& bundle) {
-  return bundle.index().find(entry_id(tables_space(), k_complete_key)) != nullptr;
+  return bundle.index().find(entry_id(tables_namespace(), k_complete_key)) != nullptr;
 }
 
 } // namespace jitstash

@@ -11,7 +11,7 @@ namespace jitstash {
 // its tables, list each namespace's ids, so that a reader need not look at the others' records.
 
 /// The namespace of the tables. No Cache has this name, since it is too long.
-inline const std::string& tables_space() {
+inline const std::string& tables_namespace() {
   static const auto* const name = new std::string(k_longest_name + 1, '-');
   return *name;
 }
@@ -31,7 +31,7 @@ private:
 
 /// The slots of one namespace. If its table is damaged they are all slots, since a key still has
 /// to match.
-Index index_of_space(const Pack& bundle, std::string_view space);
+Index index_of_namespace(const Pack& bundle, std::string_view namespace_name);
 
 bool is_complete(const Pack& bundle);
 

@@ -31,14 +31,14 @@ Fields fields_of(std::string_view bytes) {
   in.bytes(k_checksum_size);
   Fields fields;
   fields.codec = in.number<std::uint8_t>();
-  const auto space_size = in.number<std::uint8_t>();
+  const auto namespace_size = in.number<std::uint8_t>();
   const auto label_size = in.number<std::uint16_t>();
   const auto key_size = in.number<std::uint32_t>();
   const auto owner_count = in.number<std::uint32_t>();
   fields.value_size = in.number<std::uint32_t>();
   fields.info.compile_time = in.duration();
   fields.info.created = in.time();
-  fields.info.space = in.bytes(space_size);
+  fields.info.namespace_name = in.bytes(namespace_size);
   fields.info.key = in.bytes(key_size);
   fields.info.describe(in.bytes(label_size));
   fields.owners = in.bytes(owner_count * sizeof(std::uint32_t));
@@ -63,8 +63,8 @@ std::optional<std::string> compress(std::string_view value) {
 } // namespace
 
 void EntryInfo::describe(std::string_view text) {
-  label = text.substr(0, text.find(k_notes_mark));
-  notes = text.substr(std::min(text.size(), label.size() + k_notes_mark.size()));
+  label = text.substr(0, text.find(k_notes_separator));
+  notes = text.substr(std::min(text.size(), label.size() + k_notes_separator.size()));
 }
 
 std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes) {
@@ -76,8 +76,8 @@ std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes
   return topics;
 }
 
-Digest entry_id(std::string_view space, std::string_view key) {
-  return digest_of_parts({space, key});
+Digest entry_id(std::string_view namespace_name, std::string_view key) {
+  return digest_of_parts({namespace_name, key});
 }
 
 Record Record::encode(const EntryInfo& info, std::string_view value, const Owners& owners) {
@@ -93,17 +93,18 @@ Record Record::with_owners(const Owners& owners) const {
 Record Record::assemble(const EntryInfo& info, std::uint8_t codec, std::size_t value_size,
                         const Owners& owners, std::string_view stored) {
   std::string label(info.label.substr(0, k_longest_label));
-  if (!info.notes.empty()) label.append(k_notes_mark).append(info.notes.substr(0, k_longest_notes));
+  if (!info.notes.empty())
+    label.append(k_notes_separator).append(info.notes.substr(0, k_longest_notes));
   std::string bytes(k_checksum_size, '\0');
   append_number(bytes, codec);
-  append_number(bytes, static_cast<std::uint8_t>(info.space.size()));
+  append_number(bytes, static_cast<std::uint8_t>(info.namespace_name.size()));
   append_number(bytes, static_cast<std::uint16_t>(label.size()));
   append_number(bytes, static_cast<std::uint32_t>(info.key.size()));
   append_number(bytes, static_cast<std::uint32_t>(owners.size()));
   append_number(bytes, static_cast<std::uint32_t>(value_size));
   append_duration(bytes, info.compile_time);
   append_time(bytes, info.created);
-  bytes.append(info.space).append(info.key).append(label);
+  bytes.append(info.namespace_name).append(info.key).append(label);
   for (const Owner owner : owners) append_number(bytes, owner);
   bytes += stored;
 
@@ -126,7 +127,7 @@ EntryInfo Record::info() const { return fields_of(m_bytes).info; }
 
 Digest Record::id() const {
   const EntryInfo entry = info();
-  return entry_id(entry.space, entry.key);
+  return entry_id(entry.namespace_name, entry.key);
 }
 
 std::uint32_t Record::rank() const {

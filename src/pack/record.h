@@ -17,7 +17,7 @@ constexpr std::size_t k_longest_key = k_mib;
 constexpr std::size_t k_longest_label = k_kib;
 constexpr std::size_t k_longest_notes = 16 * k_kib;
 /// Stands between a label and its notes.
-constexpr std::string_view k_notes_mark{"\0notes\0", 7};
+constexpr std::string_view k_notes_separator{"\0notes\0", 7};
 constexpr std::size_t k_largest_value = 1024 * k_mib;
 constexpr std::size_t k_largest_record = k_largest_value + 2 * k_mib;
 
@@ -29,7 +29,7 @@ constexpr std::size_t k_most_owners = 64 * k_kib;
 
 /// What is known about an entry besides its value.
 struct EntryInfo {
-  std::string_view space; ///< The namespace.
+  std::string_view namespace_name; ///< The namespace.
   std::string_view key;
   std::string_view label; ///< For people. Cut to k_longest_label bytes.
   Duration compile_time{};
@@ -49,7 +49,7 @@ constexpr std::string_view k_owner_only_topic = "owner only";
 std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes);
 
 /// What indexes and the node directory know an entry by.
-Digest entry_id(std::string_view space, std::string_view key);
+Digest entry_id(std::string_view namespace_name, std::string_view key);
 
 /// A value in a buffer that may begin with its record's other fields, which spares a hit one copy.
 class Value {

@@ -17,11 +17,12 @@
 namespace jitstash {
 namespace {
 
-constexpr Duration k_between_chores = std::chrono::seconds(20);
+constexpr Duration k_maintenance_interval = std::chrono::seconds(20);
 constexpr std::size_t k_jobs_kept_on_node = 200;
 
 void remember_on_node(Node& node, const Usage& usage) {
-  const auto turn = node.locks().acquire(digest("usage"), LockUse::transfer, deadline_in(k_grace));
+  const auto held =
+      node.locks().acquire(digest("usage"), LockUse::transfer, deadline_in(k_lock_grace));
   Usage known = read_usage_file(node.directory().root(), node_path::k_usage).value_or(Usage{});
   known.jobs.insert(usage.jobs.begin(), usage.jobs.end());
   best_effort(node.directory().write(node_path::k_usage, known.encode(k_jobs_kept_on_node)));
@@ -57,18 +58,18 @@ int RunWithoutNode::finish(const Outcome& outcome) {
   return status.value_or(0);
 }
 
-Steward::Steward(Node& node, Attendance::Role role, bool verbose)
-    : m_node(&node), m_stage(node), m_attendance(node, role), m_verbose(verbose),
+RunLifecycle::RunLifecycle(Node& node, StepMembership::Role role, bool verbose)
+    : m_node(&node), m_stage(node), m_membership(node, role), m_verbose(verbose),
       m_process(getpid()),
-      m_checks_size(role == Attendance::Role::process || node.context().job.first_on_node),
-      m_next_chores(deadline_in(k_between_chores)) {
+      m_checks_size(role == StepMembership::Role::process || node.context().job.first_on_node),
+      m_next_maintenance(deadline_in(k_maintenance_interval)) {
   node.locks().enter(node_in_use());
   const Settings& settings = node.settings();
   const Run& run = node.context().run;
   const File& root = node.directory().root();
   if (run.inherited && (!node.journal().is_recording() || settings.cache == CacheMode::none)) {
     best_effort(root.create(node_path::within(node_path::unseen(run), "process"), 0600));
-  } else if (role == Attendance::Role::launcher && settings.on_miss == OnMiss::fail) {
+  } else if (role == StepMembership::Role::launcher && settings.on_miss == OnMiss::fail) {
     best_effort(ensure_directory(root, node_path::unseen(run), 0700));
   }
   if (is_supervised()) return;
@@ -77,23 +78,23 @@ Steward::Steward(Node& node, Attendance::Role role, bool verbose)
       (!run.inherited || settings.report.find("%r") != std::string::npos)) {
     m_report.emplace(root.file_system(), node.context());
   }
-  const bool judges = settings.on_miss != OnMiss::compile && !node.journal().is_recording();
-  m_tells = verbose || m_report || judges;
+  const bool checks_warmth = settings.on_miss != OnMiss::compile && !node.journal().is_recording();
+  m_reports = verbose || m_report || checks_warmth;
   m_keeps_journal =
-      m_tells || (!node.journal().is_recording() && settings.cache != CacheMode::none);
+      m_reports || (!node.journal().is_recording() && settings.cache != CacheMode::none);
   if (m_keeps_journal) {
-    node.journal().start(run, m_tells ? Journal::Precision::exact : Journal::Precision::sampled);
+    node.journal().start(run, m_reports ? Journal::Precision::exact : Journal::Precision::sampled);
   }
 }
 
-bool Steward::has_chores() {
+bool RunLifecycle::is_maintenance_due() {
   if (m_quiet.is_due(*m_node)) m_is_quiet = true;
-  const bool due = m_is_quiet || (m_checks_size && has_passed(m_next_chores));
-  if (due) m_next_chores = deadline_in(k_between_chores);
+  const bool due = m_is_quiet || (m_checks_size && has_passed(m_next_maintenance));
+  if (due) m_next_maintenance = deadline_in(k_maintenance_interval);
   return due;
 }
 
-void Steward::restore() const {
+void RunLifecycle::restore() const {
   run_guarded([this] {
     m_node->journal().restore();
     std::ignore = is_supervised(); // Any use of the locks moves them to the new file.
@@ -101,30 +102,30 @@ void Steward::restore() const {
   });
 }
 
-void Steward::do_chores() {
+void RunLifecycle::do_maintenance() {
   run_guarded([this] {
     const bool is_quiet = m_is_quiet.exchange(false);
     m_stage.harvest();
     const bool is_full =
-        LocalHoldings(*m_node, m_stage.place(), false).bytes() > m_node->settings().local_max_size;
+        LocalDiskUsage(*m_node, m_stage.place(), false).bytes() > m_node->settings().local_max_size;
     if (is_quiet || is_full) {
       const Deadline deadline = deadline_in(m_node->settings().timeout);
       if (const auto published = publish(*m_node, Merging::allowed, Retry::later)) {
         limit_tier(*published, {}, deadline);
       }
     }
-    if (is_full) LocalHoldings(*m_node, m_stage.place(), false).trim();
+    if (is_full) LocalDiskUsage(*m_node, m_stage.place(), false).trim();
   });
 }
 
-void Steward::save_what_there_is() {
+void RunLifecycle::publish_now() {
   run_guarded([this] {
     m_stage.harvest();
     publish(*m_node, Merging::skipped, Retry::later);
   });
 }
 
-void Steward::close_journal(const Outcome& outcome) {
+void RunLifecycle::close_journal(const Outcome& outcome) {
   m_node->journal().flush();
   // A forked child publishes, but the run is its parent's to end.
   if (m_process != getpid() || !std::exchange(m_keeps_journal, false)) return;
@@ -133,25 +134,25 @@ void Steward::close_journal(const Outcome& outcome) {
       if (!outcome.failed()) m_stage.harvest_own();
       m_stage.report_unshared();
     }
-    if (m_tells) m_stage.harvest();
+    if (m_reports) m_stage.harvest();
     m_events = m_node->journal().close();
   });
 }
 
-void Steward::take_late_events(UsageCollector* collector) {
+void RunLifecycle::take_late_events(UsageCollector* collector) {
   for (Event& event : m_node->journal().take_late()) {
     if (collector != nullptr) collector->add(event);
-    if (m_tells) m_events.push_back(std::move(event));
+    if (m_reports) m_events.push_back(std::move(event));
   }
 }
 
-int Steward::finish(const Outcome& outcome) {
+int RunLifecycle::finish(const Outcome& outcome) {
   close_journal(outcome);
   int status = outcome.exit_status.value_or(0);
   if (is_supervised()) return status;
   const bool is_own_run = m_process == getpid();
   m_node->locks().leave(node_in_use());
-  const bool last = m_attendance.leave();
+  const bool last = m_membership.leave();
   run_guarded([&] {
     // After a failure the other ranks may be killed before they get here.
     if (last || outcome.failed()) m_stage.harvest();
@@ -164,7 +165,7 @@ int Steward::finish(const Outcome& outcome) {
   if (!is_own_run) return status;
   run_guarded([&] {
     take_late_events(nullptr);
-    if (std::exchange(m_tells, false)) status = tell(outcome);
+    if (std::exchange(m_reports, false)) status = report_outcome(outcome);
     // Where the run began on another node, its last rank here clears up.
     const Context& context = m_node->context();
     if (!context.run.inherited || (last && !context.job.rank.empty())) m_stage.end_run();
@@ -172,12 +173,13 @@ int Steward::finish(const Outcome& outcome) {
   return status;
 }
 
-void Steward::finish_step(const Outcome& outcome) {
+void RunLifecycle::finish_step(const Outcome& outcome) {
   UsageCollector collector;
   const Time start = m_node->journal().collect(m_node->context().run.start,
                                                [&](const Event& event) { collector.add(event); });
   take_late_events(&collector);
-  for (const auto& [space, ids] : collector.hits()) note_use(m_node->directory(), space, ids);
+  for (const auto& [namespace_name, ids] : collector.hits())
+    note_use(m_node->directory(), namespace_name, ids);
 
   const Deadline deadline = deadline_in(m_node->settings().timeout);
   const auto published = publish(*m_node, outcome.signalled ? Merging::skipped : Merging::allowed);
@@ -193,43 +195,44 @@ void Steward::finish_step(const Outcome& outcome) {
   if (published) limit_tier(*published, usage, deadline);
   // A short program that used no cache does not pay for measuring it.
   const Time began = m_node->context().run.start;
-  if (!usage.jobs.empty() || published || m_node->directory().now() - began > k_between_chores ||
+  if (!usage.jobs.empty() || published ||
+      m_node->directory().now() - began > k_maintenance_interval ||
       m_stage.has_changed_since(began)) {
-    LocalHoldings(*m_node, m_stage.place(), true).trim();
+    LocalDiskUsage(*m_node, m_stage.place(), true).trim();
   }
 }
 
-void Steward::leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline) {
+void RunLifecycle::leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline) {
   for (const std::size_t index : m_node->tiers_to_write()) {
     if (!has_time(*m_node, deadline)) return;
     const auto& tier = m_node->tiers()[index];
-    const auto left = Errand<void>(tier->path(), [tier, usage, may_fold,
-                                                  policy = WritePolicy::of(m_node->settings())] {
-                        return TierWriter::open(*tier, k_ledger_directory, policy)
-                            .and_then([&](const TierWriter& ledger) {
-                              return leave_usage(ledger, usage, may_fold);
-                            });
-                      }).await(deadline);
+    const auto left =
+        AbandonableTask<void>(tier->path(), [tier, usage, may_fold,
+                                             policy = WritePolicy::of(m_node->settings())] {
+          return TierWriter::open(*tier, k_usage_directory, policy)
+              .and_then(
+                  [&](const TierWriter& records) { return leave_usage(records, usage, may_fold); });
+        }).await(deadline);
     // Statistics are not worth a warning, but a wait is.
     if (failed_as(left, ErrorKind::timeout)) m_node->note_write_failure(*tier, left.error());
     if (!failed_as(left, &Error::is_refusal)) return;
   }
 }
 
-void Steward::limit_tier(const Published& published, const Usage& usage, Deadline deadline) {
+void RunLifecycle::limit_tier(const Published& published, const Usage& usage, Deadline deadline) {
   const auto& tier = m_node->tiers()[published.tier];
   if (m_node->is_down(*tier) || !has_time(*m_node, deadline)) return;
   const Settings& settings = m_node->settings();
   // It stops by itself a little early, since running out of time is no fault of the tier's.
   const Deadline soft = deadline - (settings.timeout / 8);
-  const auto kept = Errand<void>(tier->path(), [=, most = settings.max_size,
-                                                patience = claim_patience(settings)] {
-                      return keep_within(*tier, most, usage, published.server_time, patience, soft);
+  const auto kept = AbandonableTask<void>(tier->path(), [=, most = settings.max_size,
+                                                         lifetime = claim_lifetime(settings)] {
+                      return keep_within(*tier, most, usage, published.server_time, lifetime, soft);
                     }).await(deadline);
   if (failed_as(kept, ErrorKind::timeout)) m_node->note_write_failure(*tier, kept.error());
 }
 
-int Steward::tell(const Outcome& outcome) {
+int RunLifecycle::report_outcome(const Outcome& outcome) {
   std::optional<int> status = outcome.exit_status;
   const OnMiss on_miss = m_node->settings().on_miss;
   const bool can_fail = on_miss == OnMiss::fail && status == 0;

@@ -39,23 +39,23 @@ private:
 
 /// What a launcher does for the cache during and after its command, and what a process with no
 /// launcher does for itself. Nothing that goes wrong here changes the program's outcome.
-class Steward {
+class RunLifecycle {
 public:
   /// `verbose` asks for one line at the end.
-  Steward(Node& node, Attendance::Role role, bool verbose);
+  RunLifecycle(Node& node, StepMembership::Role role, bool verbose);
 
   [[nodiscard]] const Stage& stage() const { return m_stage; }
   /// Whether a launcher on this node does all this instead.
-  [[nodiscard]] bool is_supervised() const { return m_attendance.is_supervised(); }
+  [[nodiscard]] bool is_supervised() const { return m_membership.is_supervised(); }
 
   /// To be asked every QuietTimer::k_interval, by one thread. It does not block.
-  bool has_chores();
+  bool is_maintenance_due();
   /// Makes what the run needs in the node directory again, if that was deleted. It does not block.
   void restore() const;
   /// Harvests, publishes if compiling has gone quiet, and keeps the node within its limit.
-  void do_chores();
+  void do_maintenance();
   /// Publishes now, since SIGKILL is near.
-  void save_what_there_is();
+  void publish_now();
 
   /// The first part of finish(), for a process with several stewards: one collects all journals.
   void close_journal(const Outcome& outcome);
@@ -66,22 +66,22 @@ private:
   void finish_step(const Outcome& outcome);
   void leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline);
   void limit_tier(const Published& published, const Usage& usage, Deadline deadline);
-  int tell(const Outcome& outcome);
+  int report_outcome(const Outcome& outcome);
   void take_late_events(UsageCollector* collector);
 
   Node* m_node;
   Stage m_stage;
-  Attendance m_attendance;
+  StepMembership m_membership;
   bool m_verbose;
   pid_t m_process;
   bool m_keeps_journal = false;
   bool m_checks_size;
   std::optional<ReportFile> m_report;
   std::vector<Event> m_events;
-  bool m_tells = false; ///< Somebody wants this run's own events.
+  bool m_reports = false; ///< Somebody wants this run's own events.
   QuietTimer m_quiet;
   std::atomic<bool> m_is_quiet = false;
-  Deadline m_next_chores;
+  Deadline m_next_maintenance;
 };
 
 } // namespace jitstash

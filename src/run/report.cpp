@@ -44,7 +44,7 @@ Totals totals_of(const std::vector<Event>& events) {
 }
 
 std::string report_text(const std::vector<Event>& events, std::optional<int> exit_status) {
-  std::map<std::string, Totals> by_space;
+  std::map<std::string, Totals> by_namespace;
   std::set<std::string> problems;
   Json compiled = Json::array();
   for (const Event& event : events) {
@@ -52,9 +52,9 @@ std::string report_text(const std::vector<Event>& events, std::optional<int> exi
       problems.insert(event.detail);
       continue;
     }
-    by_space[event.space].add(event);
+    by_namespace[event.namespace_name].add(event);
     if (event.kind != Event::Kind::compile) continue;
-    compiled.push_back({{"namespace", event.space},
+    compiled.push_back({{"namespace", event.namespace_name},
                         {"label", event.label},
                         {"seconds", to_seconds(event.time)},
                         {"uncacheable", event.detail.empty() ? Json() : Json(event.detail)}});
@@ -63,7 +63,8 @@ std::string report_text(const std::vector<Event>& events, std::optional<int> exi
               {"exit_status", exit_status ? Json(*exit_status) : Json()}};
   report.update(json_of(totals_of(events)));
   report["namespaces"] = Json::object();
-  for (const auto& [space, totals] : by_space) report["namespaces"][space] = json_of(totals);
+  for (const auto& [namespace_name, totals] : by_namespace)
+    report["namespaces"][namespace_name] = json_of(totals);
   report["compiled"] = std::move(compiled);
   report["warnings"] = problems;
   return to_text(report);
@@ -119,7 +120,7 @@ std::optional<std::string> ReportFile::write(const std::vector<Event>& events,
   };
   const auto written = m_emptying && !m_emptying->is_done_by(deadline)
                            ? m_emptying->await(deadline).map([](const auto&) {})
-                           : Errand<void>(m_path, work).await(deadline);
+                           : AbandonableTask<void>(m_path, work).await(deadline);
   if (written) return std::nullopt;
   return fmt::format("cannot write the report ({}). Change JITSTASH_REPORT.",
                      written.error().message());

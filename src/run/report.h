@@ -29,7 +29,7 @@ private:
   std::string m_path;
   Duration m_timeout;
   std::optional<Result<std::shared_ptr<const File>>> m_stream;
-  std::optional<Errand<std::optional<int>>>
+  std::optional<AbandonableTask<std::optional<int>>>
       m_emptying; ///< It is set only while that has yet to finish.
 };
 

@@ -54,15 +54,15 @@ Session::Session(const Context& context) {
     return;
   }
   m_node = std::move(*node);
-  m_steward.emplace(*m_node, Attendance::Role::process, false);
+  m_lifecycle.emplace(*m_node, StepMembership::Role::process, false);
 }
 
-Shelf* Session::shelf(std::string_view space) {
+NamespaceCache* Session::cache(std::string_view namespace_name) {
   if (!m_node || m_node->settings().cache == CacheMode::none) return nullptr;
   const auto lock = lock_process_state();
-  auto& shelf = m_shelves[std::string(space)];
-  if (!shelf) shelf = std::make_unique<Shelf>(*m_node, std::string(space));
-  return shelf.get();
+  auto& cache = m_caches[std::string(namespace_name)];
+  if (!cache) cache = std::make_unique<NamespaceCache>(*m_node, std::string(namespace_name));
+  return cache.get();
 }
 
 void Session::note_put() {
@@ -71,24 +71,24 @@ void Session::note_put() {
     m_has_put = true;
     if (m_watched_by == getpid()) return;
   }
-  if (m_steward->is_supervised()) return;
+  if (m_lifecycle->is_supervised()) return;
   if (const auto lock = lock_process_state(); std::exchange(m_watched_by, getpid()) == getpid()) {
     return;
   }
-  if (auto thread = start_thread([this] { do_chores(); })) return thread->detach();
+  if (auto thread = start_thread([this] { do_maintenance(); })) return thread->detach();
   const auto lock = lock_process_state();
   m_watched_by = 0;
 }
 
-void Session::do_chores() {
+void Session::do_maintenance() {
   // The thread ends when there is nothing to do: Python warns of a fork() among threads.
   while (true) {
     std::this_thread::sleep_for(QuietTimer::k_interval);
     bool awaits_quiet = false;
     run_guarded([&] {
-      if (m_steward->has_chores()) {
+      if (m_lifecycle->is_maintenance_due()) {
         if (const auto lock = lock_process_state(); m_has_put) m_has_put = false;
-        m_steward->do_chores();
+        m_lifecycle->do_maintenance();
       }
       awaits_quiet = m_node->context().job.on_first_node && has_pending(*m_node);
     });
@@ -100,7 +100,7 @@ void Session::do_chores() {
 }
 
 void Session::finish() {
-  if (m_steward) m_steward->finish({});
+  if (m_lifecycle) m_lifecycle->finish({});
   if (m_without_node) m_without_node->finish({});
 }
 
@@ -109,7 +109,7 @@ void Session::finish_all() noexcept {
     Sessions all;
     if (const auto lock = lock_process_state(); !sessions().empty()) all = sessions();
     for (const auto& [settings, session] : all) {
-      if (session->m_steward) session->m_steward->close_journal({});
+      if (session->m_lifecycle) session->m_lifecycle->close_journal({});
     }
     for (const auto& [settings, session] : all) session->finish();
   } catch (const std::exception& error) {

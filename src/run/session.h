@@ -18,9 +18,9 @@ public:
 
   /// Null if there is no usable node directory.
   [[nodiscard]] Node* node() const { return m_node.get(); }
-  [[nodiscard]] const Stage* stage() const { return m_steward ? &m_steward->stage() : nullptr; }
+  [[nodiscard]] const Stage* stage() const { return m_lifecycle ? &m_lifecycle->stage() : nullptr; }
   /// Null if nothing is cached.
-  Shelf* shelf(std::string_view space);
+  NamespaceCache* cache(std::string_view namespace_name);
 
   /// To be called after a put, so that a long run publishes once it goes quiet, and keeps the
   /// node within its limit.
@@ -29,12 +29,12 @@ public:
 private:
   explicit Session(const Context& context);
 
-  void do_chores();
+  void do_maintenance();
   void finish();
 
   std::unique_ptr<Node> m_node;
-  std::optional<Steward> m_steward;
-  std::map<std::string, std::unique_ptr<Shelf>, std::less<>> m_shelves;
+  std::optional<RunLifecycle> m_lifecycle;
+  std::map<std::string, std::unique_ptr<NamespaceCache>, std::less<>> m_caches;
   std::optional<RunWithoutNode> m_without_node;
   // lock_process_state() guards these two.
   pid_t m_watched_by = 0; ///< The process whose thread does the chores.

@@ -23,16 +23,16 @@ constexpr std::uint64_t k_least_room = 2 * k_mib;
 constexpr const char* k_switched_variable = "_JITSTASH_OFF";
 // A framework that inherits the variable from another node makes the directory itself, under a name
 // that describes that node. The sticky bit shows that the name was chosen here.
-constexpr mode_t k_lent_mode = S_ISVTX | S_IRWXU;
+constexpr mode_t k_assigned_mode = S_ISVTX | S_IRWXU;
 
-bool is_lent_here(const NodeDirectory& place, const std::string& directory) {
+bool is_assigned_here(const NodeDirectory& place, const std::string& directory) {
   return (place.root().status(directory).value_or(FileStatus{}).mode & S_ISVTX) != 0;
 }
 
-std::shared_ptr<const NodeDirectory> annex_of(const Node& node) {
+std::shared_ptr<const NodeDirectory> exec_directory_of(const Node& node) {
   for (const auto& path : node.context().local_candidates) {
-    const auto annex = node.directory().annex_in(path);
-    if (annex && (*annex)->has_safe_path()) return *annex;
+    const auto exec_directory = node.directory().exec_directory_in(path);
+    if (exec_directory && (*exec_directory)->has_safe_path()) return *exec_directory;
   }
   return nullptr;
 }
@@ -81,8 +81,8 @@ Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings()
   m_runs_code = m_place && m_place->root().volume().value_or(Volume{}).runs_code;
   const bool is_usable = m_runs_code;
   if (is_usable && m_place->room() > 0) return;
-  if (const auto annex = annex_of(node)) {
-    m_place = annex;
+  if (const auto exec_directory = exec_directory_of(node)) {
+    m_place = exec_directory;
     m_runs_code = true;
     m_moved_for_room = is_usable;
   } else if (m_place) {
@@ -103,7 +103,7 @@ bool Stage::is_users_choice(const Declaration& declaration, const Environment& e
   return !present.empty() && !NodeDirectory::lies_in_one(present);
 }
 
-bool Stage::can_lend(const Declaration& declaration, const Environment& environment) const {
+bool Stage::can_assign(const Declaration& declaration, const Environment& environment) const {
   // Some frameworks have no switch; they are off only if they get an empty directory.
   const bool must_move = m_node->settings().cache == CacheMode::none &&
                          (!declaration.files.empty() || declaration.ends_with_run);
@@ -111,12 +111,12 @@ bool Stage::can_lend(const Declaration& declaration, const Environment& environm
          (must_move || (!m_is_full && !is_users_choice(declaration, environment)));
 }
 
-std::string Stage::parent_of_spaces(const Declaration& declaration) const {
+std::string Stage::parent_of_namespaces(const Declaration& declaration) const {
   // Nothing shows that another run's file is whole, or ever will be.
   if (declaration.in_place) {
     return node_path::within(node_path::run(m_node->context().run), declaration.name);
   }
-  return node_path::within(node_path::k_lent, declaration.name);
+  return node_path::within(node_path::k_frameworks, declaration.name);
 }
 
 std::string Stage::unshared_directory(const Declaration& declaration) const {
@@ -137,17 +137,18 @@ std::string Stage::directory_of(const Declaration& declaration,
     salt = digest_of_parts({salt.hex(), item, identity});
   }
   const std::string shown = replace_all(to_file_name(variant), "%", "_");
-  return fmt::format("{}/{}{}{}-k{}-{}", parent_of_spaces(declaration), declaration.name,
+  return fmt::format("{}/{}{}{}-k{}-{}", parent_of_namespaces(declaration), declaration.name,
                      shown.empty() ? "" : "-", shown.substr(0, k_longest_variant_shown),
                      declaration.key_version, salt.hex().substr(0, 16));
 }
 
 Result<void> Stage::make(const std::string& name, bool is_shared) const {
-  if ((m_place->root().status(name).value_or(FileStatus{}).mode & k_lent_mode) == k_lent_mode)
+  if ((m_place->root().status(name).value_or(FileStatus{}).mode & k_assigned_mode) ==
+      k_assigned_mode)
     return {};
   TRY(m_place->make_directories(name));
-  if (!is_shared || is_lent_here(*m_place, name)) return {};
-  return TRY(m_place->root().directory(name)).set_mode(k_lent_mode);
+  if (!is_shared || is_assigned_here(*m_place, name)) return {};
+  return TRY(m_place->root().directory(name)).set_mode(k_assigned_mode);
 }
 
 void Stage::restore() const {
@@ -157,7 +158,7 @@ void Stage::restore() const {
   for (const auto& [name, is_shared] : made) best_effort(make(name, is_shared));
 }
 
-Variables Stage::lend(const Declaration& declaration, const std::string& directory) const {
+Variables Stage::assign(const Declaration& declaration, const std::string& directory) const {
   const std::string name = directory.empty() ? unshared_directory(declaration) : directory;
   // Some frameworks fail if it is missing.
   const bool is_left_to_it = directory.empty() && declaration.makes_directory;
@@ -181,13 +182,13 @@ Variables Stage::variables(const Environment& environment) const {
       if (is_off && !is_ours && environment.get(name) != value) switched.push_back(name);
       if (is_off || is_ours) variables.emplace(name, is_off ? value : "");
     }
-    if (!can_lend(declaration, environment)) {
+    if (!can_assign(declaration, environment)) {
       // A framework fails in a full directory, and the launcher may have named one.
       const bool is_ours = NodeDirectory::lies_in_one(environment.get(declaration.variable));
       if (m_is_full && is_ours) variables.emplace(declaration.variable, "");
       continue;
     }
-    variables.merge(lend(declaration, directory_of(declaration, std::nullopt, environment)));
+    variables.merge(assign(declaration, directory_of(declaration, std::nullopt, environment)));
     for (const auto& [name, value] : declaration.set) {
       if (environment.get(name).empty()) variables.emplace(name, value);
     }
@@ -211,16 +212,16 @@ void Stage::note_unseen(const Declaration& declaration, std::string_view why) co
 
 void Stage::undo_umask(const std::string& directory) const {
   // A framework's own files follow its job's umask, so such a job tells the next one.
-  const std::string mark = directory + ".umask";
-  if (m_place->root().remove(mark)) open_to_owner(*m_place, directory);
-  if (umask_shuts_owner_out(m_place->root().file_system())) best_effort(m_place->write(mark, ""));
+  const std::string marker = directory + ".umask";
+  if (m_place->root().remove(marker)) open_to_owner(*m_place, directory);
+  if (umask_shuts_owner_out(m_place->root().file_system())) best_effort(m_place->write(marker, ""));
 }
 
 Variables Stage::fill(std::string_view name, std::string_view variant,
                       const Environment& environment) const {
   const auto declaration = std::ranges::find(m_declarations, name, &Declaration::name);
   if (declaration == m_declarations.end()) return {};
-  if (!can_lend(*declaration, environment)) {
+  if (!can_assign(*declaration, environment)) {
     if (is_users_choice(*declaration, environment)) {
       note_unseen(*declaration, "uses a directory that you chose");
       return {};
@@ -235,7 +236,7 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
     return {};
   }
   const std::string directory = directory_of(*declaration, variant, environment);
-  Variables variables = lend(*declaration, directory);
+  Variables variables = assign(*declaration, directory);
   if (!directory.empty()) undo_umask(directory);
   if (!directory.empty() && !variables.empty() && !declaration->files.empty()) {
     StagedDirectory(*m_node, *m_place, *declaration, directory).fill();
@@ -289,17 +290,18 @@ void Stage::harvest(bool in_place) const {
   harvest_in(*m_place, in_place);
   // A process that began after the node directory had filled up has moved.
   if (m_place == m_node->shared_directory() && m_place->room() == 0) {
-    if (const auto annex = annex_of(*m_node)) harvest_in(*annex, in_place);
+    if (const auto exec_directory = exec_directory_of(*m_node))
+      harvest_in(*exec_directory, in_place);
   }
 }
 
 void Stage::harvest_in(const NodeDirectory& place, bool in_place) const {
   for (const Declaration& declaration : m_declarations) {
     if (declaration.files.empty() || declaration.in_place != in_place) continue;
-    const std::string parent = parent_of_spaces(declaration);
-    for (const auto& space : place.list(parent)) {
-      const std::string directory = node_path::within(parent, space);
-      if (space.size() > k_longest_name || !is_lent_here(place, directory)) continue;
+    const std::string parent = parent_of_namespaces(declaration);
+    for (const auto& namespace_name : place.list(parent)) {
+      const std::string directory = node_path::within(parent, namespace_name);
+      if (namespace_name.size() > k_longest_name || !is_assigned_here(place, directory)) continue;
       StagedDirectory(*m_node, place, declaration, directory).harvest();
     }
   }

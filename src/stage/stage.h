@@ -53,14 +53,16 @@ public:
   static bool is_users_choice(const Declaration& declaration, const Environment& environment);
 
 private:
-  [[nodiscard]] bool can_lend(const Declaration& declaration, const Environment& environment) const;
-  [[nodiscard]] std::string parent_of_spaces(const Declaration& declaration) const;
+  [[nodiscard]] bool can_assign(const Declaration& declaration,
+                                const Environment& environment) const;
+  [[nodiscard]] std::string parent_of_namespaces(const Declaration& declaration) const;
   [[nodiscard]] std::string unshared_directory(const Declaration& declaration) const;
   /// The directory's path within place(). Empty for one that ends with the run and is not shared.
   [[nodiscard]] std::string directory_of(const Declaration& declaration,
                                          std::optional<std::string_view> filled_for,
                                          const Environment& environment) const;
-  [[nodiscard]] Variables lend(const Declaration& declaration, const std::string& directory) const;
+  [[nodiscard]] Variables assign(const Declaration& declaration,
+                                 const std::string& directory) const;
   [[nodiscard]] Result<void> make(const std::string& name, bool is_shared) const;
   void harvest(bool in_place) const;
   void harvest_in(const NodeDirectory& place, bool in_place) const;

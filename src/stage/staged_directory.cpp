@@ -17,9 +17,9 @@ namespace {
 constexpr mode_t k_cached_mode = S_ISVTX | S_IRWXU;
 constexpr std::size_t k_deepest = 16;
 // The files come on top of the node's copies of the packs, and other frameworks need room too.
-constexpr std::uint64_t k_parts_of_local_limit = 2;
+constexpr std::uint64_t k_fill_limit_divisor = 2;
 // A younger temporary file may be that of a program which uses the directory unstaged.
-constexpr Duration k_litter_lifetime = std::chrono::minutes(1);
+constexpr Duration k_leftover_lifetime = std::chrono::minutes(1);
 
 bool is_cached(const FileStatus& status) { return (status.mode & S_ISVTX) != 0; }
 
@@ -79,12 +79,12 @@ bool matches_any(const std::vector<std::string>& patterns, std::string_view path
 StagedDirectory::StagedDirectory(Node& node, const NodeDirectory& place,
                                  const Declaration& declaration, std::string name)
     : m_node(&node), m_place(&place), m_declaration(&declaration), m_name(std::move(name)),
-      m_shelf(node, m_name.substr(m_name.rfind('/') + 1)),
+      m_cache(node, m_name.substr(m_name.rfind('/') + 1)),
       m_boot(boot_time(place.root().file_system())) {}
 
 std::optional<Lock> StagedDirectory::lock() const {
   return m_node->locks().acquire(digest_of_parts({"stage", m_name}), LockUse::transfer,
-                                 deadline_in((2 * m_node->settings().timeout) + k_grace));
+                                 deadline_in((2 * m_node->settings().timeout) + k_lock_grace));
 }
 
 void StagedDirectory::for_each_file(const NodeDirectory& place, const std::string& top,
@@ -115,17 +115,17 @@ bool StagedDirectory::may_be_torn(const FileStatus& status) const {
 
 void StagedDirectory::fill() {
   m_node->locks().enter(digest(m_name));
-  const auto turn = lock();
+  const auto held = lock();
   const Context& context = m_node->context();
   const std::string step = context.job.step.empty() ? "" : context.job.id + ' ' + context.job.step;
-  Marks marks(m_node->directory(), m_node->locks(), step, context.run.start);
+  JobFlags job_flags(m_node->directory(), m_node->locks(), step, context.run.start);
   const std::string filled = "filled " + m_name;
-  if (marks.is_set(filled)) return;
+  if (job_flags.is_set(filled)) return;
 
   std::set<std::string, std::less<>> verified;
   const std::uint64_t room =
-      std::min(m_node->settings().local_max_size, m_place->room()) / k_parts_of_local_limit;
-  m_shelf.for_each(room, [&](std::string_view key, std::string_view content) {
+      std::min(m_node->settings().local_max_size, m_place->room()) / k_fill_limit_divisor;
+  m_cache.for_each(room, [&](std::string_view key, std::string_view content) {
     if (!is_finished(*m_declaration, key) || is_obstructed(m_place->root(), m_name, key)) return;
     const std::string path(key);
     const auto write = [&](const File& file) {
@@ -137,37 +137,38 @@ void StagedDirectory::fill() {
     verified.insert(path);
   });
   sweep(verified);
-  marks.set(filled);
+  job_flags.set(filled);
 }
 
 void StagedDirectory::sweep(const std::set<std::string, std::less<>>& verified) const {
   const bool alone = !m_node->locks().others_present(digest(m_name));
-  const Time old = m_place->now() - k_litter_lifetime;
+  const Time old = m_place->now() - k_leftover_lifetime;
   bool has_new_files = false;
   for_each_file(*m_place, m_name, [&](const std::string& path, const FileStatus& status) {
-    if (verified.contains(path) || path == k_owner_only_mark) return;
+    if (verified.contains(path) || path == k_owner_only_marker) return;
     const bool finished = is_finished(*m_declaration, path);
     const bool unwanted = finished ? may_be_torn(status) || (alone && is_cached(status))
                                    : alone && status.modified < old;
     if (unwanted) best_effort(m_place->root().remove(name_of(path)));
     has_new_files = has_new_files || (finished && !unwanted);
   });
-  if (alone && !has_new_files) best_effort(m_place->root().remove(name_of(k_owner_only_mark)));
+  if (alone && !has_new_files) best_effort(m_place->root().remove(name_of(k_owner_only_marker)));
 }
 
 Result<void> StagedDirectory::take(const std::string& path, const Owners& owners, Reach reach) {
   const File file = TRY(m_place->root().open_to_read(name_of(path)));
   const FileStatus status = TRY(file.status());
   if (is_cached(status)) {
-    m_shelf.get(path); // The framework has read it, which is a hit.
+    m_cache.get(path); // The framework has read it, which is a hit.
   } else if (status.size > k_largest_value) {
-    m_shelf.decline(path, "the file is over the limit of 1 GiB", path, {});
+    m_cache.decline(path, "the file is over the limit of 1 GiB", path, {});
   } else {
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
-    const std::string notes = for_cpu ? fmt::format("{}cpu\t{}", k_notes_mark, cpu_identity()) : "";
+    const std::string notes =
+        for_cpu ? fmt::format("{}cpu\t{}", k_notes_separator, cpu_identity()) : "";
     const std::string content = TRY(file.read(0, status.size));
     // Without the mark, the next harvest tries again.
-    if (!m_shelf.put(path, content, path + notes, {}, reach, owners)) return {};
+    if (!m_cache.put(path, content, path + notes, {}, reach, owners)) return {};
   }
   return mark_as_cached(file);
 }
@@ -179,11 +180,11 @@ void StagedDirectory::harvest() {
     if (is_due && !may_be_torn(status) && is_finished(*m_declaration, path)) due.push_back(path);
   });
   if (due.empty()) return;
-  const auto turn = lock();
+  const auto held = lock();
   // Any process of the node may have compiled them, from anything that it had loaded.
   const Owners owners = m_node->loaded_on_node();
   const Reach reach =
-      m_place->root().status(name_of(k_owner_only_mark)) ? Reach::owner : Reach::tiers;
+      m_place->root().status(name_of(k_owner_only_marker)) ? Reach::owner : Reach::tiers;
   for (const auto& path : due) best_effort(take(path, owners, reach));
 }
 

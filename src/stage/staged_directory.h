@@ -21,7 +21,7 @@ public:
 
   /// While an adapter's file of this name lies at the top, new files may hold a data set, and are
   /// published only where no other user can read them.
-  static constexpr const char* k_owner_only_mark = ".owner-only";
+  static constexpr const char* k_owner_only_marker = ".owner-only";
 
   /// Visits all that is no directory in `top`, with its path from there.
   static void for_each_file(const NodeDirectory& place, const std::string& top, const Visit& visit,
@@ -51,7 +51,7 @@ private:
   const NodeDirectory* m_place;
   const Declaration* m_declaration;
   std::string m_name; ///< Within m_place.
-  Shelf m_shelf;
+  NamespaceCache m_cache;
   Time m_boot;
 };
 

@@ -7,14 +7,14 @@ namespace jitstash {
 namespace {
 
 // The checksum covers it, so that releases which share a node refuse each other's layouts.
-constexpr std::string_view k_snapshot_layout = "2";
+constexpr std::string_view k_listing_layout = "2";
 
 } // namespace
 
-std::string Snapshot::encode() const {
+std::string CachedListing::encode() const {
   std::string body;
   append_time(body, taken);
-  append_duration(body, patience);
+  append_duration(body, backoff);
   append_text(body, step);
   append_flag(body, partial);
   for (const KnownPack& pack : packs) {
@@ -22,35 +22,35 @@ std::string Snapshot::encode() const {
     append_number(body, pack.ref.size);
     append_time(body, pack.ref.modified);
     append_number(body, pack.ref.owner);
-    append_number(body, pack.ref.outsider);
+    append_number(body, pack.ref.extra_owner);
     append_flag(body, pack.copied);
     append_flag(body, pack.damaged);
   }
   std::string bytes;
-  append_digest(bytes, digest_of_parts({k_snapshot_layout, body}));
+  append_digest(bytes, digest_of_parts({k_listing_layout, body}));
   return bytes + body;
 }
 
-std::optional<Snapshot> Snapshot::decode(std::string_view bytes) {
+std::optional<CachedListing> CachedListing::decode(std::string_view bytes) {
   ByteReader in(bytes);
   const Digest checksum = in.digest();
-  if (checksum != digest_of_parts({k_snapshot_layout, in.rest()})) return std::nullopt;
-  Snapshot snapshot;
-  snapshot.taken = in.time();
-  snapshot.patience = in.duration();
-  snapshot.step = in.text();
-  snapshot.partial = in.flag();
+  if (checksum != digest_of_parts({k_listing_layout, in.rest()})) return std::nullopt;
+  CachedListing listing;
+  listing.taken = in.time();
+  listing.backoff = in.duration();
+  listing.step = in.text();
+  listing.partial = in.flag();
   while (!in.rest().empty()) {
-    KnownPack& pack = snapshot.packs.emplace_back();
+    KnownPack& pack = listing.packs.emplace_back();
     pack.ref.path = in.text();
     pack.ref.size = in.number<std::uint64_t>();
     pack.ref.modified = in.time();
     pack.ref.owner = in.number<uid_t>();
-    pack.ref.outsider = in.number<Owner>();
+    pack.ref.extra_owner = in.number<Owner>();
     pack.copied = in.flag();
     pack.damaged = in.flag();
   }
-  return in.ok() ? std::optional(std::move(snapshot)) : std::nullopt;
+  return in.ok() ? std::optional(std::move(listing)) : std::nullopt;
 }
 
 Result<LoadedPack> LoadedPack::load(const NodeDirectory& node, const std::string& mirror,

@@ -20,9 +20,9 @@ struct KnownPack {
 };
 
 /// What one namespace of one tier held when the node last looked.
-struct Snapshot {
+struct CachedListing {
   Time taken;
-  Duration patience{};  ///< How long until a miss makes the node look again.
+  Duration backoff{};   ///< How long until a miss makes the node look again.
   std::string step;     ///< The job step that took it, if known.
   bool partial = false; ///< There are more packs than were opened.
   std::vector<KnownPack> packs;
@@ -30,7 +30,7 @@ struct Snapshot {
   static constexpr const char* k_file = "snapshot";
 
   [[nodiscard]] std::string encode() const;
-  static std::optional<Snapshot> decode(std::string_view bytes);
+  static std::optional<CachedListing> decode(std::string_view bytes);
 };
 
 /// A pack whose index is in memory.

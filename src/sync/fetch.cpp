@@ -9,25 +9,26 @@ namespace {
 
 constexpr std::size_t k_most_opened = 16;
 constexpr std::uint64_t k_most_bytes_copied = 64 * k_mib;
-constexpr std::uint64_t k_largest_small_space = 256 * k_mib;
-constexpr std::uint64_t k_parts_of_large_space = 100;
+constexpr std::uint64_t k_largest_small_namespace = 256 * k_mib;
+constexpr std::uint64_t k_large_namespace_divisor = 100;
 constexpr int k_most_listings = 3;
 
 class Fetcher {
 public:
   Fetcher(const Tier& tier, const NodeDirectory& node, std::string mirror,
-          std::vector<KnownPack> known, std::string_view space, std::uint64_t room)
+          std::vector<KnownPack> known, std::string_view namespace_name, std::uint64_t room)
       : m_tier(&tier), m_node(&node), m_mirror(std::move(mirror)), m_known(std::move(known)),
-        m_space(space), m_room(std::min(room, k_most_bytes_copied)) {}
+        m_namespace(namespace_name), m_room(std::min(room, k_most_bytes_copied)) {}
 
   Result<Fetched> run() {
     for (int listings = 1;; ++listings) {
-      Listing listing = TRY(m_tier->list(m_space));
+      Listing listing = TRY(m_tier->list(m_namespace));
       std::ranges::stable_sort(listing.packs, std::greater(), &PackRef::size);
       // A job is likely to need most of a small namespace, and little of a large one.
       std::uint64_t total = 0;
       for (const PackRef& ref : listing.packs) total += ref.size;
-      if (total > k_largest_small_space) m_room = std::min(m_room, total / k_parts_of_large_space);
+      if (total > k_largest_small_namespace)
+        m_room = std::min(m_room, total / k_large_namespace_divisor);
       Fetched fetched{{}, false, std::move(listing.skipped)};
       const bool is_last = listings == k_most_listings;
       bool raced = !is_last && std::ranges::any_of(fetched.problems, &Error::is_race);
@@ -85,7 +86,8 @@ private:
     const Pack local = TRY(Pack::open(std::move(file)));
     std::vector<Slot> sound;
     const auto keep = [&](const Slot& slot, const Record& record) {
-      if (record.info().space == m_space && m_tier->admit(pack.ref, record)) sound.push_back(slot);
+      if (record.info().namespace_name == m_namespace && m_tier->admit(pack.ref, record))
+        sound.push_back(slot);
     };
     pack.damaged = !TRY(local.for_each(keep));
     return Index(std::move(sound));
@@ -94,23 +96,23 @@ private:
   Result<Index> read_index(File remote, KnownPack& pack) const {
     const Pack opened = TRY(Pack::open(std::move(remote)));
     pack.damaged = opened.recovered();
-    return pack.ref.is_bundle() ? index_of_space(opened, m_space) : opened.index();
+    return pack.ref.is_bundle() ? index_of_namespace(opened, m_namespace) : opened.index();
   }
 
   const Tier* m_tier;
   const NodeDirectory* m_node;
   std::string m_mirror;
   std::vector<KnownPack> m_known;
-  std::string_view m_space;
+  std::string_view m_namespace;
   std::uint64_t m_room;
   std::size_t m_opened = 0;
 };
 
 } // namespace
 
-Result<Fetched> fetch(const Tier& tier, std::string_view space, const NodeDirectory& node,
+Result<Fetched> fetch(const Tier& tier, std::string_view namespace_name, const NodeDirectory& node,
                       const std::string& mirror, std::vector<KnownPack> known, std::uint64_t room) {
-  return Fetcher(tier, node, mirror, std::move(known), space, room).run();
+  return Fetcher(tier, node, mirror, std::move(known), namespace_name, room).run();
 }
 
 } // namespace jitstash

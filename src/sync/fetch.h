@@ -15,8 +15,9 @@ struct Fetched {
 
 /// Lists a namespace of a tier, and brings packs that are not yet `known` into the node's
 /// `mirror` directory: small ones whole, large ones by their index. It opens a bounded number,
-/// largest first, and copies at most `room` bytes. It may block for ever, so it is for an Errand.
-Result<Fetched> fetch(const Tier& tier, std::string_view space, const NodeDirectory& node,
+/// largest first, and copies at most `room` bytes. It may block for ever, so it is for an
+/// AbandonableTask.
+Result<Fetched> fetch(const Tier& tier, std::string_view namespace_name, const NodeDirectory& node,
                       const std::string& mirror, std::vector<KnownPack> known, std::uint64_t room);
 
 } // namespace jitstash

@@ -8,8 +8,8 @@
 namespace jitstash {
 namespace {
 
-constexpr Duration k_first_patience = std::chrono::seconds(30);
-constexpr Duration k_longest_patience = std::chrono::minutes(16);
+constexpr Duration k_first_backoff = std::chrono::seconds(30);
+constexpr Duration k_longest_backoff = std::chrono::minutes(16);
 constexpr std::size_t k_most_open_copies = 8;
 // If snapshots cannot be saved, every miss would list the tiers again.
 constexpr std::string_view k_cannot_mirror = "cannot mirror";
@@ -30,36 +30,37 @@ bool View::holds(const Digest& id) const {
   });
 }
 
-Mirror::Mirror(Node& node, std::string space) : m_node(&node), m_space(std::move(space)) {
+Mirror::Mirror(Node& node, std::string namespace_name)
+    : m_node(&node), m_namespace(std::move(namespace_name)) {
   const Job& job = node.context().job;
   if (!job.step.empty()) m_step = job.id + ' ' + job.step;
 }
 
 std::string Mirror::directory(std::size_t tier) const {
-  return node_path::mirror(to_file_name(m_space), tier);
+  return node_path::mirror(to_file_name(m_namespace), tier);
 }
 
 std::optional<Lock> Mirror::lock(Deadline deadline) const {
-  return m_node->locks().acquire(digest_of_parts({"mirror", m_space}), LockUse::transfer,
-                                 deadline + k_grace);
+  return m_node->locks().acquire(digest_of_parts({"mirror", m_namespace}), LockUse::transfer,
+                                 deadline + k_lock_grace);
 }
 
 std::shared_ptr<const TierView>
 Mirror::load_tier(std::size_t tier, const std::shared_ptr<const TierView>& previous) const {
   const std::string mirror = directory(tier);
-  std::string encoded = m_node->directory().read(mirror + '/' + Snapshot::k_file).value_or("");
+  std::string encoded = m_node->directory().read(mirror + '/' + CachedListing::k_file).value_or("");
   if (previous && previous->encoded == encoded) return previous;
 
   auto view = std::make_shared<TierView>();
-  if (auto snapshot = Snapshot::decode(encoded)) {
-    view->snapshot = std::move(*snapshot);
-    for (const KnownPack& known : view->snapshot.packs) {
+  if (auto listing = CachedListing::decode(encoded)) {
+    view->listing = std::move(*listing);
+    for (const KnownPack& known : view->listing.packs) {
       const bool keep_open = view->packs.size() < k_most_open_copies;
       if (auto pack = LoadedPack::load(m_node->directory(), mirror, known, keep_open)) {
         view->packs.push_back(std::make_shared<const LoadedPack>(std::move(*pack)));
       }
     }
-    view->intact = view->packs.size() == view->snapshot.packs.size();
+    view->intact = view->packs.size() == view->listing.packs.size();
   }
   view->encoded = std::move(encoded);
   return view;
@@ -75,25 +76,23 @@ View Mirror::load(const View& previous) const {
 }
 
 bool Mirror::is_current(const TierView& view) const {
-  const Snapshot& snapshot = view.snapshot;
-  return view.intact && snapshot.taken <= m_node->directory().now() &&
-         (snapshot.taken >= m_node->context().run.start ||
-          (!m_step.empty() && snapshot.step == m_step));
+  const CachedListing& listing = view.listing;
+  return view.intact && listing.taken <= m_node->directory().now() &&
+         (listing.taken >= m_node->context().run.start ||
+          (!m_step.empty() && listing.step == m_step));
 }
 
 View Mirror::update(const View& previous, Reason reason, Deadline deadline) const {
   const auto is_due = [&](std::size_t /*tier*/, const TierView& view) {
-    const Snapshot& snapshot = view.snapshot;
-    const bool stale = m_node->directory().now() - snapshot.taken >= snapshot.patience;
-    return !is_current(view) || (reason == Reason::miss && (snapshot.partial || stale));
+    const CachedListing& listing = view.listing;
+    const bool stale = m_node->directory().now() - listing.taken >= listing.backoff;
+    return !is_current(view) || (reason == Reason::miss && (listing.partial || stale));
   };
   return refresh(previous, is_due, deadline);
 }
 
 View Mirror::complete(View view, Deadline deadline) const {
-  const auto is_due = [](std::size_t /*tier*/, const TierView& one) {
-    return one.snapshot.partial;
-  };
+  const auto is_due = [](std::size_t /*tier*/, const TierView& one) { return one.listing.partial; };
   for (View before; view != before;) {
     before = view;
     view = refresh(before, is_due, deadline);
@@ -104,7 +103,7 @@ View Mirror::complete(View view, Deadline deadline) const {
 View Mirror::renew(const View& previous, std::size_t tier, Deadline deadline) const {
   const Time asked = m_node->directory().now();
   const auto is_due = [&](std::size_t other, const TierView& view) {
-    return other == tier && (!is_current(view) || view.snapshot.taken <= asked);
+    return other == tier && (!is_current(view) || view.listing.taken <= asked);
   };
   return refresh(previous, is_due, deadline);
 }
@@ -116,32 +115,32 @@ View Mirror::refresh(const View& previous, const IsDue& is_due, Deadline deadlin
     std::vector<std::size_t> due;
     for (std::size_t tier = 0; tier < view.tiers.size(); ++tier) {
       if (is_due(tier, *view.tiers[tier]) && !m_node->is_down(*m_node->tiers()[tier]) &&
-          !m_node->marks().is_set(k_cannot_mirror)) {
+          !m_node->job_flags().is_set(k_cannot_mirror)) {
         due.push_back(tier);
       }
     }
     return due;
   };
   if (due_tiers(previous).empty()) return view;
-  const auto turn = lock(deadline);
+  const auto held = lock(deadline);
   const auto due = due_tiers(View(view));
   // With no time left, a healthy tier would be taken for a hung one.
-  if (!turn || due.empty() || has_passed(deadline)) return view;
+  if (!held || due.empty() || has_passed(deadline)) return view;
 
   const Time began = m_node->directory().now();
-  std::vector<Errand<Fetched>> errands;
-  errands.reserve(due.size());
+  std::vector<AbandonableTask<Fetched>> tasks;
+  tasks.reserve(due.size());
   for (const std::size_t index : due) {
     const auto& tier = m_node->tiers()[index];
-    errands.emplace_back(tier->path(),
-                         [tier, space = m_space, node = m_node->shared_directory(),
-                          mirror = directory(index), known = usable_packs(*view.tiers[index]),
-                          room = m_node->settings().local_max_size / 2] {
-                           return fetch(*tier, space, *node, mirror, known, room);
-                         });
+    tasks.emplace_back(tier->path(),
+                       [tier, namespace_name = m_namespace, node = m_node->shared_directory(),
+                        mirror = directory(index), known = usable_packs(*view.tiers[index]),
+                        room = m_node->settings().local_max_size / 2] {
+                         return fetch(*tier, namespace_name, *node, mirror, known, room);
+                       });
   }
   for (std::size_t i = 0; i < due.size(); ++i) {
-    accept(due[i], *view.tiers[due[i]], errands[i].await(deadline), began);
+    accept(due[i], *view.tiers[due[i]], tasks[i].await(deadline), began);
   }
   return load(view);
 }
@@ -154,33 +153,33 @@ void Mirror::accept(std::size_t tier, const TierView& old, Result<Fetched> fetch
     m_node->note_read_failure(*m_node->tiers()[tier], problem);
   }
 
-  Duration patience = k_first_patience;
+  Duration backoff = k_first_backoff;
   if (is_current(old)) {
-    const bool waited = began - old.snapshot.taken >= old.snapshot.patience;
-    patience = std::min((waited ? 2 : 1) * old.snapshot.patience, k_longest_patience);
+    const bool waited = began - old.listing.taken >= old.listing.backoff;
+    backoff = std::min((waited ? 2 : 1) * old.listing.backoff, k_longest_backoff);
   }
-  const Snapshot snapshot{began, patience, m_step, fetched->partial, std::move(fetched->packs)};
-  save(tier, snapshot);
+  const CachedListing listing{began, backoff, m_step, fetched->partial, std::move(fetched->packs)};
+  save(tier, listing);
 
-  std::set<std::string> wanted{Snapshot::k_file};
-  for (const KnownPack& pack : snapshot.packs) wanted.insert({pack.index_file(), pack.copy_file()});
+  std::set<std::string> wanted{CachedListing::k_file};
+  for (const KnownPack& pack : listing.packs) wanted.insert({pack.index_file(), pack.copy_file()});
   for (const auto& name : m_node->directory().list(directory(tier))) {
     if (wanted.contains(name)) continue;
     best_effort(m_node->directory().root().remove(directory(tier) + '/' + name));
   }
 }
 
-void Mirror::save(std::size_t tier, const Snapshot& snapshot) const {
+void Mirror::save(std::size_t tier, const CachedListing& listing) const {
   const auto saved =
-      m_node->directory().write(directory(tier) + '/' + Snapshot::k_file, snapshot.encode());
+      m_node->directory().write(directory(tier) + '/' + CachedListing::k_file, listing.encode());
   if (saved) return;
-  m_node->marks().set(k_cannot_mirror);
+  m_node->job_flags().set(k_cannot_mirror);
   m_node->note_local_failure(saved.error());
 }
 
 void Mirror::add(std::size_t tier, const StoredPack& stored,
                  const std::function<Result<void>(PackWriter&)>& fill) const {
-  const auto turn = lock(deadline_in({}));
+  const auto held = lock(deadline_in({}));
   KnownPack pack{stored.ref};
   const auto write_copy = [&](const File& file) -> Result<void> {
     PackWriter copy(file);
@@ -189,25 +188,25 @@ void Mirror::add(std::size_t tier, const StoredPack& stored,
     return fail(ErrorKind::missing, file.path(), "an entry has gone meanwhile");
   };
   pack.copied =
-      turn && fill &&
+      held && fill &&
       pack.ref.size <= std::min(k_largest_copied, m_node->settings().local_max_size / 4) &&
       m_node->directory().write(directory(tier) + '/' + pack.copy_file(), write_copy);
   const auto written =
       m_node->directory().write(directory(tier) + '/' + pack.index_file(), stored.index.encode());
   // Without this record, the next publish lists the tier and finds the pack there.
-  if (!turn || !written) return;
-  Snapshot snapshot = load_tier(tier, nullptr)->snapshot;
-  std::erase_if(snapshot.packs, [&](const KnownPack& old) { return old.ref == pack.ref; });
-  snapshot.packs.push_back(pack);
-  save(tier, snapshot);
+  if (!held || !written) return;
+  CachedListing listing = load_tier(tier, nullptr)->listing;
+  std::erase_if(listing.packs, [&](const KnownPack& old) { return old.ref == pack.ref; });
+  listing.packs.push_back(pack);
+  save(tier, listing);
 }
 
 void Mirror::drop(std::size_t tier, const PackRef& pack, const Digest& id, ErrorKind why) const {
-  const auto turn = lock(deadline_in({}));
-  if (!turn) return;
-  Snapshot snapshot = load_tier(tier, nullptr)->snapshot;
-  const auto known = std::ranges::find(snapshot.packs, pack, &KnownPack::ref);
-  if (known == snapshot.packs.end()) return;
+  const auto held = lock(deadline_in({}));
+  if (!held) return;
+  CachedListing listing = load_tier(tier, nullptr)->listing;
+  const auto known = std::ranges::find(listing.packs, pack, &KnownPack::ref);
+  if (known == listing.packs.end()) return;
   const auto loaded = LoadedPack::load(m_node->directory(), directory(tier), *known, false);
   if (!loaded) return;
 
@@ -216,7 +215,7 @@ void Mirror::drop(std::size_t tier, const PackRef& pack, const Digest& id, Error
   best_effort(m_node->directory().write(directory(tier) + '/' + known->index_file(),
                                         Index(std::move(slots)).encode()));
   known->damaged = known->damaged || why == ErrorKind::damaged;
-  save(tier, snapshot);
+  save(tier, listing);
 }
 
 } // namespace jitstash

@@ -9,7 +9,7 @@ namespace jitstash {
 /// One tier's snapshot with its packs loaded. It is immutable.
 struct TierView {
   std::string encoded; ///< The snapshot's file, to see whether it has changed.
-  Snapshot snapshot;
+  CachedListing listing;
   bool intact = false; ///< The snapshot and all that it names could be read.
   std::vector<std::shared_ptr<const LoadedPack>> packs;
 };
@@ -31,7 +31,7 @@ public:
     miss,      ///< Also ask if packs were left unopened, or if the backoff has passed.
   };
 
-  Mirror(Node& node, std::string space);
+  Mirror(Node& node, std::string namespace_name);
 
   /// What the node has now. It touches no tier.
   [[nodiscard]] View load(const View& previous = {}) const;
@@ -58,12 +58,12 @@ private:
   [[nodiscard]] bool is_current(const TierView& view) const;
   [[nodiscard]] View refresh(const View& previous, const IsDue& is_due, Deadline deadline) const;
   void accept(std::size_t tier, const TierView& old, Result<Fetched> fetched, Time began) const;
-  void save(std::size_t tier, const Snapshot& snapshot) const;
+  void save(std::size_t tier, const CachedListing& listing) const;
   [[nodiscard]] std::optional<Lock> lock(Deadline deadline) const;
   [[nodiscard]] std::string directory(std::size_t tier) const;
 
   Node* m_node;
-  std::string m_space;
+  std::string m_namespace;
   std::string m_step;
 };
 

@@ -23,8 +23,8 @@ Deadline share_of(Deadline deadline, int numerator, int denominator) {
 class Publication {
 public:
   Publication(Node& node, const std::string& escaped, Deadline deadline)
-      : m_node(&node), m_space(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
-        m_deadline(deadline), m_mirror(node, m_space),
+      : m_node(&node), m_namespace(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
+        m_deadline(deadline), m_mirror(node, m_namespace),
         m_compiled(node.shared_directory(), node_path::compiled(escaped)),
         m_restricted(node.shared_directory(), node_path::restricted(escaped)), m_all(loose_ids()) {}
 
@@ -42,15 +42,15 @@ public:
   void compact() const {
     if (!m_written || !has_time(*m_node, m_deadline)) return;
     std::vector<PackRef> damaged;
-    for (const KnownPack& pack : m_view.tiers[m_written->tier]->snapshot.packs) {
+    for (const KnownPack& pack : m_view.tiers[m_written->tier]->listing.packs) {
       if (pack.damaged) damaged.push_back(pack.ref);
     }
     const Tier& tier = *m_node->tiers()[m_written->tier];
-    const Duration patience = claim_patience(m_node->settings());
+    const Duration lifetime = claim_lifetime(m_node->settings());
     const auto merged =
-        Errand<void>(tier.path(), [written = *m_written, damaged, patience,
-                                   soft = share_of(m_deadline, 1, 2)] {
-          return written.writer->compact(damaged, written.server_time, patience, soft);
+        AbandonableTask<void>(tier.path(), [written = *m_written, damaged, lifetime,
+                                            soft = share_of(m_deadline, 1, 2)] {
+          return written.writer->compact(damaged, written.server_time, lifetime, soft);
         }).await(m_deadline);
     // Any other failure loses nothing, and the next publisher tries again.
     if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
@@ -79,9 +79,9 @@ private:
   void learn(View view) {
     m_view = std::move(view);
     m_ids = m_all;
-    const auto delivery = m_node->delivery();
+    const auto broadcast = m_node->broadcast();
     std::erase_if(m_ids, [&](const Digest& id) {
-      return m_view.holds(id) || (delivery && delivery->holds(id));
+      return m_view.holds(id) || (broadcast && broadcast->holds(id));
     });
   }
 
@@ -110,11 +110,11 @@ private:
   [[nodiscard]] Result<Writer> open(const std::shared_ptr<const Tier>& tier,
                                     Deadline deadline) const {
     const auto work = [tier, policy = WritePolicy::of(m_node->settings()),
-                       name = to_file_name(m_space)]() -> Result<Writer> {
+                       name = to_file_name(m_namespace)]() -> Result<Writer> {
       TierWriter opened = TRY(TierWriter::open(*tier, name, policy));
       return std::make_shared<const TierWriter>(std::move(opened));
     };
-    return Errand<Writer>(tier->path(), work).await(deadline);
+    return AbandonableTask<Writer>(tier->path(), work).await(deadline);
   }
 
   /// On success, m_ids holds what there was no time for.
@@ -152,8 +152,9 @@ private:
         return fill(pack);
       });
     };
-    const auto stored = TRY(
-        Errand<std::optional<StoredPack>>(m_node->tiers()[index]->path(), store).await(m_deadline));
+    const auto stored =
+        TRY(AbandonableTask<std::optional<StoredPack>>(m_node->tiers()[index]->path(), store)
+                .await(m_deadline));
     // If another node has the claim, it writes the further parts too.
     m_ids = std::move(*left_over);
     std::ranges::sort(m_ids);
@@ -162,7 +163,7 @@ private:
     std::vector<Digest> written;
     for (const Slot& slot : stored->index.in_file_order()) {
       written.push_back(slot.id);
-      m_node->journal().add({Event::Kind::publish, m_space, {}, {}, {}});
+      m_node->journal().add({Event::Kind::publish, m_namespace, {}, {}, {}});
     }
     m_mirror.add(index, *stored, filler(written, Deadline::max(), left_over));
     m_written = {index, writer, stored->ref.modified};
@@ -194,10 +195,11 @@ private:
     if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag))) {
       return {};
     }
-    const Time horizon =
-        TRY(Errand<Time>(tier->path(), [tier] { return read_horizon(*tier); }).await(m_deadline));
-    std::erase_if(m_ids,
-                  used_before(std::min(horizon, m_node->context().run.start - k_file_clock_lag)));
+    const Time evicted_before = TRY(AbandonableTask<Time>(tier->path(), [tier] {
+                                      return read_evicted_before(*tier);
+                                    }).await(m_deadline));
+    std::erase_if(m_ids, used_before(std::min(evicted_before,
+                                              m_node->context().run.start - k_file_clock_lag)));
     return {};
   }
 
@@ -211,7 +213,7 @@ private:
         digest_of_parts({among_nodes ? context.job.id : context.run.id, context.job.step, keys})
             .hex();
     // A pack of that name which lacks the entries is damaged, and must not stop us.
-    const bool taken = std::ranges::any_of(view.snapshot.packs, [&](const KnownPack& pack) {
+    const bool taken = std::ranges::any_of(view.listing.packs, [&](const KnownPack& pack) {
       return pack.ref.name().starts_with(name);
     });
     return taken ? random_name() : name;
@@ -247,7 +249,7 @@ private:
   }
 
   Node* m_node;
-  std::string m_space;
+  std::string m_namespace;
   std::string m_flag;
   Deadline m_deadline;
   Mirror m_mirror;
@@ -276,9 +278,9 @@ bool has_pending(const Node& node) {
 std::optional<Published> publish(Node& node, Merging merging, Retry retry) {
   if (!has_pending(node)) return std::nullopt;
   const Duration timeout = node.settings().timeout;
-  const auto turn =
-      node.locks().acquire(digest("publish"), LockUse::transfer, deadline_in(timeout + k_grace));
-  if (!turn) return std::nullopt;
+  const auto held = node.locks().acquire(digest("publish"), LockUse::transfer,
+                                         deadline_in(timeout + k_lock_grace));
+  if (!held) return std::nullopt;
   const Deadline deadline = deadline_in(timeout);
   std::vector<Publication> publications;
   for (const auto& escaped : node.directory().list(node_path::k_pending)) {

@@ -38,7 +38,7 @@ private:
 };
 
 /// A merge or an eviction is over, one way or another, one timeout after it began.
-inline Duration claim_patience(const Settings& settings) { return 2 * settings.timeout; }
+inline Duration claim_lifetime(const Settings& settings) { return 2 * settings.timeout; }
 
 /// Whether to begin further work on a tier. With less time, a healthy one would be taken for hung.
 bool has_time(const Node& node, Deadline deadline);

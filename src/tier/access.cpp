@@ -28,13 +28,13 @@ Result<File> ensure_tier(FileSystem& file_system, const std::string& path, TierA
   if (!failed_as(existing, ErrorKind::missing)) return existing;
   TRY(ensure_parent(top, parent_of(path), access));
   // It gets its name last, or a job that is killed here would shut all other users out for good.
-  const std::string draft = parent_of(path) + "/." + random_name() + ".tmp";
-  const auto made = ensure_directory(top, draft, S_IRWXU).and_then([&](const File& directory) {
+  const std::string unfinished = parent_of(path) + "/." + random_name() + ".tmp";
+  const auto made = ensure_directory(top, unfinished, S_IRWXU).and_then([&](const File& directory) {
     return set_access(directory, access)
         .and_then([&] { return ensure_format_directory(directory); })
-        .and_then([&](const File&) { return top.rename(draft, path); });
+        .and_then([&](const File&) { return top.rename(unfinished, path); });
   });
-  if (!made) remove_tree(top, draft);
+  if (!made) remove_tree(top, unfinished);
   existing = top.directory(path, Links::follow); // Another user may have been first.
   if (!existing && !made) return Failure(made.error());
   return existing;
@@ -55,7 +55,7 @@ Result<File> ensure_format_directory(const File& root) {
 
 bool is_promoted(const File& root) {
   const bool is_sticky = (root.status().value_or(FileStatus{}).mode & S_ISVTX) != 0;
-  return !is_sticky && root.status(k_promoted_mark);
+  return !is_sticky && root.status(k_promoted_marker);
 }
 
 } // namespace jitstash

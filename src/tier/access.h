@@ -6,7 +6,7 @@ namespace jitstash {
 
 constexpr const char* k_format_directory = "v1";
 /// An empty file at the top of a tier that jobs write to only if they are told to.
-constexpr const char* k_promoted_mark = "promoted";
+constexpr const char* k_promoted_marker = "promoted";
 
 // A tier's top directory alone decides who can read it, so that sharing it is one chmod.
 constexpr mode_t k_tier_directory_mode = 0755;

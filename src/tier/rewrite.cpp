@@ -85,7 +85,7 @@ Result<std::vector<PackRef>> EntryCopier::copy(const Tier& tier, std::span<const
     const auto wanted = [this](const Digest& id) { return !m_taken.contains(id) && m_wanted(id); };
     const auto take = [&](std::size_t input, const Record& record) -> Result<bool> {
       m_progress->advance(record.bytes().size());
-      const bool is_entry = record.info().space != tables_space();
+      const bool is_entry = record.info().namespace_name != tables_namespace();
       const bool taken = is_entry && TRY(m_take(refs[input], record));
       (taken ? m_taken : m_passed_over).insert(record.id());
       return taken || !is_entry;
@@ -109,13 +109,14 @@ Result<std::vector<PackRef>> EntryCopier::copy(const Tier& tier, std::span<const
 }
 
 Result<void> PackSeries::add(const Record& record) {
-  if (m_draft && m_draft->writer().size() + record.bytes().size() > k_full_pack) TRY(finish());
-  while (!m_draft) m_draft = TRY(m_writer.begin(random_name()));
-  return m_draft->writer().add(record);
+  if (m_unfinished && m_unfinished->writer().size() + record.bytes().size() > k_full_pack)
+    TRY(finish());
+  while (!m_unfinished) m_unfinished = TRY(m_writer.begin(random_name()));
+  return m_unfinished->writer().add(record);
 }
 
 Result<void> PackSeries::finish() {
-  if (const auto draft = std::move(m_draft)) TRY(draft->commit());
+  if (const auto unfinished = std::move(m_unfinished)) TRY(unfinished->commit());
   return {};
 }
 

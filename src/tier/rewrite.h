@@ -83,7 +83,7 @@ public:
 
 private:
   TierWriter m_writer;
-  std::unique_ptr<PackDraft> m_draft;
+  std::unique_ptr<UnfinishedPack> m_unfinished;
 };
 
 /// Replaces own packs of one directory by packs of their sound entries that are to `stay`. The new

@@ -16,20 +16,20 @@ namespace {
 constexpr std::size_t k_most_open_packs = 32;
 constexpr int k_most_attempts_to_list = 8;
 // Telling the user what was skipped must not cost a look-up for each of a facility's users.
-constexpr int k_most_strangers_looked_at = 3;
+constexpr int k_most_untrusted_users_examined = 3;
 
 /// Walks v1/<user>/<namespace>/. What vanishes on the way was purged or merged, and is no error.
 class Lister {
 public:
-  Lister(TierTrust trust, std::string_view space)
-      : m_trust(std::move(trust)), m_space(to_file_name(space)) {}
+  Lister(TierTrust trust, std::string_view namespace_name)
+      : m_trust(std::move(trust)), m_namespace(to_file_name(namespace_name)) {}
 
   Listing list(const File& format, const std::vector<std::string>& users) {
     for (const auto& user : users) {
       // The name is no reason to trust a directory, but reason enough not to look at one.
-      const bool is_strangers = m_strangers >= k_most_strangers_looked_at &&
-                                !m_trust.might_admit(leading_number<uid_t>(user));
-      if (!is_strangers) note(add_user(format, user));
+      const bool is_skipped = m_untrusted_users >= k_most_untrusted_users_examined &&
+                              !m_trust.might_admit(leading_number<uid_t>(user));
+      if (!is_skipped) note(add_user(format, user));
     }
     return std::move(m_listing);
   }
@@ -45,28 +45,30 @@ private:
     if (!is_plain_name(user) || !TRY(is_directory(format, user))) return {};
     const File directory = TRY(format.directory(user));
     if (const FileStatus status = TRY(directory.status()); !m_trust.admit(status)) {
-      const bool relevant = m_space.empty() || (m_strangers++ < k_most_strangers_looked_at &&
-                                                directory.status(m_space));
+      const bool relevant =
+          m_namespace.empty() ||
+          (m_untrusted_users++ < k_most_untrusted_users_examined && directory.status(m_namespace));
       if (!relevant) return {};
       return m_trust.refusal(status, directory.path());
     }
-    if (!m_space.empty()) return add_space(directory, user, m_space);
-    for (const auto& space : TRY(directory.list())) {
-      if (is_plain_name(space)) note(add_space(directory, user, space));
+    if (!m_namespace.empty()) return add_namespace(directory, user, m_namespace);
+    for (const auto& namespace_name : TRY(directory.list())) {
+      if (is_plain_name(namespace_name)) note(add_namespace(directory, user, namespace_name));
     }
     return {};
   }
 
-  Result<void> add_space(const File& parent, const std::string& user, const std::string& space) {
-    if (!TRY(is_directory(parent, space))) return {};
-    const File directory = TRY(parent.directory(space));
+  Result<void> add_namespace(const File& parent, const std::string& user,
+                             const std::string& namespace_name) {
+    if (!TRY(is_directory(parent, namespace_name))) return {};
+    const File directory = TRY(parent.directory(namespace_name));
     // A pack that vanishes here was merged into one that the listing may lack.
     for (int attempt = 1;; ++attempt) {
       const std::size_t before = m_listing.packs.size();
       bool raced = false;
       for (const auto& name : TRY(directory.list())) {
         if (!name.ends_with(k_pack_suffix) || !is_plain_name(name)) continue;
-        const auto added = add_pack(directory, name, join({user, space, name}, "/"));
+        const auto added = add_pack(directory, name, join({user, namespace_name, name}, "/"));
         raced = raced || failed_as(added, ErrorKind::missing);
         note(added);
       }
@@ -80,16 +82,16 @@ private:
 
   Result<void> add_pack(const File& directory, const std::string& name, std::string path) {
     const FileStatus status = TRY(directory.status(name));
-    const Owner outsider = TRY(m_trust.admit_pack(status, directory.path_of(name)));
+    const Owner extra_owner = TRY(m_trust.admit_pack(status, directory.path_of(name)));
     m_listing.packs.push_back(
-        {std::move(path), status.size, status.modified, status.owner, outsider});
+        {std::move(path), status.size, status.modified, status.owner, extra_owner});
     return {};
   }
 
   /// A link may stand for entries, so one who lists the whole tier is told of it.
   Result<bool> is_directory(const File& parent, const std::string& name) const {
     const FileStatus status = TRY(parent.status(name));
-    if (!S_ISLNK(status.mode) || !m_space.empty()) return status.is_directory();
+    if (!S_ISLNK(status.mode) || !m_namespace.empty()) return status.is_directory();
     return fail(ErrorKind::untrusted, parent.path_of(name), "it is a link; move its target here");
   }
 
@@ -99,9 +101,9 @@ private:
   }
 
   TierTrust m_trust;
-  std::string m_space;
+  std::string m_namespace;
   Listing m_listing;
-  int m_strangers = 0;
+  int m_untrusted_users = 0;
 };
 
 } // namespace
@@ -116,7 +118,7 @@ std::string PackRef::version() const {
       .hex();
 }
 
-Result<Listing> Tier::list(std::string_view space) const {
+Result<Listing> Tier::list(std::string_view namespace_name) const {
   const auto walk = [&]() -> Result<Listing> {
     auto top = m_file_system->top().directory(m_path, Links::follow);
     if (failed_as(top, ErrorKind::not_directory)) {
@@ -126,7 +128,7 @@ Result<Listing> Tier::list(std::string_view space) const {
     }
     const File root = TRY(std::move(top));
     const File format = TRY(root.directory(k_format_directory));
-    return Lister({m_trust, m_path, root}, space).list(format, TRY(format.list()));
+    return Lister({m_trust, m_path, root}, namespace_name).list(format, TRY(format.list()));
   };
   auto listing = walk();
   if (failed_as(listing, &Error::is_race)) {
@@ -159,9 +161,9 @@ Result<std::pair<File, PackRef>> Tier::open_bundle() const {
   const File holder = TRY(m_file_system->top().directory(parent_of(m_path), Links::follow));
   File file = TRY(holder.open_to_read(m_path.substr(m_path.rfind('/') + 1), Links::follow));
   const FileStatus status = TRY(file.status());
-  const Owner outsider = TRY(TierTrust(m_trust, m_path, holder).admit_pack(status, m_path));
+  const Owner extra_owner = TRY(TierTrust(m_trust, m_path, holder).admit_pack(status, m_path));
   return std::pair(std::move(file),
-                   PackRef{{}, status.size, status.modified, status.owner, outsider});
+                   PackRef{{}, status.size, status.modified, status.owner, extra_owner});
 }
 
 std::optional<Owners> Tier::admit(const PackRef& pack, const Record& record) const {
@@ -170,7 +172,7 @@ std::optional<Owners> Tier::admit(const PackRef& pack, const Record& record) con
     if (!m_trust.wider.tiers.contains(m_path)) return std::nullopt;
     owners = {owner_for_tier(m_path)};
   }
-  if (pack.outsider != k_no_owner) owners.insert(pack.outsider);
+  if (pack.extra_owner != k_no_owner) owners.insert(pack.extra_owner);
   return owners;
 }
 
@@ -188,8 +190,8 @@ Result<File> Tier::open(const PackRef& pack) const {
   }
   File file = TRY(directory.open_to_read(pack.name()));
   const FileStatus status = TRY(file.status());
-  const Owner outsider = TRY(TierTrust(m_trust, m_path, root).admit_pack(status, file.path()));
-  if (outsider != pack.outsider || status.owner != pack.owner) return replaced();
+  const Owner extra_owner = TRY(TierTrust(m_trust, m_path, root).admit_pack(status, file.path()));
+  if (extra_owner != pack.extra_owner || status.owner != pack.owner) return replaced();
   return file;
 }
 

@@ -20,7 +20,7 @@ struct PackRef {
   std::uint64_t size = 0;
   Time modified;
   uid_t owner = 0;
-  Owner outsider = k_no_owner; ///< If only a wider trust admits it.
+  Owner extra_owner = k_no_owner; ///< If only a wider trust admits it.
 
   bool operator==(const PackRef&) const = default;
 
@@ -38,7 +38,8 @@ struct Listing {
 };
 
 /// A directory of packs, or one exported file, on a file system that may be shared, purged at any
-/// time, or hung. Any call may block for ever, so callers make it an Errand. It is thread-safe.
+/// time, or hung. Any call may block for ever, so callers make it an AbandonableTask. It is
+/// thread-safe.
 ///
 /// Readers take no lock and follow no link below the top directory. A pack never changes once it
 /// has its name; it can only vanish.
@@ -51,8 +52,9 @@ public:
   [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
   [[nodiscard]] const Trust& trust() const { return m_trust; }
 
-  /// The trusted packs of one namespace, or of all if `space` is empty. A missing tier has none.
-  [[nodiscard]] Result<Listing> list(std::string_view space) const;
+  /// The trusted packs of one namespace, or of all if `namespace_name` is empty. A missing tier has
+  /// none.
+  [[nodiscard]] Result<Listing> list(std::string_view namespace_name) const;
 
   /// The packs in this user's own directory. It costs nothing for other users.
   [[nodiscard]] Result<Listing> list_own() const;

@@ -11,8 +11,8 @@
 namespace jitstash {
 namespace {
 
-constexpr auto k_draft_lifetime = std::chrono::hours(1);
-constexpr int k_most_drafts_removed = 8;
+constexpr auto k_unfinished_lifetime = std::chrono::hours(1);
+constexpr int k_most_unfinished_removed = 8;
 
 bool is_own_pack(const FileStatus& status, uid_t self) {
   return status.is_file() && status.owner == self && !status.others_can_write();
@@ -29,16 +29,16 @@ WritePolicy WritePolicy::of(const Settings& settings) {
   return {!settings.write.empty(), fallback ? TierAccess{} : settings.create, fallback};
 }
 
-Result<StoredPack> PackDraft::commit() {
+Result<StoredPack> UnfinishedPack::commit() {
   Index index = TRY(m_writer.finish());
-  TRY(m_draft.file().sync());
-  const FileStatus status = TRY(m_draft.file().status());
+  TRY(m_unfinished.file().sync());
+  const FileStatus status = TRY(m_unfinished.file().status());
   if (!is_own_pack(status, m_self)) {
-    return fail(ErrorKind::untrusted, parent_of(m_draft.file().path()),
+    return fail(ErrorKind::untrusted, parent_of(m_unfinished.file().path()),
                 "the file system does not keep owners and modes, so no reader would trust a pack");
   }
   const PackRef ref{m_path, status.size, status.modified, m_self};
-  TRY(m_draft.commit(ref.name()));
+  TRY(m_unfinished.commit(ref.name()));
   return StoredPack{ref, std::move(index)};
 }
 
@@ -81,39 +81,39 @@ Result<TierWriter> TierWriter::open_as_cached(const Tier& tier, const std::strin
   return TierWriter(std::move(directory), fmt::format("{}/{}/", user, name), self, is_private);
 }
 
-Result<Draft> TierWriter::create(const std::string& name) const {
-  Draft draft = TRY(Draft::create(m_directory, name, k_tier_file_mode));
-  if ((TRY(draft.file().status()).mode & ALLPERMS) != k_tier_file_mode) {
-    TRY(draft.file().set_mode(k_tier_file_mode));
+Result<AtomicFile> TierWriter::create(const std::string& name) const {
+  AtomicFile unfinished = TRY(AtomicFile::create(m_directory, name, k_tier_file_mode));
+  if ((TRY(unfinished.file().status()).mode & ALLPERMS) != k_tier_file_mode) {
+    TRY(unfinished.file().set_mode(k_tier_file_mode));
   }
-  return draft;
+  return unfinished;
 }
 
-Result<std::unique_ptr<PackDraft>> TierWriter::begin(const std::string& name) const {
+Result<std::unique_ptr<UnfinishedPack>> TierWriter::begin(const std::string& name) const {
   const std::string pack_name = name + std::string(k_pack_suffix);
-  auto claimed = create(name + std::string(k_draft_suffix));
+  auto claimed = create(name + std::string(k_unfinished_suffix));
   if (failed_as(claimed, ErrorKind::exists)) return nullptr;
-  Draft draft = TRY(std::move(claimed));
+  AtomicFile unfinished = TRY(std::move(claimed));
   // The claim is free again once its winner has renamed it.
   if (m_directory.status(pack_name)) return nullptr;
-  return std::make_unique<PackDraft>(std::move(draft), m_prefix + pack_name, m_self);
+  return std::make_unique<UnfinishedPack>(std::move(unfinished), m_prefix + pack_name, m_self);
 }
 
 Result<std::optional<StoredPack>>
 TierWriter::store(const std::string& name,
                   const std::function<Result<void>(PackWriter&)>& fill) const {
-  const auto draft = TRY(begin(name));
-  if (!draft) return std::nullopt;
-  TRY(fill(draft->writer()));
-  return draft->commit();
+  const auto unfinished = TRY(begin(name));
+  if (!unfinished) return std::nullopt;
+  TRY(fill(unfinished->writer()));
+  return unfinished->commit();
 }
 
-Result<std::optional<Draft>> TierWriter::claim(Time now, Duration patience) const {
+Result<std::optional<AtomicFile>> TierWriter::claim(Time now, Duration lifetime) const {
   if (const auto held = m_directory.status(k_claim)) {
-    if (now - held->modified < patience) return std::nullopt;
+    if (now - held->modified < lifetime) return std::nullopt;
     best_effort(m_directory.remove(k_claim));
   }
-  auto claimed = Draft::create(m_directory, k_claim, k_tier_file_mode);
+  auto claimed = AtomicFile::create(m_directory, k_claim, k_tier_file_mode);
   if (failed_as(claimed, ErrorKind::exists)) return std::nullopt;
   return claimed;
 }
@@ -125,12 +125,12 @@ Result<std::vector<std::string>> TierWriter::choose_inputs(const std::vector<Pac
   std::vector<std::uint64_t> sizes;
   int removed = 0;
   for (const auto& name : TRY(m_directory.list())) {
-    const bool is_draft = is_ours(name, k_draft_suffix);
-    if (!is_draft && !is_ours(name, k_pack_suffix)) continue;
+    const bool is_unfinished = is_ours(name, k_unfinished_suffix);
+    if (!is_unfinished && !is_ours(name, k_pack_suffix)) continue;
     const auto status = m_directory.status(name);
     if (!status || !is_own_pack(*status, m_self)) continue;
-    if (is_draft) {
-      if (now - status->modified > k_draft_lifetime && removed++ < k_most_drafts_removed) {
+    if (is_unfinished) {
+      if (now - status->modified > k_unfinished_lifetime && removed++ < k_most_unfinished_removed) {
         best_effort(m_directory.remove(name));
       }
     } else if (std::ranges::count(damaged, m_prefix + name, &PackRef::path) > 0) {
@@ -144,11 +144,11 @@ Result<std::vector<std::string>> TierWriter::choose_inputs(const std::vector<Pac
   return inputs;
 }
 
-Result<void> TierWriter::compact(const std::vector<PackRef>& damaged, Time now, Duration patience,
+Result<void> TierWriter::compact(const std::vector<PackRef>& damaged, Time now, Duration lifetime,
                                  Deadline deadline) const {
   const auto inputs = TRY(choose_inputs(damaged, now));
   if (inputs.empty()) return {};
-  const auto claimed = TRY(claim(now, patience));
+  const auto claimed = TRY(claim(now, lifetime));
   if (!claimed) return {};
   auto merged = merge_packs(inputs, deadline);
   return has_passed(deadline) ? Result<void>() : merged;

@@ -9,7 +9,7 @@
 
 namespace jitstash {
 
-constexpr std::string_view k_draft_suffix = ".tmp";
+constexpr std::string_view k_unfinished_suffix = ".tmp";
 constexpr const char* k_claim = "merge.claim";
 
 /// Whether jitstash wrote a file of this name, and so may delete it.
@@ -33,18 +33,18 @@ struct WritePolicy {
 };
 
 /// A pack under its temporary name. It is removed unless commit() succeeds.
-class PackDraft {
+class UnfinishedPack {
 public:
-  PackDraft(Draft draft, std::string path, uid_t self)
-      : m_draft(std::move(draft)), m_writer(m_draft.file()), m_path(std::move(path)), m_self(self) {
-  }
-  PackDraft(PackDraft&&) = delete;
+  UnfinishedPack(AtomicFile unfinished, std::string path, uid_t self)
+      : m_unfinished(std::move(unfinished)), m_writer(m_unfinished.file()), m_path(std::move(path)),
+        m_self(self) {}
+  UnfinishedPack(UnfinishedPack&&) = delete;
 
   PackWriter& writer() { return m_writer; }
   [[nodiscard]] Result<StoredPack> commit();
 
 private:
-  Draft m_draft;
+  AtomicFile m_unfinished;
   PackWriter m_writer;
   std::string m_path; ///< As in PackRef.
   uid_t m_self;
@@ -66,23 +66,23 @@ public:
   [[nodiscard]] bool is_private() const { return m_is_private; }
 
   /// A file that all can read. Fails with `exists` if the name is taken.
-  [[nodiscard]] Result<Draft> create(const std::string& name) const;
+  [[nodiscard]] Result<AtomicFile> create(const std::string& name) const;
 
   /// Begins the pack `name`. The name is the claim: of the nodes that ask for it, one writes, and
   /// the others get null. This object must stay in place meanwhile.
-  [[nodiscard]] Result<std::unique_ptr<PackDraft>> begin(const std::string& name) const;
+  [[nodiscard]] Result<std::unique_ptr<UnfinishedPack>> begin(const std::string& name) const;
   /// Writes a whole pack, with what `fill` adds.
   [[nodiscard]] Result<std::optional<StoredPack>>
   store(const std::string& name, const std::function<Result<void>(PackWriter&)>& fill) const;
 
-  /// The directory's claim on tidying up, unless another node has had it for less than `patience`.
+  /// The directory's claim on tidying up, unless another node has had it for less than `lifetime`.
   /// `now` is the file server's time.
-  [[nodiscard]] Result<std::optional<Draft>> claim(Time now, Duration patience) const;
+  [[nodiscard]] Result<std::optional<AtomicFile>> claim(Time now, Duration lifetime) const;
 
   /// Removes what dead writers left, and merges packs if there are too many or `damaged` names
   /// some. A merge that is not done by the deadline is dropped, which is no error.
   [[nodiscard]] Result<void> compact(const std::vector<PackRef>& damaged, Time now,
-                                     Duration patience, Deadline deadline = Deadline::max()) const;
+                                     Duration lifetime, Deadline deadline = Deadline::max()) const;
 
 private:
   TierWriter(File directory, std::string prefix, uid_t self, bool is_private)

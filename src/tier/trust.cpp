@@ -14,7 +14,7 @@ namespace jitstash {
 namespace {
 
 constexpr Owner k_rule_bit = 0x80000000;
-constexpr Duration k_patience_with_accounts = std::chrono::seconds(3);
+constexpr Duration k_account_lookup_timeout = std::chrono::seconds(3);
 
 Owner owner_for_rule(std::string_view kind, std::string_view name) {
   return static_cast<Owner>(digest_of_parts({kind, name}).low) | k_rule_bit;
@@ -29,13 +29,13 @@ std::optional<bool> is_member(uid_t user, gid_t group) {
     return known->at({user, group});
   }
   const auto answer =
-      Errand<std::optional<bool>>("the user database",
-                                  [user, group] {
-                                    const auto account = Account::of(user);
-                                    return account ? std::optional(account->is_member_of(group))
-                                                   : std::nullopt;
-                                  })
-          .await(deadline_in(k_patience_with_accounts))
+      AbandonableTask<std::optional<bool>>(
+          "the user database",
+          [user, group] {
+            const auto account = Account::of(user);
+            return account ? std::optional(account->is_member_of(group)) : std::nullopt;
+          })
+          .await(deadline_in(k_account_lookup_timeout))
           .value_or(false);
   const auto lock = lock_process_state();
   return (*known)[{user, group}] = answer;
@@ -152,7 +152,7 @@ Result<Owner> TierTrust::admit_pack(const FileStatus& status, const std::string&
     return fail(ErrorKind::untrusted, path,
                 "others than its owner can write it; chmod go-w admits it");
   }
-  if (const auto outsider = admit(status)) return *outsider;
+  if (const auto extra_owner = admit(status)) return *extra_owner;
   return refusal(status, path);
 }
 

@@ -11,14 +11,16 @@ namespace {
 
 using Source = std::pair<Tier, std::vector<PackRef>>;
 
-Result<Parcel> write_parcel(const std::vector<Source>& sources, Parcel parcel, std::uint64_t room,
-                            FileSystem& file_system, const std::string& path, Deadline deadline) {
+Result<BroadcastSummary> copy_into_bundle(const std::vector<Source>& sources,
+                                          BroadcastSummary summary, std::uint64_t room,
+                                          FileSystem& file_system, const std::string& path,
+                                          Deadline deadline) {
   TRY(write_bundle(file_system, path, 0600, [&](BundleWriter& bundle) -> Result<bool> {
     const Tier* tier = nullptr;
     Progress unseen;
     const auto has_room = [&](const Digest&) {
-      parcel.complete = parcel.complete && parcel.bytes < room;
-      return parcel.bytes < room;
+      summary.complete = summary.complete && summary.bytes < room;
+      return summary.bytes < room;
     };
     EntryCopier copier(
         unseen, has_room, [&](const PackRef& pack, const Record& record) -> Result<bool> {
@@ -28,37 +30,37 @@ Result<Parcel> write_parcel(const std::vector<Source>& sources, Parcel parcel, s
           const auto owners = tier->admit(pack, record);
           if (!owners) return false;
           TRY(owners->empty() ? bundle.add(record) : bundle.add(record.with_owners(*owners)));
-          ++parcel.entries;
-          parcel.bytes += record.bytes().size();
+          ++summary.entries;
+          summary.bytes += record.bytes().size();
           return true;
         });
     for (const auto& [source, packs] : sources) {
       tier = &source;
       TRY(copier.copy(source, packs));
     }
-    parcel.complete = parcel.complete && copier.problems().empty();
-    return parcel.complete;
+    summary.complete = summary.complete && copier.problems().empty();
+    return summary.complete;
   }));
-  return parcel;
+  return summary;
 }
 
 } // namespace
 
-Result<Parcel> make_parcel(FileSystem& file_system, const Settings& settings, const Trust& trust,
-                           const std::string& path) {
+Result<BroadcastSummary> write_broadcast_pack(FileSystem& file_system, const Settings& settings,
+                                              const Trust& trust, const std::string& path) {
   std::vector<Source> sources;
-  std::vector<Errand<Listing>> listings;
+  std::vector<AbandonableTask<Listing>> listings;
   for (const auto& place : settings.tiers) {
     const Tier& tier = sources.emplace_back(Tier(file_system, place, trust), 0).first;
     listings.emplace_back(place, [tier] { return tier.list({}); });
   }
-  Parcel parcel;
+  BroadcastSummary summary;
   std::uint64_t bytes = 0;
   const Deadline listed = deadline_in(settings.timeout);
   for (std::size_t i = 0; i < sources.size(); ++i) {
     Listing listing = TRY(listings[i].await(listed));
     const auto is_untrusted = [](const Error& error) { return error.kind == ErrorKind::untrusted; };
-    parcel.complete = parcel.complete && std::ranges::all_of(listing.skipped, is_untrusted);
+    summary.complete = summary.complete && std::ranges::all_of(listing.skipped, is_untrusted);
     // If not all fits, the newest is the likeliest to be needed.
     std::ranges::stable_sort(listing.packs, std::greater(), &PackRef::modified);
     for (const PackRef& pack : listing.packs) bytes += pack.size;
@@ -66,10 +68,11 @@ Result<Parcel> make_parcel(FileSystem& file_system, const Settings& settings, co
   }
   const std::uint64_t room = settings.local_max_size / 2;
   const Deadline deadline = deadline_in(time_to_read(std::min(bytes, room), settings.timeout));
-  return Errand<Parcel>("the tiers",
-                        [=, &file_system] {
-                          return write_parcel(sources, parcel, room, file_system, path, deadline);
-                        })
+  return AbandonableTask<BroadcastSummary>("the tiers",
+                                           [=, &file_system] {
+                                             return copy_into_bundle(sources, summary, room,
+                                                                     file_system, path, deadline);
+                                           })
       .await(deadline);
 }
 

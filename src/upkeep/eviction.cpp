@@ -18,7 +18,7 @@ constexpr std::uint64_t k_pack_overhead = layout::k_header_size + layout::k_foot
 constexpr std::uint64_t k_largest_to_compact = 64 * k_mib;
 constexpr std::size_t k_other_users_read_in_a_job = 16;
 // A job evicts this part of the limit more than it must, which spares the next ones the work.
-constexpr std::uint64_t k_parts_of_tier_limit = 10;
+constexpr std::uint64_t k_eviction_margin_divisor = 10;
 // Jobs that run now may be about to write there.
 constexpr Duration k_empty_directory_lifetime = std::chrono::hours(1);
 
@@ -66,7 +66,7 @@ public:
       const auto spare = spare_bytes.find(copy->id);
       total -= copy->bytes + (spare == spare_bytes.end() ? 0 : spare->second);
       m_evicted.push_back(copy->id);
-      horizon = copy->used + Duration(1);
+      evicted_before = copy->used + Duration(1);
     }
     std::ranges::sort(m_evicted);
   }
@@ -78,7 +78,7 @@ public:
   std::vector<PackRef> packs;
   std::vector<Copy> copies; ///< By id.
   std::vector<Error> problems;
-  Time horizon;
+  Time evicted_before;
 
 private:
   Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage, Deadline deadline) {
@@ -117,18 +117,18 @@ std::uint64_t less(std::uint64_t amount, std::uint64_t part) {
   return amount - std::min(amount, part);
 }
 
-Result<TierWriter> open_ledger(const Tier& tier) {
-  return TierWriter::open(tier, k_ledger_directory, WritePolicy::named());
+Result<TierWriter> open_usage_directory(const Tier& tier) {
+  return TierWriter::open(tier, k_usage_directory, WritePolicy::named());
 }
 
 /// The file server's time, by which its files' times are to be judged. It is that of a new file, or
 /// if none can be made that of the newest pack, which is no later.
 Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
   const auto of_new_file = [&]() -> Result<Time> {
-    const TierWriter place = TRY(
-        TierWriter::open(tier, own_packs.empty() ? k_ledger_directory : own_packs[0].directory(),
-                         WritePolicy::named()));
-    const Draft probe = TRY(place.create(random_name() + std::string(k_draft_suffix)));
+    const TierWriter place =
+        TRY(TierWriter::open(tier, own_packs.empty() ? k_usage_directory : own_packs[0].directory(),
+                             WritePolicy::named()));
+    const AtomicFile probe = TRY(place.create(random_name() + std::string(k_unfinished_suffix)));
     return TRY(probe.file().status()).modified + k_file_clock_lag;
   };
   Time newest;
@@ -137,11 +137,11 @@ Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
 }
 
 /// The use that the tier and the request know of, and all records that are unreadable or damaged.
-Ledger whole_usage(const Tier& tier, const GcRequest& request) {
-  Ledger ledger = read_ledger(tier, k_unlimited);
-  std::ranges::copy(request.elsewhere.problems, std::back_inserter(ledger.problems));
-  ledger.usage.merge(request.elsewhere.usage);
-  return ledger;
+UsageRecords whole_usage(const Tier& tier, const GcRequest& request) {
+  UsageRecords records = read_usage_records(tier, k_unlimited);
+  std::ranges::copy(request.elsewhere.problems, std::back_inserter(records.problems));
+  records.usage.merge(request.elsewhere.usage);
+  return records;
 }
 
 Failure refuse_to_evict(const Error& unread) {
@@ -154,25 +154,25 @@ Failure refuse_to_evict(const Error& unread) {
 }
 
 /// Removes, or only counts, the unfinished files and claims of dead writers.
-std::size_t clear_litter(const Tier& tier, const GcRequest& request, Time now) {
+std::size_t remove_leftovers(const Tier& tier, const GcRequest& request, Time now) {
   const auto own = tier.user_directory(std::to_string(tier.trust().self));
   if (!own) return 0;
   std::size_t count = 0;
-  for (const auto& space : own->list().value_or(std::vector<std::string>{})) {
-    const auto directory = own->directory(space);
+  for (const auto& namespace_name : own->list().value_or(std::vector<std::string>{})) {
+    const auto directory = own->directory(namespace_name);
     const auto names = directory.and_then([](const File& opened) { return opened.list(); });
     if (!names) continue;
     for (const auto& name : *names) {
-      if (!is_ours(name, k_draft_suffix) && name != k_claim) continue;
+      if (!is_ours(name, k_unfinished_suffix) && name != k_claim) continue;
       const auto status = directory->status(name);
-      if (!status || !status->is_file() || now - status->modified < request.draft_lifetime) {
+      if (!status || !status->is_file() || now - status->modified < request.unfinished_lifetime) {
         continue;
       }
       count += request.dry_run || directory->remove(name) ? 1U : 0U;
     }
     const Time changed = directory->status().value_or(FileStatus{}).modified;
     if (names->empty() && now - changed > k_empty_directory_lifetime && !request.dry_run) {
-      best_effort(own->remove_directory(space));
+      best_effort(own->remove_directory(namespace_name));
     }
   }
   return count;
@@ -187,7 +187,7 @@ Time present_for(const Tier& tier, GcRequest request, const EvictionPlan& plan) 
       request.older_than && std::ranges::any_of(plan.copies, [&](const auto& copy) {
         return copy.used < here - *request.older_than;
       });
-  if (!has_old && clear_litter(tier, request, here) == 0) return here;
+  if (!has_old && remove_leftovers(tier, request, here) == 0) return here;
   return std::min(here, server_time(tier, plan.packs));
 }
 
@@ -196,13 +196,13 @@ std::vector<PackRef> tally(const EvictionPlan& plan, GcOutcome& outcome) {
   std::vector<bool> changes(plan.packs.size());
   for (std::size_t i = 0; i < plan.copies.size(); ++i) {
     const auto& copy = plan.copies[i];
-    auto& space = outcome.spaces[from_file_name(plan.packs[copy.pack].directory())];
+    auto& namespace_name = outcome.namespaces[from_file_name(plan.packs[copy.pack].directory())];
     if (copy.is_spare) {
       changes[copy.pack] = changes[plan.copies[i - 1].pack] = true;
     } else if (plan.stays(copy.id)) {
-      space.bytes_after += (space.kept++ == 0 ? k_pack_overhead : 0) + copy.bytes;
+      namespace_name.bytes_after += (namespace_name.kept++ == 0 ? k_pack_overhead : 0) + copy.bytes;
     } else {
-      ++space.evicted;
+      ++namespace_name.evicted;
       changes[copy.pack] = true;
     }
   }
@@ -213,11 +213,11 @@ std::vector<PackRef> tally(const EvictionPlan& plan, GcOutcome& outcome) {
   std::vector<PackRef> inputs;
   for (std::size_t i = 0; i < plan.packs.size(); ++i) {
     const PackRef& pack = plan.packs[i];
-    auto& space = outcome.spaces[from_file_name(pack.directory())];
-    space.bytes_before += pack.size;
+    auto& namespace_name = outcome.namespaces[from_file_name(pack.directory())];
+    namespace_name.bytes_before += pack.size;
     if (changes[i] || (pack.size <= k_largest_to_compact && small[pack.directory()] > 1)) {
       inputs.push_back(pack);
-      ++space.packs_rewritten;
+      ++namespace_name.packs_rewritten;
     }
   }
   return inputs;
@@ -238,30 +238,32 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
   std::erase_if(listing.packs, is_data);
 
   const bool evicts = request.older_than || request.max_size != k_unlimited;
-  const Ledger ledger = evicts ? whole_usage(tier, request) : Ledger{};
-  EvictionPlan plan(whole, listing.packs, ledger.usage, evicts ? Deadline::max() : Deadline::min());
+  const UsageRecords records = evicts ? whole_usage(tier, request) : UsageRecords{};
+  EvictionPlan plan(whole, listing.packs, records.usage,
+                    evicts ? Deadline::max() : Deadline::min());
   const Time now = present_for(tier, request, plan);
   const Time cutoff = request.older_than ? now - *request.older_than : Time{};
   plan.evict(cutoff, less(request.max_size, usage_bytes(tier)), true);
-  if (plan.horizon != Time{} && !ledger.problems.empty() && !request.force) {
-    return refuse_to_evict(ledger.problems.front());
+  if (plan.evicted_before != Time{} && !records.problems.empty() && !request.force) {
+    return refuse_to_evict(records.problems.front());
   }
-  outcome.problems = ledger.problems;
+  outcome.problems = records.problems;
   std::ranges::copy(plan.problems, std::back_inserter(outcome.problems));
   std::ranges::copy_if(listing.skipped, std::back_inserter(outcome.problems),
                        [&](const Error& one) {
                          return one.is_unread() && hides_entries_of(tier, {tier.trust().self}, one);
                        });
   const auto inputs = tally(plan, outcome);
-  outcome.litter = clear_litter(tier, request, now);
+  outcome.leftovers = remove_leftovers(tier, request, now);
   if (request.dry_run) return outcome;
 
   // It comes first, or after a kill warm nodes would publish the evicted entries again.
-  const auto set_horizon = [&]() -> Result<void> {
-    return plan.horizon == Time{} ? Result<void>()
-                                  : write_horizon(TRY(open_ledger(tier)), plan.horizon);
+  const auto record_eviction = [&]() -> Result<void> {
+    return plan.evicted_before == Time{}
+               ? Result<void>()
+               : write_evicted_before(TRY(open_usage_directory(tier)), plan.evicted_before);
   };
-  auto has_horizon = set_horizon();
+  auto recorded = record_eviction();
   progress.expect(inputs);
   for (const auto& [directory, packs] : by_directory(inputs)) {
     const auto stays = [&](const Digest& id) { return plan.stays(id); };
@@ -269,31 +271,31 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
       outcome.problems.push_back(done.error());
     }
   }
-  if (!has_horizon) has_horizon = set_horizon(); // A full tier may have room now.
-  if (!has_horizon) outcome.problems.push_back(has_horizon.error());
+  if (!recorded) recorded = record_eviction(); // A full tier may have room now.
+  if (!recorded) outcome.problems.push_back(recorded.error());
   return outcome;
 }
 
 Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& recent, Time now,
-                         Duration patience, Deadline deadline) {
+                         Duration lifetime, Deadline deadline) {
   if (max_size == k_unlimited) return {};
   auto packs = TRY(tier.list_own()).packs;
   std::erase_if(packs, [&](const PackRef& ref) { return !is_own(tier, ref) || is_data(ref); });
   if (size_of(packs) <= less(max_size, usage_bytes(tier))) return {};
 
-  const TierWriter own = TRY(open_ledger(tier));
-  const auto claim = TRY(own.claim(now, patience));
+  const TierWriter own = TRY(open_usage_directory(tier));
+  const auto claim = TRY(own.claim(now, lifetime));
   if (!claim) return {};
-  Ledger ledger = read_ledger(tier, k_other_users_read_in_a_job);
-  if (ledger.own_unread) return Failure(*ledger.own_unread); // It could evict what is in use.
-  for (const Error& problem : ledger.problems) {
+  UsageRecords records = read_usage_records(tier, k_other_users_read_in_a_job);
+  if (records.own_unread) return Failure(*records.own_unread); // It could evict what is in use.
+  for (const Error& problem : records.problems) {
     // Another user must not be able to lift this one's limit.
     const bool is_lasting = problem.kind == ErrorKind::denied || problem.kind == ErrorKind::newer;
     if (problem.is_unread() && !is_lasting) return Failure(problem);
   }
-  ledger.usage.merge(recent);
-  EvictionPlan plan(tier, packs, ledger.usage, deadline_in((deadline - deadline_in({})) / 3));
-  plan.evict({}, less(max_size - (max_size / k_parts_of_tier_limit), usage_bytes(tier)), false);
+  records.usage.merge(recent);
+  EvictionPlan plan(tier, packs, records.usage, deadline_in((deadline - deadline_in({})) / 3));
+  plan.evict({}, less(max_size - (max_size / k_eviction_margin_divisor), usage_bytes(tier)), false);
 
   // Pack by pack, those with the least to copy first, so that a short timeout still gets some done.
   std::vector<std::uint64_t> staying(plan.packs.size());
@@ -307,7 +309,7 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   }
   std::vector order(changed.begin(), changed.end());
   std::ranges::stable_sort(order, {}, [&](std::uint32_t pack) { return staying[pack]; });
-  best_effort(write_horizon(own, plan.horizon));
+  best_effort(write_evicted_before(own, plan.evicted_before));
   Progress unseen;
   for (const std::uint32_t index : order) {
     const PackRef& pack = plan.packs[index];

@@ -11,7 +11,7 @@ namespace jitstash {
 struct GcRequest {
   std::uint64_t max_size = 0;
   std::optional<Duration> older_than;
-  Duration draft_lifetime{}; ///< An unfinished file that is older belongs to a dead writer.
+  Duration unfinished_lifetime{}; ///< An unfinished file that is older belongs to a dead writer.
   bool dry_run = false;
   /// Jobs leave their records in the tier that they write, not in those that they read.
   History elsewhere{};
@@ -19,7 +19,7 @@ struct GcRequest {
 };
 
 struct GcOutcome {
-  struct Space {
+  struct Namespace {
     std::size_t kept = 0;
     std::size_t evicted = 0;
     std::uint64_t bytes_before = 0;
@@ -27,8 +27,8 @@ struct GcOutcome {
     std::size_t packs_rewritten = 0;
   };
 
-  std::map<std::string, Space> spaces;
-  std::size_t litter = 0;
+  std::map<std::string, Namespace> namespaces;
+  std::size_t leftovers = 0;
   std::size_t packs_of_others = 0;
   std::vector<Error> problems;
 };
@@ -41,6 +41,6 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
 /// as much as it can by the deadline. `recent` is what this job has used, and `now` the server's
 /// time.
 Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& recent, Time now,
-                         Duration patience, Deadline deadline);
+                         Duration lifetime, Deadline deadline);
 
 } // namespace jitstash

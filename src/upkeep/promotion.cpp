@@ -16,12 +16,12 @@ constexpr int k_most_listings_of_source = 8;
 
 /// Gives `take` each entry that the caller vouches for, with no further owners, unless it is
 /// `held`.
-Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Progress& progress,
-                              const std::set<Digest>& held,
-                              const std::function<Result<void>(const Record&)>& take) {
+Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, Progress& progress,
+                               const std::set<Digest>& held,
+                               const std::function<Result<void>(const Record&)>& take) {
   Promoted result;
   const Tier whole = trusting_all(from);
-  const Trust vouching{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
+  const Trust approval{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
   std::set<Digest> found_held;
   std::set<Digest> refused;
   const auto wanted = [&](const Digest& id) {
@@ -30,10 +30,10 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
   };
   EntryCopier copier(progress, wanted, [&](const PackRef&, const Record& record) -> Result<bool> {
     const Owners owners = record.owners();
-    const auto stranger =
-        std::ranges::find_if(owners, [&](Owner one) { return !vouching.admits_all({one}); });
-    if (stranger != owners.end()) {
-      if (refused.insert(record.id()).second) ++result.entries_left_out[*stranger];
+    const auto unapproved =
+        std::ranges::find_if(owners, [&](Owner one) { return !approval.admits_all({one}); });
+    if (unapproved != owners.end()) {
+      if (refused.insert(record.id()).second) ++result.entries_left_out[*unapproved];
       return false;
     }
     TRY(owners.empty() ? take(record) : take(record.with_owners({})));
@@ -48,9 +48,9 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
     Listing listing = TRY(whole.list({}));
     std::erase_if(listing.packs, [&](const PackRef& ref) {
       if (!seen.insert(ref.version()).second) return true;
-      const bool vouched = ref.owner == vouching.self || users.contains(ref.owner);
-      if (!vouched) ++result.packs_left_out[ref.owner];
-      return !vouched;
+      const bool is_approved = ref.owner == approval.self || users.contains(ref.owner);
+      if (!is_approved) ++result.packs_left_out[ref.owner];
+      return !is_approved;
     });
     std::ranges::stable_sort(listing.packs, {}, &PackRef::directory);
     progress.expect(listing.packs);
@@ -64,7 +64,7 @@ Result<Promoted> copy_vouched(const Tier& from, const std::set<uid_t>& users, Pr
   std::ranges::copy_if(copier.problems(), std::back_inserter(result.problems),
                        [](const Error& error) { return error.kind != ErrorKind::missing; });
   std::set<uid_t> owners = users;
-  owners.insert(vouching.self);
+  owners.insert(approval.self);
   const auto unread = std::ranges::find_if(
       result.problems, [&](const Error& one) { return hides_entries_of(from, owners, one); });
   if (unread != result.problems.end()) result.unread = *unread;
@@ -99,27 +99,27 @@ Result<Promoted> promote(const Tier& from, const std::string& destination,
   }
   const Tier to(file_system, destination, from.trust());
   const WritePolicy policy = WritePolicy::named();
-  const TierWriter ledger = TRY(TierWriter::open(to, k_ledger_directory, policy));
+  const TierWriter records = TRY(TierWriter::open(to, k_usage_directory, policy));
 
   std::optional<PackSeries> series;
-  std::string open_space;
+  std::string open_namespace;
   Usage published; // An entry's age starts here.
   const auto take = [&](const Record& record) -> Result<void> {
-    const std::string_view space = record.info().space;
-    if (!series || space != open_space) {
+    const std::string_view namespace_name = record.info().namespace_name;
+    if (!series || namespace_name != open_namespace) {
       if (series) TRY(series->finish());
-      series.emplace(TRY(TierWriter::open(to, to_file_name(space), policy)));
-      open_space = space;
+      series.emplace(TRY(TierWriter::open(to, to_file_name(namespace_name), policy)));
+      open_namespace = namespace_name;
     }
     published.last_use[record.id().low] = file_system.now();
     return series->add(record);
   };
-  Promoted result = TRY(copy_vouched(from, users, progress, TRY(held_in(to, progress)), take));
+  Promoted result = TRY(copy_approved(from, users, progress, TRY(held_in(to, progress)), take));
   if (series) TRY(series->finish());
-  if (result.copied > 0) TRY(leave_usage(ledger, std::move(published), true));
+  if (result.copied > 0) TRY(leave_usage(records, std::move(published), true));
 
   if (!result.unread) {
-    const auto marked = root.create(k_promoted_mark, k_tier_file_mode);
+    const auto marked = root.create(k_promoted_marker, k_tier_file_mode);
     if (!marked && marked.error().kind != ErrorKind::exists) return Failure(marked.error());
   }
   const GcRequest compaction{k_unlimited, std::nullopt, std::chrono::hours(1)};
@@ -139,17 +139,17 @@ Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode
   // No gc looks here, so the next attempt removes what a killed one has left.
   const std::string prefix = '.' + digest(name).hex() + '.';
   for (const auto& other : directory.list().value_or(std::vector<std::string>{})) {
-    const bool is_draft =
-        other.starts_with(prefix) && is_ours(other.substr(prefix.size()), k_draft_suffix);
-    if (is_draft) best_effort(directory.remove(other));
+    const bool is_unfinished =
+        other.starts_with(prefix) && is_ours(other.substr(prefix.size()), k_unfinished_suffix);
+    if (is_unfinished) best_effort(directory.remove(other));
   }
-  Draft draft =
-      TRY(Draft::create(directory, prefix + random_name() + std::string(k_draft_suffix), mode));
-  TRY(draft.file().set_mode(mode));
-  BundleWriter bundle(draft.file());
+  AtomicFile unfinished = TRY(AtomicFile::create(
+      directory, prefix + random_name() + std::string(k_unfinished_suffix), mode));
+  TRY(unfinished.file().set_mode(mode));
+  BundleWriter bundle(unfinished.file());
   TRY(bundle.finish(TRY(fill(bundle))));
-  TRY(draft.file().sync());
-  return draft.commit(name);
+  TRY(unfinished.file().sync());
+  return unfinished.commit(name);
 }
 
 Result<Promoted> export_tier(const Tier& from, const std::string& path,
@@ -175,8 +175,8 @@ Result<Promoted> export_tier(const Tier& from, const std::string& path,
   Promoted result;
   TRY(write_bundle(
       from.file_system(), path, k_tier_file_mode, [&](BundleWriter& bundle) -> Result<bool> {
-        result = TRY(copy_vouched(from, users, progress, {},
-                                  [&](const Record& record) { return bundle.add(record); }));
+        result = TRY(copy_approved(from, users, progress, {},
+                                   [&](const Record& record) { return bundle.add(record); }));
         if (const auto& unread = result.unread) {
           return fail(unread->kind, unread->subject,
                       unread->cause + "; the file would lack entries, so none was written");

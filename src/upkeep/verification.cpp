@@ -17,7 +17,7 @@ Result<void> check_pack(const Tier& tier, const PackRef& ref, std::size_t& entri
   std::size_t sound = 0;
   TRY(pack.for_each([&](const Slot& slot, const Record& record) {
     ++sound;
-    entries += record.info().space == tables_space() ? 0U : 1U;
+    entries += record.info().namespace_name == tables_namespace() ? 0U : 1U;
     progress.advance(slot.size);
   }));
   const auto damaged = [&](std::string cause) {
@@ -89,7 +89,7 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
       note_repair(result.damage.back(), repair_pack(whole, ref));
     }
   }
-  for (const Error& problem : read_ledger(tier, k_unlimited).problems) {
+  for (const Error& problem : read_usage_records(tier, k_unlimited).problems) {
     if (problem.kind != ErrorKind::damaged) {
       listing.skipped.push_back(problem);
       continue;

@@ -7,9 +7,9 @@
 namespace jitstash {
 namespace {
 
-constexpr std::string_view k_usage_space = "usage 1";
+constexpr std::string_view k_usage_namespace = "usage 1";
 constexpr std::size_t k_most_uses = 250'000;
-constexpr std::size_t k_most_spaces = 64;
+constexpr std::size_t k_most_namespaces = 64;
 constexpr std::size_t k_most_problems = 8;
 constexpr std::size_t k_compiles_of_last_job = 2000;
 constexpr std::size_t k_compiles_of_older_job = 5;
@@ -25,9 +25,9 @@ void append_count(std::string& out, std::size_t count) {
 void append_job(std::string& out, const JobUsage& job, bool is_last) {
   append_time(out, job.start);
   append_time(out, job.end);
-  append_count(out, job.spaces.size());
-  for (const auto& [space, totals] : job.spaces) {
-    append_text(out, space);
+  append_count(out, job.namespaces.size());
+  for (const auto& [namespace_name, totals] : job.namespaces) {
+    append_text(out, namespace_name);
     for (const auto count : {totals.hits, totals.compiles, totals.uncacheable}) {
       append_number(out, count);
     }
@@ -44,7 +44,7 @@ void append_job(std::string& out, const JobUsage& job, bool is_last) {
     append_digest(out, event.id);
     append_duration(out, event.time);
     append_flag(out, event.stays_on_node);
-    append_text(out, event.space);
+    append_text(out, event.namespace_name);
     append_text(out, event.label);
     append_text(out, std::string_view(event.detail).substr(0, k_longest_label));
     append_text(out, notes);
@@ -68,8 +68,8 @@ JobUsage read_job(ByteReader& in) {
   JobUsage job;
   job.start = read_moment(in);
   job.end = read_moment(in);
-  read_list(in, k_most_spaces, [&] {
-    Totals& totals = job.spaces[std::string(in.text())];
+  read_list(in, k_most_namespaces, [&] {
+    Totals& totals = job.namespaces[std::string(in.text())];
     for (auto* count : {&totals.hits, &totals.compiles, &totals.uncacheable}) {
       *count = std::min(in.number<std::uint64_t>(), k_largest_count);
     }
@@ -82,7 +82,8 @@ JobUsage read_job(ByteReader& in) {
     event.id = in.digest();
     event.time = read_span(in);
     event.stays_on_node = in.flag();
-    for (auto* text : {&event.space, &event.label, &event.detail, &event.notes}) *text = in.text();
+    for (auto* text : {&event.namespace_name, &event.label, &event.detail, &event.notes})
+      *text = in.text();
   });
   read_list(in, k_most_problems, [&] { job.problems.emplace_back(in.text()); });
   return job;
@@ -130,7 +131,7 @@ void Usage::merge(const Usage& other) {
     if (job.compiles.size() >= known->second.compiles.size() && !is_new) known->second = job;
   }
   for (const auto& [id, time] : other.last_use) last_use[id] = std::max(last_use[id], time);
-  horizon = std::max(horizon, other.horizon);
+  evicted_before = std::max(evicted_before, other.evicted_before);
 }
 
 const JobUsage* Usage::last_job() const {
@@ -140,7 +141,7 @@ const JobUsage* Usage::last_job() const {
 
 std::string Usage::encode(std::size_t most_jobs) const {
   std::string body;
-  append_time(body, horizon);
+  append_time(body, evicted_before);
   const auto kept = newest(jobs, most_jobs, [](const JobUsage& job) { return job.end; });
   append_count(body, kept.size());
   for (const auto* job : kept) {
@@ -153,20 +154,20 @@ std::string Usage::encode(std::size_t most_jobs) const {
     append_number(body, use->first);
     append_time(body, use->second);
   }
-  return Record::encode({k_usage_space, {}, {}, {}, {}}, body).bytes();
+  return Record::encode({k_usage_namespace, {}, {}, {}, {}}, body).bytes();
 }
 
 Result<Usage> Usage::decode(std::string bytes, const std::string& origin) {
   const auto damaged = [&] { return fail(ErrorKind::damaged, origin, "it is no usage record"); };
   const auto record = Record::parse(std::move(bytes), origin);
   if (!record || record->value_size() > k_largest) return damaged();
-  if (record->info().space != k_usage_space) {
+  if (record->info().namespace_name != k_usage_namespace) {
     return fail(ErrorKind::newer, origin, "a later version of jitstash wrote it");
   }
   const std::string body = record->value().value_or("");
   ByteReader in(body);
   Usage usage;
-  usage.horizon = read_moment(in);
+  usage.evicted_before = read_moment(in);
   read_list(in, k_most_jobs, [&] {
     const Digest id = in.digest();
     usage.jobs[id] = read_job(in);
@@ -187,9 +188,11 @@ void UsageCollector::add(const Event& event) {
     }
   } else if (event.kind != Event::Kind::publish) {
     if (event.detail.empty()) m_used.push_back(event.id.low);
-    if (event.kind == Event::Kind::hit) m_hits[event.space].insert(event.id);
-    if (m_job.spaces.size() == k_most_spaces && !m_job.spaces.contains(event.space)) return;
-    m_job.spaces[event.space].add(event);
+    if (event.kind == Event::Kind::hit) m_hits[event.namespace_name].insert(event.id);
+    if (m_job.namespaces.size() == k_most_namespaces &&
+        !m_job.namespaces.contains(event.namespace_name))
+      return;
+    m_job.namespaces[event.namespace_name].add(event);
     if (event.kind == Event::Kind::compile) m_job.compiles.push_back(event);
     if (m_job.compiles.size() == 2 * k_compiles_of_last_job) keep_costliest();
   }
@@ -210,7 +213,7 @@ Usage UsageCollector::finish(Time start, Time end) {
   m_job.start = start;
   m_job.end = end;
   Usage usage;
-  if (m_job.spaces.empty()) return usage;
+  if (m_job.namespaces.empty()) return usage;
   keep_costliest();
   std::ranges::sort(m_used);
   for (const std::uint64_t id : m_used) usage.last_use.emplace_hint(usage.last_use.end(), id, end);

@@ -22,7 +22,7 @@ struct Totals {
 struct JobUsage {
   Time start;
   Time end;
-  std::map<std::string, Totals> spaces;
+  std::map<std::string, Totals> namespaces;
   std::vector<Event> compiles; ///< The costliest first. Of an older job only a few are kept.
   std::vector<std::string> problems;
 };
@@ -32,7 +32,7 @@ struct JobUsage {
 struct Usage {
   std::map<Digest, JobUsage> jobs;
   std::map<std::uint64_t, Time> last_use; ///< By the low half of an entry's id.
-  Time horizon;                           ///< Entries that were last used before it were evicted.
+  Time evicted_before;                    ///< Entries that were last used before it were evicted.
 
   void merge(const Usage& other);
   /// Null if there is no job.

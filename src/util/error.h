@@ -53,7 +53,7 @@ template <class T> bool failed_as(const Result<T>& result, bool (Error::*test)()
   return !result && (result.error().*test)();
 }
 
-/// Marks a result as dropped on purpose, as in clean-up that has no remedy.
+/// JobFlags a result as dropped on purpose, as in clean-up that has no remedy.
 template <class T> void best_effort(const Result<T>& /*result*/) {}
 
 namespace detail {

@@ -43,10 +43,10 @@ bool steers_terminal(std::uint32_t code) {
 } // namespace
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view k_space = " \t\r\n";
-  const auto first = text.find_first_not_of(k_space);
+  constexpr std::string_view k_blanks = " \t\r\n";
+  const auto first = text.find_first_not_of(k_blanks);
   if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(k_space) - first + 1);
+  return text.substr(first, text.find_last_not_of(k_blanks) - first + 1);
 }
 
 std::string lower_case(std::string_view text) {

@@ -21,9 +21,10 @@ Result<std::thread> start_thread(std::function<void()> work);
 
 /// Work on a thread of its own that the caller can walk away from. A hard NFS mount blocks for
 /// ever, so all I/O on a tier is an errand. The work must own all that it uses.
-template <class T> class Errand {
+template <class T> class AbandonableTask {
 public:
-  Errand(std::string subject, std::function<Result<T>()> work) : m_subject(std::move(subject)) {
+  AbandonableTask(std::string subject, std::function<Result<T>()> work)
+      : m_subject(std::move(subject)) {
     auto promise = std::make_shared<std::promise<Result<T>>>();
     m_result = promise->get_future();
     auto thread = start_thread([promise, subject = m_subject, work = std::move(work)] {
@@ -40,10 +41,10 @@ public:
     }
   }
 
-  Errand(Errand&&) noexcept = default;
-  Errand& operator=(Errand&&) = delete;
+  AbandonableTask(AbandonableTask&&) noexcept = default;
+  AbandonableTask& operator=(AbandonableTask&&) = delete;
 
-  ~Errand() {
+  ~AbandonableTask() {
     if (m_thread.joinable()) m_thread.detach();
   }
 

@@ -46,7 +46,7 @@ TEST_F(AdminTest, VerifyFindsEachFlippedByteAndRepairKeepsTheOtherEntries) {
   }
 }
 
-TEST_F(AdminTest, APackThatChangesOwnerAfterTheListingIsNotVouchedFor) {
+TEST_F(AdminTest, APackThatChangesOwnerAfterTheListingIsNotPromoted) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can give files to other users";
   seed(k_sample);
   const fs::path pack = packs().at(0);
@@ -59,11 +59,11 @@ TEST_F(AdminTest, GcReadsEveryUsageRecord) {
   Entries entries;
   for (int i = 0; i < 300; ++i) entries.emplace(std::to_string(i), "value");
   seed(entries);
-  const auto ledger = must(TierWriter::open(tier_at(tier), k_ledger_directory, {}));
+  const auto records = must(TierWriter::open(tier_at(tier), k_usage_directory, {}));
   for (const auto& [key, value] : entries) {
     Usage usage;
-    usage.last_use[entry_id(Process::k_space, key).low] = faults.now() + 1h;
-    must(leave_usage(ledger, usage, false));
+    usage.last_use[entry_id(Process::k_namespace, key).low] = faults.now() + 1h;
+    must(leave_usage(records, usage, false));
   }
   must(collect_garbage(tier_at(tier), {k_unlimited, Duration{}, {}}, unseen));
   EXPECT_EQ(start().find(entries), entries);
@@ -103,14 +103,14 @@ TEST(Usage, FoldingIsAUnionAndTheEncodingKeepsTheNewestJobs) {
 }
 
 TEST(History, AFrameworkIsWhatStandsBeforeItsVersion) {
-  for (const auto& [space, framework] : Entries{{"numba-0.61.2-k1", "numba"},
-                                                {"pocl-k1-0123abcd", "pocl"},
-                                                {"my-tool-k1-0123abcd", "my-tool"},
-                                                {"cupy-13.6.0-k1-0123", "cupy"},
-                                                {"jax-xla-a1b2c3d4e5f6-k1-0123", "jax"},
-                                                {"my-kernels", "my-kernels"},
-                                                {"lib-2", "lib-2"}}) {
-    EXPECT_EQ(framework_of(space), framework);
+  for (const auto& [namespace_name, framework] : Entries{{"numba-0.61.2-k1", "numba"},
+                                                         {"pocl-k1-0123abcd", "pocl"},
+                                                         {"my-tool-k1-0123abcd", "my-tool"},
+                                                         {"cupy-13.6.0-k1-0123", "cupy"},
+                                                         {"jax-xla-a1b2c3d4e5f6-k1-0123", "jax"},
+                                                         {"my-kernels", "my-kernels"},
+                                                         {"lib-2", "lib-2"}}) {
+    EXPECT_EQ(framework_of(namespace_name), framework);
   }
 }
 

@@ -114,7 +114,7 @@ private:
   std::map<std::string, std::uint64_t> m_synced;
 };
 
-TEST_F(FailureTest, ABacklogReachesASlowTierInPartsAndLeavesNoDraft) {
+TEST_F(FailureTest, ABacklogReachesASlowTierInPartsAndLeavesNoUnfinishedFile) {
   static auto* const slow = new SlowFileSystem(tier, 200ms);
   Entries entries;
   for (unsigned i = 0; i < 24; ++i) entries.emplace(std::to_string(i), noise(k_mib, i));

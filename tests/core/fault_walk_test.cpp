@@ -33,11 +33,11 @@ protected:
 
   /// Adds a pack to the tier, and returns its file.
   fs::path add_pack(const std::string& path, const Keys& keys, Duration age = {}) const {
-    const auto writer = must(TierWriter::open(tier_at(path), Process::k_space, {true}));
+    const auto writer = must(TierWriter::open(tier_at(path), Process::k_namespace, {true}));
     const auto stored = must(writer.store(random_name(), [&](PackWriter& pack) -> Result<void> {
       for (const auto& key : keys) {
         TRY(pack.add(
-            Record::encode({Process::k_space, key, {}, {}, disk.now() - age}, value_for(key))));
+            Record::encode({Process::k_namespace, key, {}, {}, disk.now() - age}, value_for(key))));
       }
       return {};
     }));
@@ -49,7 +49,7 @@ protected:
     Keys keys;
     std::size_t damaged = 0;
     const auto take = [&](const Slot&, const Record& record) {
-      if (record.info().space != Process::k_space) return;
+      if (record.info().namespace_name != Process::k_namespace) return;
       EXPECT_EQ(must(record.value()), value_for(record.info().key));
       keys.emplace(record.info().key);
     };
@@ -61,14 +61,14 @@ protected:
     return keys;
   }
 
-  void expect_no_litter_after_gc(const std::string& path) {
-    const auto is_litter = [](const fs::path& file) {
+  void expect_no_leftovers_after_gc(const std::string& path) {
+    const auto is_leftover = [](const fs::path& file) {
       return file.extension() != k_pack_suffix && file.extension() != k_usage_suffix &&
-             file.filename() != "horizon" && file.filename() != k_promoted_mark;
+             file.filename() != "horizon" && file.filename() != k_promoted_marker;
     };
-    if (std::ranges::none_of(files_in(path), is_litter)) return;
+    if (std::ranges::none_of(files_in(path), is_leftover)) return;
     must(collect_garbage(tier_at(path), {k_unlimited, {}, {}}, unseen));
-    for (const auto& file : files_in(path)) EXPECT_FALSE(is_litter(file)) << file;
+    for (const auto& file : files_in(path)) EXPECT_FALSE(is_leftover(file)) << file;
   }
 
   /// A job that uses these keys, and compiles those that miss. Returns the ones that hit.
@@ -77,15 +77,15 @@ protected:
     auto node = Node::open(disk, std::move(context));
     if (!node) return {}; // The program runs without a cache.
     (*node)->journal().start((*node)->context().run, Journal::Precision::exact);
-    Shelf shelf(**node, Process::k_space);
+    NamespaceCache cache(**node, Process::k_namespace);
     Keys hits;
     for (const auto& key : keys) {
-      const Lookup found = shelf.get_or_take_turn(key);
+      const Lookup found = cache.get_or_lock(key);
       if (found.value) {
         EXPECT_EQ(found.value->bytes(), value_for(key));
         hits.insert(key);
       } else {
-        shelf.put(key, value_for(key), key, {}, Reach::tiers);
+        cache.put(key, value_for(key), key, {}, Reach::tiers);
       }
     }
     publish(**node, Merging::allowed);
@@ -132,8 +132,8 @@ protected:
   /// Leaves a record, as a job that has just used the key does.
   void note_use(const std::string& path, const std::string& key) const {
     Usage usage;
-    usage.last_use[entry_id(Process::k_space, key).low] = disk.now();
-    must(leave_usage(must(TierWriter::open(tier_at(path), k_ledger_directory, {})), usage, false));
+    usage.last_use[entry_id(Process::k_namespace, key).low] = disk.now();
+    must(leave_usage(must(TierWriter::open(tier_at(path), k_usage_directory, {})), usage, false));
   }
 
   void walk_a_lookup() {
@@ -186,7 +186,7 @@ TEST_P(TierWalk, APublishLeavesAWholePackOrNoneAndTheNextJobMakesItGood) {
         const Keys first = held(tier);
         EXPECT_TRUE(first.empty() || first == published);
         EXPECT_EQ(run_job(published), published);
-        expect_no_litter_after_gc(tier);
+        expect_no_leftovers_after_gc(tier);
         EXPECT_EQ(held(tier), published);
       });
 }
@@ -196,12 +196,12 @@ TEST_P(TierWalk, AMergeLosesNothing) {
   for (int i = 0; i < 9; ++i) add_pack(tier, {*all.insert(std::to_string(i)).first});
   const auto merge = [&] {
     best_effort(
-        TierWriter::open(tier_at(tier), Process::k_space, {}).and_then([&](const auto& own) {
+        TierWriter::open(tier_at(tier), Process::k_namespace, {}).and_then([&](const auto& own) {
           return own.compact({}, disk.now(), 1h);
         }));
   };
   walk(shared, merge, [&] {
-    expect_no_litter_after_gc(tier);
+    expect_no_leftovers_after_gc(tier);
     EXPECT_EQ(held(tier), all);
   });
   EXPECT_EQ(files_in(tier).size(), 1U);
@@ -210,7 +210,7 @@ TEST_P(TierWalk, AMergeLosesNothing) {
 TEST_P(TierWalk, GcLosesOnlyWhatItWasAskedToEvict) {
   add_pack(tier, {"old", "old but used", "used elsewhere"}, 100h);
   add_pack(tier, {"a", "b"});
-  write_file(add_pack(tier, {"b"}).replace_extension(k_draft_suffix), "");
+  write_file(add_pack(tier, {"b"}).replace_extension(k_unfinished_suffix), "");
   note_use(tier, "old but used");
   const std::string other = shared + "/other";
   note_use(other, "used elsewhere");
@@ -231,7 +231,7 @@ TEST_P(TierWalk, GcLosesOnlyWhatItWasAskedToEvict) {
     if (GetParam().kind == Fault::Kind::crash && left == staying) {
       EXPECT_TRUE(fs::exists(fmt::format("{}/v1/{}/.usage/horizon", tier, geteuid())));
     }
-    expect_no_litter_after_gc(tier);
+    expect_no_leftovers_after_gc(tier);
   });
   EXPECT_TRUE(succeeded);
   EXPECT_EQ(held(tier), staying);
@@ -251,15 +251,15 @@ TEST_P(TierWalk, AJobEvictsOnlyWhatWasUsedLeastRecently) {
   EXPECT_FALSE(includes(held(tier), old));
 }
 
-TEST_P(ClockWalk, GcOnANodeThatIsAheadLeavesLiveDraftsAndNewEntries) {
+TEST_P(ClockWalk, GcOnANodeThatIsAheadLeavesLiveUnfinishedFilesAndNewEntries) {
   add_pack(tier, {"old"}, 100h);
-  const fs::path draft = add_pack(tier, published).replace_extension(k_draft_suffix);
-  write_file(draft, "");
+  const fs::path unfinished = add_pack(tier, published).replace_extension(k_unfinished_suffix);
+  write_file(unfinished, "");
   disk.skew_clock(50h);
   walk(
       shared, [&] { best_effort(collect_garbage(tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
       [&] {
-        EXPECT_TRUE(fs::exists(draft));
+        EXPECT_TRUE(fs::exists(unfinished));
         EXPECT_TRUE(includes(held(tier), published));
       });
   EXPECT_EQ(held(tier), published);
@@ -291,9 +291,9 @@ TEST_P(TierWalk, APromotionLosesNothingAndIsWholeIfItSaysSo) {
     const Keys there = held(to);
     EXPECT_TRUE(includes(there, {"a", "earlier"}));
     EXPECT_TRUE(there == all || !succeeded);
-    EXPECT_TRUE(there == all || !fs::exists(fs::path(to) / k_promoted_mark));
+    EXPECT_TRUE(there == all || !fs::exists(fs::path(to) / k_promoted_marker));
     if (there != all) work();
-    expect_no_litter_after_gc(to);
+    expect_no_leftovers_after_gc(to);
     EXPECT_EQ(held(to), all) << "after a second try";
   });
   EXPECT_TRUE(succeeded);

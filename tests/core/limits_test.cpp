@@ -37,11 +37,12 @@ std::string resealed(std::string_view record) {
 }
 
 /// A record of a few bytes whose field and zstd frame both claim a value of that size.
-std::string record_claiming(std::uint32_t size, std::string_view space = Process::k_space) {
+std::string record_claiming(std::uint32_t size,
+                            std::string_view namespace_name = Process::k_namespace) {
   std::string frame = "\x28\xb5\x2f\xfd\xa0"; // RFC 8878: one segment, with a 4-byte size.
   append_number(frame, size);
   frame.append("\x0b\x00\x00x", 4); // The last block: one "x".
-  std::string record = Record::encode({space, "key", {}, {}, {}}, frame).bytes();
+  std::string record = Record::encode({namespace_name, "key", {}, {}, {}}, frame).bytes();
   overwrite(record, 16, std::uint8_t{1});
   overwrite(record, 28, size);
   return resealed(record);
@@ -72,7 +73,7 @@ protected:
 
   /// A pack in the tier, with a hole between the header and `head` and the `tail`.
   File sparse_pack(std::string_view head, std::uint64_t hole, std::string_view tail) {
-    const auto own = must(TierWriter::open(as_tier, Process::k_space, {}));
+    const auto own = must(TierWriter::open(as_tier, Process::k_namespace, {}));
     const std::string path = own.directory().path_of(random_name().append(k_pack_suffix));
     write_file(path, layout::header().append(head));
     fs::resize_file(path, fs::file_size(path) + hole);
@@ -82,7 +83,7 @@ protected:
   }
 
   Tier as_tier{faults, tier, {geteuid(), geteuid()}};
-  const Digest id = entry_id(Process::k_space, "key");
+  const Digest id = entry_id(Process::k_namespace, "key");
   std::string_view too_large;
 
 private:
@@ -168,7 +169,7 @@ TEST_F(LimitsTest, ALooseEntryOverTheLimitIsAMiss) {
   Process process = start();
   process.put({{"key", "value"}});
   const auto& root = process.node->directory().root();
-  fs::resize_file(files_in(root.path_of(node_path::compiled(Process::k_space))).at(0),
+  fs::resize_file(files_in(root.path_of(node_path::compiled(Process::k_namespace))).at(0),
                   k_largest_record + 1);
   EXPECT_FALSE(process.get("key"));
 }

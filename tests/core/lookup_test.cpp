@@ -14,7 +14,7 @@ TEST_F(LookupTest, AFreshNodeHitsWhatAnotherPublished) {
   Process reader = start();
   EXPECT_EQ(reader.find(k_sample), k_sample);
   EXPECT_FALSE(reader.get("other"));
-  EXPECT_FALSE(Shelf(*reader.node, "other space").get("a"));
+  EXPECT_FALSE(NamespaceCache(*reader.node, "other space").get("a"));
 }
 
 TEST_F(LookupTest, AKeyKeepsItsFirstValue) {
@@ -200,15 +200,15 @@ TEST_F(LookupTest, ALargePackIsReadByRangeAndHeals) {
 TEST_F(LookupTest, OneOfManyThreadsComputes) {
   Process process = start();
   std::atomic<int> computed = 0;
-  std::barrier gate(8);
+  std::barrier all_ready(8);
   std::vector<std::jthread> threads;
   threads.reserve(8);
   for (int i = 0; i < 8; ++i) {
     threads.emplace_back([&] {
-      gate.arrive_and_wait();
+      all_ready.arrive_and_wait();
       for (int number = 0; number < 20; ++number) {
         const std::string key = std::to_string(number);
-        const Lookup lookup = process.shelf.get_or_take_turn(key);
+        const Lookup lookup = process.cache.get_or_lock(key);
         if (lookup.value) continue;
         ++computed;
         process.put({{key, "value"}});
@@ -219,34 +219,34 @@ TEST_F(LookupTest, OneOfManyThreadsComputes) {
   EXPECT_EQ(computed, 20);
 }
 
-TEST_F(LookupTest, AThreadThatHasATurnWaitsForNoOther) {
+TEST_F(LookupTest, AThreadThatHoldsAKeysLockWaitsForNoOther) {
   Process process = start();
   Lookup theirs;
-  std::thread([&] { theirs = process.shelf.get_or_take_turn("theirs"); }).join();
-  const Lookup mine = process.shelf.get_or_take_turn("mine");
-  ASSERT_TRUE(theirs.turn && mine.turn);
+  std::thread([&] { theirs = process.cache.get_or_lock("theirs"); }).join();
+  const Lookup mine = process.cache.get_or_lock("mine");
+  ASSERT_TRUE(theirs.lock && mine.lock);
   const auto waited = [] {
     ADD_FAILURE();
     return true;
   };
-  EXPECT_FALSE(process.shelf.get_or_take_turn("theirs", waited).turn);
+  EXPECT_FALSE(process.cache.get_or_lock("theirs", waited).lock);
 }
 
 TEST_F(LookupTest, AValueThatTheCallerChecksIsAHitOnlyOnceItIsCounted) {
   seed({{"serves", "value"}, {"fails", "value"}});
   Process process = start();
-  EXPECT_TRUE(process.shelf.get_or_take_turn("fails", {}, Counting::deferred).value);
-  const Lookup serves = process.shelf.get_or_take_turn("serves", {}, Counting::deferred);
-  process.shelf.count_hit("serves", serves.compile_time);
+  EXPECT_TRUE(process.cache.get_or_lock("fails", {}, Counting::deferred).value);
+  const Lookup serves = process.cache.get_or_lock("serves", {}, Counting::deferred);
+  process.cache.count_hit("serves", serves.compile_time);
   const auto events = process.node->journal().close();
   ASSERT_EQ(events.size(), 1U);
-  EXPECT_EQ(events.front().id, entry_id(Process::k_space, "serves"));
+  EXPECT_EQ(events.front().id, entry_id(Process::k_namespace, "serves"));
 }
 
 TEST_F(LookupTest, NobodyWaitsForAKeyThatCannotBeStored) {
   const Context run = context();
-  Process(faults, run).shelf.decline("key", "a reason", "", {});
-  EXPECT_FALSE(Process(faults, run).shelf.get_or_take_turn("key").turn);
+  Process(faults, run).cache.decline("key", "a reason", "", {});
+  EXPECT_FALSE(Process(faults, run).cache.get_or_lock("key").lock);
 }
 
 TEST_F(LookupTest, RandomJobsOnThreeNodesAgreeWithAMap) {

@@ -15,7 +15,7 @@
 namespace jitstash::test {
 namespace {
 
-using memory::Ledger;
+using memory::SharedClaims;
 
 constexpr std::uint64_t k_overhead = 256;
 
@@ -197,22 +197,22 @@ TEST_F(MemoryTest, AParentAndItsChildSplitTheBudgetUntilTheChildEnds) {
   EXPECT_GT(memory_usage(), k_mib - 2000);
 }
 
-TEST(Ledger, ClaimsNeverAddUpToMoreThanTheLimit) {
+TEST(SharedClaims, ClaimsNeverAddUpToMoreThanTheLimit) {
   const TempDir temp;
-  const Ledger first = must(Ledger::join(temp / "", "family", 1000));
+  const SharedClaims first = must(SharedClaims::join(temp / "", "family", 1000));
   std::atomic<std::uint64_t> held = 0;
   std::atomic<std::uint64_t> granted = 0;
   std::vector<std::jthread> members;
   members.reserve(4);
   for (int member = 0; member < 4; ++member) {
     members.emplace_back([&] {
-      Ledger ledger = must(Ledger::join(temp / "", "family", 999'999));
+      SharedClaims claims = must(SharedClaims::join(temp / "", "family", 999'999));
       for (int step = 0; step < 20'000; ++step) {
-        const std::uint64_t bytes = ledger.claim(700);
+        const std::uint64_t bytes = claims.claim(700);
         granted += bytes;
         ASSERT_LE(held += bytes, 1000U);
         held -= bytes;
-        ledger.claim(0);
+        claims.claim(0);
       }
     });
   }
@@ -220,37 +220,37 @@ TEST(Ledger, ClaimsNeverAddUpToMoreThanTheLimit) {
   EXPECT_GT(granted, 0U);
 }
 
-TEST(Ledger, TheClaimOfAMemberThatEndedIsFreedAndTheLastOneRemovesTheFile) {
+TEST(SharedClaims, TheClaimOfAMemberThatEndedIsFreedAndTheLastOneRemovesTheFile) {
   const TempDir temp;
   write_file(temp / fmt::format("jitstash-budget1-{}-killed", geteuid()), "");
   {
-    Ledger first = must(Ledger::join(temp / "", "family", 1000));
-    Ledger stranger = must(Ledger::join(temp / "", "another", 5000));
-    Ledger second = must(Ledger::join(temp / "", "family", 1000));
+    SharedClaims first = must(SharedClaims::join(temp / "", "family", 1000));
+    SharedClaims unrelated = must(SharedClaims::join(temp / "", "another", 5000));
+    SharedClaims second = must(SharedClaims::join(temp / "", "family", 1000));
     EXPECT_EQ(files_in(temp / "").size(), 2U);
-    EXPECT_EQ(stranger.claim(5000), 5000U);
+    EXPECT_EQ(unrelated.claim(5000), 5000U);
     EXPECT_EQ(second.claim(800), 800U);
     first.reap();
     EXPECT_EQ(std::pair(first.members(), first.claim(800)), std::pair(2U, 200UL));
     second.leave();
-    Ledger::hand_over(first.book()); // As after a fork() that failed.
+    SharedClaims::hand_over(first.reserve_row()); // As after a fork() that failed.
     first.reap();
     EXPECT_EQ(std::pair(first.members(), first.claim(800)), std::pair(1U, 800UL));
   }
   EXPECT_TRUE(files_in(temp / "").empty());
 }
 
-TEST(Ledger, AFileThatOthersCanWriteIsRefused) {
+TEST(SharedClaims, AFileThatOthersCanWriteIsRefused) {
   const TempDir temp;
   const std::string path = temp / fmt::format("jitstash-budget1-{}-family", geteuid());
   write_file(path, "");
   fs::permissions(path, fs::perms::all);
-  EXPECT_TRUE(failed_as(Ledger::join(temp / "", "family", 1), ErrorKind::untrusted));
-  EXPECT_FALSE(Ledger::join(temp / "missing", "family", 1));
+  EXPECT_TRUE(failed_as(SharedClaims::join(temp / "", "family", 1), ErrorKind::untrusted));
+  EXPECT_FALSE(SharedClaims::join(temp / "missing", "family", 1));
 
-  Ledger alone = Ledger::alone(1000);
+  SharedClaims alone = SharedClaims::alone(1000);
   EXPECT_EQ(alone.claim(2000), 1000U);
-  alone.take_over(alone.book());
+  alone.take_over(alone.reserve_row());
   EXPECT_EQ(alone.claim(1), 0U);
 }
 

@@ -59,7 +59,7 @@ TEST_F(PackTest, AnyEntriesComeBackAsTheyWent) {
 
 TEST_F(PackTest, ARecordKeepsItsDescription) {
   const Record record = must(Record::parse(record_of("key", "value").bytes(), ""));
-  EXPECT_EQ(record.info().space, "space");
+  EXPECT_EQ(record.info().namespace_name, "space");
   EXPECT_EQ(record.info().label, "label");
   EXPECT_EQ(record.info().compile_time, std::chrono::seconds(2));
   EXPECT_EQ(record.info().created, from_nanoseconds(7));

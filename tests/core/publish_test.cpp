@@ -182,12 +182,12 @@ TEST_F(PublishTest, ADeadClaimBlocksNoLaterJobAndIsClearedAway) {
   Process dead = start_in_job("dead");
   dead.put(k_sample);
   dead.publish();
-  const fs::path draft = fs::path(packs().at(0)).replace_extension(".tmp");
-  fs::rename(packs().at(0), draft);
-  fs::last_write_time(draft, fs::last_write_time(draft) - 2h);
-  const fs::path foreign = draft.parent_path() / "notes.tmp";
+  const fs::path unfinished = fs::path(packs().at(0)).replace_extension(".tmp");
+  fs::rename(packs().at(0), unfinished);
+  fs::last_write_time(unfinished, fs::last_write_time(unfinished) - 2h);
+  const fs::path foreign = unfinished.parent_path() / "notes.tmp";
   write_file(foreign, "");
-  fs::last_write_time(foreign, fs::last_write_time(draft));
+  fs::last_write_time(foreign, fs::last_write_time(unfinished));
 
   Process later = start_in_job("later");
   later.put(k_sample);
@@ -260,9 +260,9 @@ TEST_F(PublishTest, TheNextPublishRepairsADamagedPack) {
 }
 
 TEST_F(PublishTest, ATierThatHangsMidwayIsLeftBehind) {
-  Context impatient = context();
-  impatient.settings.timeout = 1s;
-  Process process(faults, impatient);
+  Context short_timeout = context();
+  short_timeout.settings.timeout = 1s;
+  Process process(faults, short_timeout);
   process.put(k_sample);
   faults.hang(12);
   process.publish();

@@ -25,7 +25,7 @@ protected:
     Entries entries;
     for (const auto& name : names) entries.emplace(name, k_content);
     seed(entries);
-    StagedDirectory(*process.node, process.node->directory(), declaration, lent).fill();
+    StagedDirectory(*process.node, process.node->directory(), declaration, assigned).fill();
     auto files = files_in(temp / "");
     std::erase_if(files, [](const fs::path& file) { return read_file(file) != k_content; });
     return files;
@@ -34,8 +34,8 @@ protected:
   static constexpr const char* k_content = "content";
   Declaration declaration;
   Process process = start();
-  std::string lent = node_path::within(node_path::k_lent, Process::k_space);
-  fs::path directory = process.node->directory().root().path_of(lent);
+  std::string assigned = node_path::within(node_path::k_frameworks, Process::k_namespace);
+  fs::path directory = process.node->directory().root().path_of(assigned);
 };
 
 TEST_F(StagedNamesTest, NoNameLeadsOutsideTheDirectory) {

@@ -118,12 +118,12 @@ long FaultyFileSystem::call(FileOperation operation, const std::string& path,
 }
 
 Process::Process(FileSystem& file_system, Context context)
-    : node(must(Node::open(file_system, std::move(context)))), shelf(*node, k_space) {
+    : node(must(Node::open(file_system, std::move(context)))), cache(*node, k_namespace) {
   node->journal().start(node->context().run, Journal::Precision::exact);
 }
 
 void Process::put(const Entries& entries, Reach reach) {
-  for (const auto& [key, value] : entries) shelf.put(key, value, key, {}, reach);
+  for (const auto& [key, value] : entries) cache.put(key, value, key, {}, reach);
 }
 
 Entries Process::find(const Entries& wanted) {

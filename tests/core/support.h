@@ -86,12 +86,12 @@ private:
 /// One process of one run on a simulated node.
 class Process {
 public:
-  static constexpr const char* k_space = "space";
+  static constexpr const char* k_namespace = "space";
 
   Process(FileSystem& file_system, Context context);
 
   std::optional<std::string> get(std::string_view key) {
-    auto value = shelf.get(key);
+    auto value = cache.get(key);
     return value ? std::optional(std::move(*value).take()) : std::nullopt;
   }
   void put(const Entries& entries, Reach reach = Reach::tiers);
@@ -102,7 +102,7 @@ public:
   [[nodiscard]] std::vector<std::string> problems() const;
 
   std::unique_ptr<Node> node;
-  Shelf shelf;
+  NamespaceCache cache;
 };
 
 /// A tier, and as many node directories as a test asks for.

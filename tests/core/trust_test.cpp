@@ -6,7 +6,7 @@
 namespace jitstash::test {
 namespace {
 
-constexpr uid_t k_stranger = 4242;
+constexpr uid_t k_other_user = 4242;
 
 class TrustTest : public ClusterTest {
 protected:
@@ -84,29 +84,29 @@ TEST_F(TrustTest, ANewTierIsPrivateAndWhatItHoldsIgnoresTheUmask) {
   EXPECT_EQ(fs::status(packs().at(0)).permissions(), fs::perms(0644));
 }
 
-TEST_F(OwnerTest, AStrangersPackIsSkippedEvenInOurDirectory) {
-  give_away(packs().at(0), k_stranger);
+TEST_F(OwnerTest, AnotherUsersPackIsSkippedEvenInOurDirectory) {
+  give_away(packs().at(0), k_other_user);
   EXPECT_FALSE(hits());
 }
 
 TEST_F(OwnerTest, ADirectoryCountsByItsOwnerNotItsName) {
   fs::rename(tier + "/v1/0", tier + "/v1/4242");
   EXPECT_TRUE(hits());
-  ASSERT_EQ(chown((tier + "/v1/4242").c_str(), k_stranger, 0), 0);
+  ASSERT_EQ(chown((tier + "/v1/4242").c_str(), k_other_user, 0), 0);
   EXPECT_FALSE(hits());
 }
 
 TEST_F(OwnerTest, TheOwnerOfTheInstallIsTrustedButNeverNobody) {
-  for (const uid_t owner : {k_stranger, uid_t{65534}}) {
+  for (const uid_t owner : {k_other_user, uid_t{65534}}) {
     give_away(tier + "/v1", owner);
     Context reader = context();
     reader.trust.install_owner = owner;
-    EXPECT_EQ(Process(faults, reader).get("a").has_value(), owner == k_stranger);
+    EXPECT_EQ(Process(faults, reader).get("a").has_value(), owner == k_other_user);
   }
 }
 
 TEST_F(OwnerTest, ATiersOwnerIsTrustedOnlyIfNobodyElseCouldHavePutItThere) {
-  give_away(tier, k_stranger);
+  give_away(tier, k_other_user);
   EXPECT_FALSE(hits()); // It lies below the temporary directory, which all can write.
 
   const auto hits_with_safe_top = [&] {
@@ -120,7 +120,7 @@ TEST_F(OwnerTest, ATiersOwnerIsTrustedOnlyIfNobodyElseCouldHavePutItThere) {
 }
 
 TEST_F(OwnerTest, NothingIsWrittenIntoADirectoryThatAnotherUserPlanted) {
-  give_away(tier + "/v1/0", k_stranger);
+  give_away(tier + "/v1/0", k_other_user);
   seed({{"new", "entry"}});
   EXPECT_EQ(packs().size(), 1U);
 }

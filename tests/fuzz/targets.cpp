@@ -31,7 +31,7 @@ using namespace std::chrono_literals;
 using namespace std::string_literals;
 using Seeds = std::vector<std::string>;
 
-constexpr const char* k_space = "space";
+constexpr const char* k_namespace = "space";
 
 void require(bool holds, std::source_location where = std::source_location::current()) {
   if (holds) return;
@@ -79,9 +79,10 @@ std::string sealed(const Digest& checksum, std::string_view body = {}) {
 // Records
 
 std::vector<Record> sample_records() {
-  return {Record::encode({k_space, "key", "label", 2s, from_nanoseconds(7), "cpu\tabc\n"}, "value"),
-          Record::encode({k_space, "packed", {}, {}, {}}, std::string(400, 'x'), {1001, 1002}),
-          Record::encode({"other", {}, {}, {}, {}}, {})};
+  return {
+      Record::encode({k_namespace, "key", "label", 2s, from_nanoseconds(7), "cpu\tabc\n"}, "value"),
+      Record::encode({k_namespace, "packed", {}, {}, {}}, std::string(400, 'x'), {1001, 1002}),
+      Record::encode({"other", {}, {}, {}, {}}, {})};
 }
 
 void use(const Record& record) {
@@ -157,7 +158,7 @@ bool read_pack(std::string_view bytes) {
   }));
   best_effort(pack->has_sound_framing());
   is_complete(*pack);
-  require(index_of_space(*pack, k_space).slots().size() <= pack->index().slots().size());
+  require(index_of_namespace(*pack, k_namespace).slots().size() <= pack->index().slots().size());
 
   File output = file_of({}, "output");
   PackWriter writer(output);
@@ -193,8 +194,8 @@ Seeds pack_seeds() {
 
 std::vector<Event> sample_events() {
   return {{Event::Kind::hit, "numba-0.61-k1", {}, 2s, {}, digest("a")},
-          {Event::Kind::compile, k_space, "label", 3s, "a reason", digest("b"), "cpu\tabc\n"},
-          {Event::Kind::publish, k_space, {}, {}, {}},
+          {Event::Kind::compile, k_namespace, "label", 3s, "a reason", digest("b"), "cpu\tabc\n"},
+          {Event::Kind::publish, k_namespace, {}, {}, {}},
           {Event::Kind::problem, {}, {}, {}, "a problem"}};
 }
 
@@ -249,23 +250,23 @@ Seeds usage_seeds() {
 // Snapshots
 
 /// The input is a snapshot without its checksum.
-bool run_snapshot(std::string_view input) {
-  const auto snapshot = Snapshot::decode(sealed(digest_of_parts({"2", input}), input));
-  if (!snapshot) return false;
-  const std::string encoded = snapshot->encode();
-  const auto again = Snapshot::decode(encoded);
+bool run_listing(std::string_view input) {
+  const auto listing = CachedListing::decode(sealed(digest_of_parts({"2", input}), input));
+  if (!listing) return false;
+  const std::string encoded = listing->encode();
+  const auto again = CachedListing::decode(encoded);
   require(again && again->encode() == encoded);
-  for (const KnownPack& pack : snapshot->packs) {
+  for (const KnownPack& pack : listing->packs) {
     require((pack.index_file() + pack.ref.name() + pack.ref.directory()).find('/') ==
             std::string::npos);
   }
   return true;
 }
 
-Seeds snapshot_seeds() {
+Seeds listing_seeds() {
   const KnownPack pack{{"0/space/a.pack", 100, from_nanoseconds(5), 1001, 1002}, true, false};
-  const Snapshot snapshot{from_nanoseconds(9), 30s, "job 0", true, {pack, {}}};
-  return {snapshot.encode().substr(sizeof(Digest))};
+  const CachedListing listing{from_nanoseconds(9), 30s, "job 0", true, {pack, {}}};
+  return {listing.encode().substr(sizeof(Digest))};
 }
 
 // Settings
@@ -344,7 +345,7 @@ std::span<const Target> targets() {
                                                     {"loose", run_loose, loose_seeds},
                                                     {"usage", run_usage, usage_seeds},
                                                     {"journal", run_journal, journal_seeds},
-                                                    {"snapshot", run_snapshot, snapshot_seeds},
+                                                    {"snapshot", run_listing, listing_seeds},
                                                     {"settings", run_settings, settings_seeds},
                                                     {"elf", run_elf, elf_seeds}}};
   return k_targets;
