@@ -2,7 +2,6 @@
 
 #include "upkeep/broadcast.h"
 #include "cli/commands.h"
-#include "inspect/inventory.h"
 #include "launcher/subprocess.h"
 #include "util/quantity.h"
 #include "util/text.h"

@@ -1,49 +1,11 @@
 #pragma once
 
-#include "config/settings.h"
-#include "node/node.h"
-
-#include <span>
+#include "cli/invocation.h"
 
 namespace jitstash {
 
 /// The exit status for jitstash's own errors, as with env(1).
 constexpr int k_own_error = 125;
-
-/// What every command starts from. Each reads the fields that its options set.
-struct Invocation {
-  Environment environment;
-  Install install;
-  Flags flags;
-  std::vector<std::string> operands;
-  std::span<char*> arguments; ///< The whole of main's argv.
-  std::span<char*> command;   ///< The part of it that is CMD.
-
-  bool verbose = false;
-  bool as_json = false;
-  bool dry_run = false;
-  bool force = false;
-  bool repair = false;
-  bool shared = false;
-  bool all_users = false;
-  std::string shell = "sh";
-  std::string group;
-  std::string output;
-  std::string older_than;
-  std::string via = "/tmp";
-  std::vector<std::string> from_users;
-
-  /// With the operands in place of the path, if `operands_are_tiers` and there are any.
-  [[nodiscard]] Result<Context> context(bool operands_are_tiers = false) const;
-  /// A path as typed, made absolute. The shell has expanded it already.
-  [[nodiscard]] Result<std::string> absolute(const std::string& path) const;
-};
-
-/// The tiers of the path, whatever the settings say about using them.
-std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context);
-
-/// Puts the import hook first on PYTHONPATH.
-void add_hook(Variables& variables, const Install& install);
 
 // Each command returns its exit status, or an error for the user.
 

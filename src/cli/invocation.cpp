@@ -1,4 +1,5 @@
-#include "cli/commands.h"
+#include "cli/invocation.h"
+
 #include "config/catalog.h"
 #include "os/files.h"
 #include "util/text.h"
@@ -44,6 +45,14 @@ std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context) {
     tiers.push_back(std::make_shared<const Tier>(FileSystem::real(), path, context.trust));
   }
   return tiers;
+}
+
+void add_hook(Variables& variables, const Install& install) {
+  const auto hook = install.hook_directory(FileSystem::real());
+  if (!hook) return; // An install without the Python package serves native programs only.
+  std::string& path = variables["PYTHONPATH"];
+  if (path == *hook || path.starts_with(*hook + ':')) return;
+  path = path.empty() ? *hook : *hook + ':' + path; // An empty part is the working directory.
 }
 
 } // namespace jitstash

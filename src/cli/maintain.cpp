@@ -2,10 +2,10 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "inspect/statistics.h"
+#include "config/setting_values.h"
 #include "os/accounts.h"
 #include "sync/publish.h"
-#include "upkeep/eviction.h"
+#include "upkeep/gc.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
 #include "util/quantity.h"
@@ -165,7 +165,7 @@ Result<int> command_gc(const Invocation& invocation) {
   }
   auto others = tiers_of(context);
   std::erase_if(others, [&](const auto& other) { return other->path() == tier.path(); });
-  request.elsewhere = History::read(others, nullptr, true, context.settings.timeout);
+  request.elsewhere = History::read(others, true, context.settings.timeout);
   request.force = invocation.force;
   ProgressLine line("gc");
   const GcOutcome outcome = TRY(collect_garbage(tier, request, line.progress()));

@@ -1,7 +1,12 @@
 #pragma once
 
-#include "tier/rewrite.h"
+#include "util/error.h"
 #include "util/json.h"
+#include "util/progress.h"
+#include "util/time.h"
+
+#include <optional>
+#include <vector>
 
 namespace jitstash {
 

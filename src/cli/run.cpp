@@ -65,14 +65,6 @@ Result<Ending> launch(const Invocation& invocation, const Variables& changes,
 
 } // namespace
 
-void add_hook(Variables& variables, const Install& install) {
-  const auto hook = install.hook_directory(FileSystem::real());
-  if (!hook) return; // An install without the Python package serves native programs only.
-  std::string& path = variables["PYTHONPATH"];
-  if (path == *hook || path.starts_with(*hook + ':')) return;
-  path = path.empty() ? *hook : *hook + ':' + path; // An empty part is the working directory.
-}
-
 Result<int> command_run(const Invocation& invocation) {
   FileSystem& file_system = FileSystem::real();
   const Environment& environment = invocation.environment;

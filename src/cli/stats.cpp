@@ -4,7 +4,9 @@
 #include "cli/output.h"
 #include "cli/stats_page.h"
 #include "inspect/explanation.h"
+#include "node/recent_jobs.h"
 #include "run/report.h"
+#include "usage/history.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -80,7 +82,8 @@ Result<int> command_stats(const Invocation& invocation) {
   const Context context = TRY(invocation.context(true));
   const auto node = invocation.operands.empty() ? node_directory_of(context) : nullptr;
   const History history =
-      History::read(tiers_of(context), node.get(), invocation.all_users, context.settings.timeout);
+      History::read(tiers_of(context), invocation.all_users, context.settings.timeout,
+                    node ? read_recent_jobs(*node) : Usage{});
   const Statistics statistics = Statistics::of(history.usage);
   if (!invocation.output.empty()) {
     TRY(write_users_file(FileSystem::real(), TRY(invocation.absolute(invocation.output)),
@@ -97,7 +100,8 @@ Result<int> command_explain(const Invocation& invocation) {
   const Context context = TRY(invocation.context());
   const auto node = node_directory_of(context);
   auto tiers = tiers_of(context);
-  History history = History::read(tiers, node.get(), false, context.settings.timeout);
+  History history = History::read(tiers, false, context.settings.timeout,
+                                  node ? read_recent_jobs(*node) : Usage{});
   std::erase_if(tiers, [&](const auto& tier) {
     return std::ranges::count(history.problems, tier->path(), &Error::subject) > 0;
   });

@@ -110,10 +110,6 @@ Result<std::vector<Declaration>> site_declarations(FileSystem& file_system,
 /// paths become absolute, while ~ and $NAME stay, to be expanded on that process's node.
 Result<Variables> portable_settings(const Environment& environment, const Flags& flags);
 
-/// A name or a number. `source` names the flag or variable in the error.
-Result<uid_t> parse_user(const std::string& name, const std::string& source);
-Result<gid_t> parse_group(const std::string& name, const std::string& source);
-
 /// Says once for each process what is wrong, and the `effect`. It is for a program that has no
 /// launcher, and goes on.
 void warn_of_wrong_setting(const Error& error, std::string_view effect);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/declaration.h"
+#include "util/error.h"
 
 #include <cstdint>
 
@@ -28,9 +28,5 @@ std::string place_of(const toml::node& node, const std::string& path);
 
 /// A key in lower case and with underscores, however it was typed.
 std::string plain_key(std::string_view typed);
-
-/// What stands below [framework].
-Result<std::vector<Declaration>> declarations_in(const toml::node& frameworks,
-                                                 const std::string& path);
 
 } // namespace jitstash

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "inspect/statistics.h"
+#include "node/node_directory.h"
+#include "tier/tier.h"
 
 namespace jitstash {
 

@@ -10,8 +10,6 @@
 namespace jitstash {
 namespace {
 
-constexpr std::uint64_t k_bytes_per_timeout = 64 * k_mib;
-
 struct Contents {
   std::vector<Inventory::Entry> entries;
   std::map<Digest, Owner> untrusted;
@@ -57,10 +55,6 @@ Inventory::Entry Inventory::Entry::of(const Record& record, std::string pack) {
           info.created,
           std::move(pack),
           std::string(info.notes)};
-}
-
-Duration time_to_read(std::uint64_t bytes, Duration timeout) {
-  return static_cast<std::int64_t>(1 + (bytes / k_bytes_per_timeout)) * timeout;
 }
 
 Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout, bool must_exist,

@@ -33,7 +33,4 @@ struct Inventory {
 Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout, bool must_exist,
                          const std::function<bool(const std::string& namespace_name)>& wanted = {});
 
-/// The timeout is meant for one fetch; more bytes get one for each such amount.
-Duration time_to_read(std::uint64_t bytes, Duration timeout);
-
 } // namespace jitstash

@@ -2,6 +2,7 @@
 
 #include "node/loose.h"
 #include "pack/pack.h"
+#include "upkeep/eviction.h"
 #include "util/text.h"
 
 #include <algorithm>
@@ -47,10 +48,6 @@ std::vector<Record> records_on(const std::shared_ptr<const NodeDirectory>& node)
 }
 
 } // namespace
-
-bool holds_pytools_data(std::string_view namespace_name) {
-  return namespace_name.starts_with("pytools-") && namespace_name.ends_with("-k1");
-}
 
 Result<std::map<std::string, std::string>> read_pytools_data(Node& node) {
   std::map<std::string, std::string> values;

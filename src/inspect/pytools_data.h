@@ -4,10 +4,6 @@
 
 namespace jitstash {
 
-/// Version 0.1 stored programs' own pytools dictionaries in these namespaces. They are not caches,
-/// so nothing evicts them.
-bool holds_pytools_data(std::string_view namespace_name);
-
 /// The values of those namespaces by key, as a job on this node would have found them. It fails if
 /// any part of a tier cannot be read, since the result would lack entries.
 Result<std::map<std::string, std::string>> read_pytools_data(Node& node);

@@ -1,9 +1,6 @@
 #include "inspect/statistics.h"
 
 #include "config/catalog.h"
-#include "usage/usage_records.h"
-#include "util/quantity.h"
-#include "util/threads.h"
 
 #include <algorithm>
 
@@ -33,29 +30,6 @@ std::string framework_of(std::string_view namespace_name) {
   std::size_t end = namespace_name.find('-');
   while (end < key_version && !is_digit_at(end + 1)) end = namespace_name.find('-', end + 1);
   return std::string(namespace_name.substr(0, end));
-}
-
-History History::read(const std::vector<std::shared_ptr<const Tier>>& tiers,
-                      const NodeDirectory* node, bool all_users, Duration timeout) {
-  std::vector<AbandonableTask<UsageRecords>> tasks;
-  tasks.reserve(tiers.size());
-  for (const auto& tier : tiers) {
-    tasks.emplace_back(tier->path(), [tier, all_users] {
-      return read_usage_records(*tier, all_users ? k_unlimited : 0);
-    });
-  }
-  History history;
-  if (node != nullptr) {
-    history.usage = read_usage_file(node->root(), node_path::k_usage).value_or(Usage{});
-  }
-  const Deadline deadline = deadline_in(timeout);
-  for (auto& task : tasks) {
-    auto records = task.await(deadline);
-    if (!records) records = UsageRecords{{}, {records.error()}};
-    history.usage.merge(records->usage);
-    std::ranges::move(records->problems, std::back_inserter(history.problems));
-  }
-  return history;
 }
 
 Statistics Statistics::of(const Usage& usage) {

@@ -1,22 +1,13 @@
 #pragma once
 
-#include "node/node.h"
 #include "usage/usage.h"
+
+#include <optional>
 
 namespace jitstash {
 
 /// "numba" for "numba-0.61.2-k1": what stands before the version.
 std::string framework_of(std::string_view namespace_name);
-
-/// What is known of past jobs.
-struct History {
-  Usage usage;
-  std::vector<Error> problems;
-
-  /// From the tiers, each of which gets `timeout`, and from the node directory if there is one.
-  static History read(const std::vector<std::shared_ptr<const Tier>>& tiers,
-                      const NodeDirectory* node, bool all_users, Duration timeout);
-};
 
 /// Whether caching pays, by the sampled jobs.
 struct Statistics {

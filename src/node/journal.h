@@ -3,34 +3,11 @@
 #include "node/locks.h"
 #include "node/node_directory.h"
 #include "pack/record.h"
+#include "usage/event.h"
 
 #include <unordered_set>
 
 namespace jitstash {
-
-struct Event {
-  enum class Kind : std::uint8_t { hit, compile, publish, problem };
-
-  Kind kind = Kind::hit;
-  std::string namespace_name;
-  std::string label;
-  Duration time{};    ///< What the compile took, now or when the entry was made.
-  std::string detail; ///< Why a compile is uncacheable, or what the problem is.
-  Digest id{};
-  std::string notes{};
-  bool stays_on_node = false;
-
-  static Event problem(std::string message, bool hides_compiles) {
-    return {Kind::problem, {}, hides_compiles ? "hides compiles" : "", {}, std::move(message)};
-  }
-
-  /// Whether there may have been compiles that have no event.
-  [[nodiscard]] bool hides_compiles() const { return kind == Kind::problem && !label.empty(); }
-  /// Whether a warm tier would have spared this compile.
-  [[nodiscard]] bool is_miss() const {
-    return kind == Kind::compile && detail.empty() && !stays_on_node;
-  }
-};
 
 /// What happened in one run on this node. Its processes append to one file as they go, so that
 /// the report is right even if one of them is killed. It is thread-safe.

@@ -1,6 +1,7 @@
 #include "run/lifecycle.h"
 
 #include "node/local_disk_usage.h"
+#include "node/recent_jobs.h"
 #include "os/files.h"
 #include "run/report.h"
 #include "run/warm_check.h"
@@ -18,15 +19,6 @@ namespace jitstash {
 namespace {
 
 constexpr Duration k_maintenance_interval = std::chrono::seconds(20);
-constexpr std::size_t k_jobs_kept_on_node = 200;
-
-void remember_on_node(Node& node, const Usage& usage) {
-  const auto held =
-      node.locks().acquire(digest("usage"), LockUse::transfer, deadline_in(k_lock_grace));
-  Usage known = read_usage_file(node.directory().root(), node_path::k_usage).value_or(Usage{});
-  known.jobs.insert(usage.jobs.begin(), usage.jobs.end());
-  best_effort(node.directory().write(node_path::k_usage, known.encode(k_jobs_kept_on_node)));
-}
 
 } // namespace
 
@@ -186,7 +178,7 @@ void RunLifecycle::finish_step(const Outcome& outcome) {
   take_late_events(&collector);
   const Usage usage = collector.finish(start, m_node->directory().now());
   if (!usage.jobs.empty()) {
-    remember_on_node(*m_node, usage);
+    add_recent_jobs(*m_node, usage);
     if (m_node->context().job.on_first_node) {
       leave_usage_record(usage, !outcome.signalled, deadline);
     }

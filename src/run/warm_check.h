@@ -1,6 +1,9 @@
 #pragma once
 
-#include "node/journal.h"
+#include "usage/event.h"
+
+#include <optional>
+#include <vector>
 
 namespace jitstash {
 

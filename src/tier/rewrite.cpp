@@ -17,15 +17,6 @@ static_assert(k_full_pack / k_smallest_entry < layout::k_most_entries);
 
 } // namespace
 
-void Progress::expect(std::span<const PackRef> packs) {
-  for (const PackRef& pack : packs) m_total += pack.size;
-}
-
-void Progress::advance(std::uint64_t bytes) {
-  m_done += bytes;
-  if (m_show) m_show(std::min(m_done, m_total), m_total);
-}
-
 Result<void> check_is_tier(const Tier& tier) {
   const auto top = tier.file_system().top().directory(tier.path(), Links::follow);
   if (failed_as(top, ErrorKind::not_directory)) return {}; // It may be an exported one.

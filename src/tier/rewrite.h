@@ -2,28 +2,13 @@
 
 #include "pack/pack.h"
 #include "tier/tier_writer.h"
+#include "util/progress.h"
 
 #include <span>
 
 namespace jitstash {
 
 // What the commands that copy entries share. Like Tier's, these calls may block for ever.
-
-/// Counts the bytes of a long task.
-class Progress {
-public:
-  using Show = std::function<void(std::uint64_t done, std::uint64_t total)>;
-
-  explicit Progress(Show show = {}) : m_show(std::move(show)) {}
-
-  void expect(std::span<const PackRef> packs);
-  void advance(std::uint64_t bytes);
-
-private:
-  Show m_show;
-  std::uint64_t m_done = 0;
-  std::uint64_t m_total = 0;
-};
 
 /// Fails with `invalid` if there is no tier at that path, which is then likely a typo.
 Result<void> check_is_tier(const Tier& tier);

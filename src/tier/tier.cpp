@@ -8,6 +8,7 @@
 #include "util/threads.h"
 
 #include <fcntl.h>
+#include <numeric>
 #include <sys/stat.h>
 
 namespace jitstash {
@@ -116,6 +117,16 @@ std::string PackRef::directory() const {
 std::string PackRef::version() const {
   return digest_of_parts({path, std::to_string(size), std::to_string(to_nanoseconds(modified))})
       .hex();
+}
+
+std::uint64_t total_size(std::span<const PackRef> packs) {
+  return std::transform_reduce(packs.begin(), packs.end(), std::uint64_t{0}, std::plus(),
+                               [](const PackRef& pack) { return pack.size; });
+}
+
+Duration time_to_read(std::uint64_t bytes, Duration timeout) {
+  constexpr std::uint64_t k_bytes_per_timeout = 64 * k_mib;
+  return static_cast<std::int64_t>(1 + (bytes / k_bytes_per_timeout)) * timeout;
 }
 
 Result<Listing> Tier::list(std::string_view namespace_name) const {

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,11 @@ struct PackRef {
   [[nodiscard]] std::string directory() const;
   [[nodiscard]] bool is_bundle() const { return path.empty(); }
 };
+
+std::uint64_t total_size(std::span<const PackRef> packs);
+
+/// Returns how long reading `bytes` may take. `timeout` is meant for one fetch of the usual size.
+Duration time_to_read(std::uint64_t bytes, Duration timeout);
 
 struct Listing {
   std::vector<PackRef> packs;

@@ -1,6 +1,5 @@
 #include "upkeep/broadcast.h"
 
-#include "inspect/inventory.h"
 #include "upkeep/promotion.h"
 #include "util/threads.h"
 

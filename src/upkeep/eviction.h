@@ -1,41 +1,58 @@
 #pragma once
 
-#include "inspect/statistics.h"
+#include "pack/layout.h"
 #include "tier/rewrite.h"
 #include "usage/usage.h"
 
+#include <algorithm>
+
 namespace jitstash {
 
-// Both work on the caller's own packs. Like Tier's, these calls may block for ever.
+// Eviction works on the caller's own packs. Like Tier's, these calls may block for ever.
 
-struct GcRequest {
-  std::uint64_t max_size = 0;
-  std::optional<Duration> older_than;
-  Duration unfinished_lifetime{}; ///< An unfinished file that is older belongs to a dead writer.
-  bool dry_run = false;
-  /// Jobs leave their records in the tier that they write, not in those that they read.
-  History elsewhere{};
-  bool force = false; ///< It evicts even if some usage records cannot be read.
-};
+constexpr std::uint64_t k_pack_overhead = layout::k_header_size + layout::k_footer_size;
 
-struct GcOutcome {
-  struct Namespace {
-    std::size_t kept = 0;
-    std::size_t evicted = 0;
-    std::uint64_t bytes_before = 0;
-    std::uint64_t bytes_after = 0;
-    std::size_t packs_rewritten = 0;
+/// Version 0.1 stored programs' own pytools dictionaries in these namespaces. They are not caches,
+/// so nothing evicts them.
+bool holds_pytools_data(std::string_view namespace_name);
+
+bool is_data(const PackRef& pack);
+
+std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part);
+
+Result<TierWriter> open_usage_directory(const Tier& tier);
+
+/// Decides which entries of some packs go.
+class EvictionPlan {
+public:
+  struct Copy {
+    Digest id;
+    Time used;
+    std::uint32_t bytes;
+    std::uint32_t pack;
+    bool is_spare = false; ///< Another pack has it too.
   };
 
-  std::map<std::string, Namespace> namespaces;
-  std::size_t leftovers = 0;
-  std::size_t packs_of_others = 0;
-  std::vector<Error> problems;
-};
+  EvictionPlan(const Tier& tier, const std::vector<PackRef>& listed, const Usage& usage,
+               Deadline deadline);
 
-/// Evicts what was used least recently, merges small packs, and removes what dead writers left.
-/// It fails, and changes nothing, if it would evict something and cannot read all usage records.
-Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Progress& progress);
+  /// Evicts what was last used before `cutoff`, and then the oldest until the rest fits `room`.
+  void evict(Time cutoff, std::uint64_t room, bool spares_go);
+
+  [[nodiscard]] bool stays(const Digest& id) const {
+    return !std::ranges::binary_search(m_evicted, id);
+  }
+
+  std::vector<PackRef> packs;
+  std::vector<Copy> copies; ///< By id.
+  std::vector<Error> problems;
+  Time evicted_before;
+
+private:
+  Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage, Deadline deadline);
+
+  std::vector<Digest> m_evicted;
+};
 
 /// What a job does after it has published: if the tier holds more than `max_size`, one node evicts
 /// as much as it can by the deadline. `recent` is what this job has used, and `now` the server's

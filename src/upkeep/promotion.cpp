@@ -1,6 +1,6 @@
 #include "upkeep/promotion.h"
 
-#include "upkeep/eviction.h"
+#include "upkeep/gc.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
 #include "util/text.h"
@@ -53,7 +53,7 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
       return !is_approved;
     });
     std::ranges::stable_sort(listing.packs, {}, &PackRef::directory);
-    progress.expect(listing.packs);
+    progress.expect(total_size(listing.packs));
     const auto read = TRY(copier.copy(whole, listing.packs));
     result.problems = std::move(listing.skipped);
     if (read.size() == listing.packs.size()) break;
@@ -82,7 +82,7 @@ Result<std::set<Digest>> held_in(const Tier& tier, Progress& progress) {
         return record.owners().empty() && held.insert(record.id()).second;
       });
   const auto packs = TRY(tier.list_own()).packs;
-  progress.expect(packs);
+  progress.expect(total_size(packs));
   TRY(copier.copy(tier, packs));
   return held;
 }

@@ -70,7 +70,7 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
   const Tier whole = trusting_all(tier);
   Listing listing = TRY(whole.list({}));
   Verified result;
-  progress.expect(listing.packs);
+  progress.expect(total_size(listing.packs));
   for (const PackRef& ref : listing.packs) {
     std::size_t entries = 0;
     const auto checked = check_pack(whole, ref, entries, progress);

@@ -1,5 +1,7 @@
 #include "usage/usage.h"
 
+#include "pack/record.h"
+
 #include <algorithm>
 #include <span>
 #include <tuple>

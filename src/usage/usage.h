@@ -1,8 +1,12 @@
 #pragma once
 
-#include "node/journal.h"
+#include "usage/event.h"
+#include "util/bytes.h"
+#include "util/error.h"
 
 #include <map>
+#include <set>
+#include <vector>
 
 namespace jitstash {
 

@@ -1,6 +1,7 @@
 #include "inspect/statistics.h"
 #include "support.h"
 #include "upkeep/eviction.h"
+#include "upkeep/gc.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
 #include "usage/usage_records.h"
@@ -75,7 +76,7 @@ TEST_F(AdminTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
   hung.hang();
   GcRequest request{0, {}, {}};
   const auto other = std::make_shared<const Tier>(hung, temp / "other", Trust{});
-  request.elsewhere = History::read({other}, nullptr, true, 10ms);
+  request.elsewhere = History::read({other}, true, 10ms);
   hung.resume();
   EXPECT_EQ(collect_garbage(tier_at(tier), request, unseen).error().subject, temp / "other");
   EXPECT_EQ(start().find(k_sample), k_sample);

@@ -2,6 +2,7 @@
 
 #include "support.h"
 #include "upkeep/eviction.h"
+#include "upkeep/gc.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
 #include "usage/usage_records.h"
@@ -219,8 +220,7 @@ TEST_P(TierWalk, GcLosesOnlyWhatItWasAskedToEvict) {
   bool succeeded = false;
   const auto gc = [&] {
     GcRequest request{k_unlimited, 10h, {}};
-    request.elsewhere =
-        History::read({std::make_shared<const Tier>(tier_at(other))}, nullptr, true, 60s);
+    request.elsewhere = History::read({std::make_shared<const Tier>(tier_at(other))}, true, 60s);
     const auto outcome = collect_garbage(tier_at(tier), request, unseen);
     succeeded = outcome && outcome->problems.empty();
   };
