@@ -107,7 +107,7 @@ endif()
 
 if(JITSTASH_TESTS)
   enable_testing()
-  add_subdirectory(tests/core)
+  add_subdirectory(tests/unit)
 endif()
 
 add_executable(memory_threads EXCLUDE_FROM_ALL bench/memory_threads.cpp)

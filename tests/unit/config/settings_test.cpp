@@ -1,5 +1,4 @@
 #include "config/settings.h"
-#include "os/job.h"
 #include "support.h"
 
 namespace jitstash::test {
@@ -93,26 +92,6 @@ TEST_F(SettingsTest, AnotherProcessGetsAbsolutePathsAndItsOwnVariables) {
   const Settings settings = must(load(there));
   EXPECT_EQ(settings.tiers, (Paths{"/c$d/a", "/there/b"}));
   EXPECT_EQ(settings.cache, CacheMode::none);
-}
-
-TEST(JobTest, ARequeuedJobIsAnotherJob) {
-  Environment slurm{{{"SLURM_JOB_ID", "7"}, {"SLURM_NODEID", "1"}, {"SLURM_PROCID", "5"}}, ""};
-  const Job first = Job::detect(slurm);
-  EXPECT_FALSE(first.on_first_node);
-  EXPECT_EQ(first.rank, "5");
-  slurm.variables["SLURM_RESTART_COUNT"] = "1";
-  EXPECT_NE(Job::detect(slurm).id, first.id);
-}
-
-TEST(JobTest, ARunNeverStartsInThisNodesFuture) {
-  FileSystem& real = FileSystem::real();
-  const auto ahead = jitstash::Run::begin(real.now() + std::chrono::minutes(1));
-  EXPECT_LE(jitstash::Run::of_process(real, {{{jitstash::Run::k_variable, ahead.id}}, ""}).start,
-            real.now());
-}
-
-TEST(JobTest, TheInnermostLauncherGivesTheRank) {
-  EXPECT_EQ(Job::detect({{{"SLURM_PROCID", "0"}, {"PMI_RANK", "3"}, {"RANK", "9"}}, ""}).rank, "3");
 }
 
 } // namespace

@@ -1,6 +1,4 @@
-#include "inspect/statistics.h"
 #include "support.h"
-#include "upkeep/eviction.h"
 #include "upkeep/gc.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
@@ -14,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class AdminTest : public ClusterTest {
+class UpkeepTest : public ClusterTest {
 protected:
   [[nodiscard]] Tier tier_at(const std::string& path) const {
     return {faults, path, {geteuid(), geteuid()}};
@@ -23,7 +21,7 @@ protected:
   Progress unseen;
 };
 
-TEST_F(AdminTest, VerifyFindsEachFlippedByteAndRepairKeepsTheOtherEntries) {
+TEST_F(UpkeepTest, VerifyFindsEachFlippedByteAndRepairKeepsTheOtherEntries) {
   seed({{"a", "first"}, {"b", std::string(300, 'b')}, {"c", ""}});
   const std::string file = temp / "exported";
   must(export_tier(tier_at(tier), file, {}, unseen));
@@ -47,7 +45,7 @@ TEST_F(AdminTest, VerifyFindsEachFlippedByteAndRepairKeepsTheOtherEntries) {
   }
 }
 
-TEST_F(AdminTest, APackThatChangesOwnerAfterTheListingIsNotPromoted) {
+TEST_F(UpkeepTest, APackThatChangesOwnerAfterTheListingIsNotPromoted) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can give files to other users";
   seed(k_sample);
   const fs::path pack = packs().at(0);
@@ -56,7 +54,7 @@ TEST_F(AdminTest, APackThatChangesOwnerAfterTheListingIsNotPromoted) {
   EXPECT_EQ(must(promote(tier_at(tier), temp / "common", {1001}, unseen)).copied, 0U);
 }
 
-TEST_F(AdminTest, GcReadsEveryUsageRecord) {
+TEST_F(UpkeepTest, GcReadsEveryUsageRecord) {
   Entries entries;
   for (int i = 0; i < 300; ++i) entries.emplace(std::to_string(i), "value");
   seed(entries);
@@ -70,7 +68,7 @@ TEST_F(AdminTest, GcReadsEveryUsageRecord) {
   EXPECT_EQ(start().find(entries), entries);
 }
 
-TEST_F(AdminTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
+TEST_F(UpkeepTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
   seed(k_sample);
   FaultyFileSystem& hung = FaultyFileSystem::below(temp / "other");
   hung.hang();
@@ -84,54 +82,6 @@ TEST_F(AdminTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
   request.force = true;
   EXPECT_EQ(must(collect_garbage(tier_at(tier), request, unseen)).problems.size(), 1U);
   EXPECT_TRUE(packs().empty());
-}
-
-TEST(Usage, FoldingIsAUnionAndTheEncodingKeepsTheNewestJobs) {
-  Usage all;
-  for (int n = 1; n <= 5; ++n) {
-    UsageCollector collector;
-    collector.add({Event::Kind::hit, "space", "", 2s, "", digest("common")});
-    collector.add({Event::Kind::compile, "space", "label", 1s, "", digest(std::to_string(n))});
-    const Usage one = collector.finish(Time{}, Time(n * 1h));
-    all.merge(one);
-    all.merge(must(Usage::decode(one.encode(), "")));
-  }
-  EXPECT_EQ(Statistics::of(all).totals.saved, 10s);
-  const Usage cut = must(Usage::decode(all.encode(2), ""));
-  EXPECT_EQ(Statistics::of(cut).jobs.front().end, Time(4h));
-  EXPECT_EQ(cut.last_use.at(digest("common").low), Time(5h));
-  EXPECT_EQ(cut.last_use.at(digest("1").low), Time(1h));
-}
-
-TEST(History, AFrameworkIsWhatStandsBeforeItsVersion) {
-  for (const auto& [namespace_name, framework] : Entries{{"numba-0.61.2-k1", "numba"},
-                                                         {"pocl-k1-0123abcd", "pocl"},
-                                                         {"my-tool-k1-0123abcd", "my-tool"},
-                                                         {"cupy-13.6.0-k1-0123", "cupy"},
-                                                         {"jax-xla-a1b2c3d4e5f6-k1-0123", "jax"},
-                                                         {"my-kernels", "my-kernels"},
-                                                         {"lib-2", "lib-2"}}) {
-    EXPECT_EQ(framework_of(namespace_name), framework);
-  }
-}
-
-TEST(Quantities, ReadAsPeopleTypeThem) {
-  for (const auto& [text, bytes] :
-       std::map<std::string, std::uint64_t>{{"500M", 500 * k_mib},
-                                            {" 2 GiB ", 2 * k_gib},
-                                            {"1.5gb", 1'500'000'000},
-                                            {"4096", 4096},
-                                            {"1e3k", 1000 * k_kib},
-                                            {"2Gi", 2 * k_gib},
-                                            {"Unlimited", k_unlimited}}) {
-    EXPECT_EQ(parse_size(text, ""), bytes) << text;
-  }
-  for (const char* wrong : {"", "G", "-1G", "1,5G", "5 gigs", "nan", "1e30", "1G 2G"}) {
-    EXPECT_TRUE(failed_as(parse_size(wrong, ""), ErrorKind::invalid)) << wrong;
-  }
-  EXPECT_EQ(parse_age("30 Days", ""), Duration(720h));
-  EXPECT_EQ(parse_age("1.5h", ""), Duration(90min));
-  for (const char* wrong : {"30", "3m", "-1d", "1e9w"}) EXPECT_FALSE(parse_age(wrong, "")) << wrong;
 }
 
 } // namespace

@@ -1,11 +1,12 @@
-file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 # The interface is compiled in, so that the tests and it share one copy of the core.
-add_executable(core_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp
+add_executable(unit_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp
                           ../../src/api/memory_cache.cpp)
-target_link_libraries(core_tests PRIVATE jitstash_core jitstash_memory GTest::gtest_main rapidcheck)
+target_include_directories(unit_tests PRIVATE .)
+target_link_libraries(unit_tests PRIVATE jitstash_core jitstash_memory GTest::gtest_main rapidcheck)
 
 include(GoogleTest)
-gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # tests/test_install.py builds these against an install. Here they get warnings and clang-tidy.
 enable_language(C)

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <thread>
+
 namespace jitstash::test {
 namespace {
 
@@ -285,6 +287,53 @@ TEST_F(PublishTest, TheFirstNodePublishesWhenCompilingHasGoneQuiet) {
   EXPECT_FALSE(timer.is_due(*first.node)) << "the next wait is twice as long";
   faults.advance_clock(30s);
   EXPECT_TRUE(timer.is_due(*first.node));
+}
+
+TEST_F(PublishTest, EntriesStayPendingIfTheTierGoesDownWhileItIsListed) {
+  Process job = start();
+  job.put(k_sample);
+  faults.fail({.error = ETIMEDOUT, .only = FileOperation::list});
+  publish(*job.node, Merging::allowed, Retry::later);
+  EXPECT_TRUE(job.node->any_tier_is_down());
+  EXPECT_TRUE(has_pending(*job.node));
+}
+
+/// Writing below its directory takes a time for each byte, all of it spent when the file is synced.
+class SlowFileSystem : public FileSystem {
+public:
+  SlowFileSystem(std::string directory, Duration per_mib)
+      : m_directory(std::move(directory)), m_per_mib(per_mib) {}
+
+  long call(FileOperation operation, const std::string& path,
+            const std::function<long()>& system_call) override {
+    if (operation != FileOperation::sync || !path.starts_with(m_directory)) return system_call();
+    const std::uint64_t size = fs::file_size(path);
+    std::this_thread::sleep_for(m_per_mib * ((size - std::exchange(m_synced[path], size)) / k_mib));
+    return 0;
+  }
+
+private:
+  std::string m_directory;
+  Duration m_per_mib;
+  std::map<std::string, std::uint64_t> m_synced;
+};
+
+TEST_F(PublishTest, ABacklogReachesASlowTierInPartsAndLeavesNoUnfinishedFile) {
+  static auto* const slow = new SlowFileSystem(tier, 200ms);
+  Entries entries;
+  for (unsigned i = 0; i < 24; ++i) entries.emplace(std::to_string(i), noise(k_mib, i));
+  int jobs = 0;
+  for (; jobs < 6 && start().find(entries) != entries; ++jobs) {
+    Context wanted = context("busy");
+    wanted.settings.timeout = 4s;
+    Process job(*slow, wanted);
+    job.put(entries);
+    job.publish();
+    EXPECT_FALSE(job.node->any_tier_is_down());
+    EXPECT_TRUE(files_in(tier, ".tmp").empty());
+  }
+  EXPECT_GT(jobs, 1);
+  EXPECT_LT(jobs, 6);
 }
 
 } // namespace

@@ -1,0 +1,21 @@
+#include "limits_fixture.h"
+#include "usage/usage_records.h"
+
+namespace jitstash::test {
+namespace {
+
+TEST_F(LimitsTest, AUsageRecordOverItsLimitIsDamage) {
+  write_file(temp / "large", "");
+  fs::resize_file(temp / "large", Usage::k_largest + 1);
+  EXPECT_TRUE(failed_as(read_usage_file(faults.top(), temp / "large"), ErrorKind::damaged));
+
+  std::string body(sizeof(Time), '\0');
+  append_number(body, ~0U); // The number of jobs.
+  const Record many_jobs = Record::encode({"usage 1", {}, {}, {}, {}}, body);
+  for (const auto& record : {many_jobs.bytes(), record_claiming(1U << 30, "usage 1")}) {
+    EXPECT_TRUE(failed_as(Usage::decode(record, "test"), ErrorKind::damaged));
+  }
+}
+
+} // namespace
+} // namespace jitstash::test
