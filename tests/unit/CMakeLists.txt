@@ -8,6 +8,11 @@ target_link_libraries(unit_tests PRIVATE jitstash_core jitstash_memory GTest::gt
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
+set(check_layers "${PROJECT_SOURCE_DIR}/scripts/check-layers")
+add_test(NAME Layers.IncludesPointOneWay COMMAND "${check_layers}")
+add_test(NAME Layers.TheCheckRefusesAWrongIncludeAnUnknownFolderAndACycle
+         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_layers_test.sh" "${check_layers}")
+
 # tests/test_install.py builds these against an install. Here they get warnings and clang-tidy.
 enable_language(C)
 add_library(consumers OBJECT ../consumer/writer.cpp ../consumer/reader.c)
