@@ -15,6 +15,13 @@ install(TARGETS jitstash jitstash_shared_core DESTINATION "${to_prefix}/lib")
 install(DIRECTORY share DESTINATION "${to_prefix}")
 install(DIRECTORY include/jitstash DESTINATION "${to_prefix}/include")
 
+# The program prints its own man page, so a cross build has one only if it has an emulator.
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_custom_command(OUTPUT jitstash.1 DEPENDS jitstash_cli COMMAND jitstash_cli manual > jitstash.1)
+  add_custom_target(manual ALL DEPENDS jitstash.1)
+  install(FILES "${PROJECT_BINARY_DIR}/jitstash.1" DESTINATION "${to_prefix}/share/man/man1")
+endif()
+
 # Written by hand, since install(EXPORT) would record the wheel's staging directory.
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(jitstash-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -4,8 +4,11 @@
 
 namespace jitstash {
 
-/// The exit status for jitstash's own errors, as with env(1).
+/// jitstash's own errors end with this exit status, as those of env(1) do.
 constexpr int k_own_error = 125;
+
+/// The env command can print for these shells.
+constexpr const char* k_shell_names = "sh, csh, fish, lmod, tcl";
 
 // Each command returns its exit status, or an error for the user.
 
@@ -24,5 +27,11 @@ Result<int> command_ls(const Invocation& invocation);
 Result<int> command_stats(const Invocation& invocation);
 Result<int> command_explain(const Invocation& invocation);
 Result<int> command_doctor(const Invocation& invocation);
+
+/// Prints the man page. The build installs it.
+Result<int> command_manual(const Invocation& invocation);
+/// Prints what may follow in a shell. With no operand these are the commands, with a command its
+/// options, and with an option after that the option's values.
+Result<int> command_complete(const Invocation& invocation);
 
 } // namespace jitstash

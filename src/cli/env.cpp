@@ -59,7 +59,7 @@ Result<int> command_env(const Invocation& invocation) {
   });
   if (chosen == k_shells.end()) {
     return fail(ErrorKind::invalid, "--shell",
-                fmt::format("\"{}\" is not one of sh, csh, fish, lmod, tcl", shell));
+                fmt::format("\"{}\" is not one of {}", shell, k_shell_names));
   }
   const auto hook = invocation.install.hook_directory(FileSystem::real());
   if (!hook) {

@@ -28,6 +28,8 @@ struct Declaration {
   bool makes_directory = false;
   Variables set;
   Variables off;
+
+  bool operator==(const Declaration&) const = default;
 };
 
 /// The [framework.NAME] tables of a TOML text. Fails with `invalid`.

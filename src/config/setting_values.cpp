@@ -1,6 +1,7 @@
 #include "config/setting_values.h"
 
 #include "os/accounts.h"
+#include "os/files.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -8,30 +9,51 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fmt/ranges.h>
 
 namespace jitstash {
 namespace {
 
 constexpr double k_longest_timeout = 86400;
-constexpr double k_most_handles = 1e9;
+constexpr double k_highest_count = 1e9;
 
 Failure refuse(const Given& value, std::string_view problem) {
   return fail(ErrorKind::invalid, value.source, fmt::format("\"{}\" {}", value.text, problem));
 }
 
-/// "Group: a" is {"group", "a"}.
+/// Splits "Group: a" into "group" and "a".
 std::pair<std::string, std::string> kind_and_name(std::string_view item) {
   const auto colon = std::min(item.find(':'), item.size());
   return {lower_case(trim(item.substr(0, colon))),
           std::string(trim(item.substr(std::min(colon + 1, item.size()))))};
 }
 
-/// `names` are in the order of the enumeration.
-template <class Mode>
-Result<Mode> parse_mode(const Given& value, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, lower_case(value.text));
-  if (found != names.end()) return static_cast<Mode>(found - names.begin());
-  return refuse(value, "is not a mode; use one of " + join(names, ", "));
+} // namespace
+
+Result<std::size_t> parse_choice(const Given& value, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, lower_case(value.text));
+  if (found != choices.end()) return static_cast<std::size_t>(found - choices.begin());
+  return refuse(value, fmt::format("is not a mode; use one of {}", fmt::join(choices, ", ")));
+}
+
+Result<std::string> parse_path(const Given& value) {
+  if (value.environment == nullptr) return value.text;
+  const auto expanded = value.environment->expand(value.text);
+  if (!expanded) return fail(ErrorKind::invalid, value.source, expanded.error().message());
+  return tidy_path(*expanded);
+}
+
+Result<std::vector<std::string>> parse_paths(const Given& value) {
+  std::vector<std::string> paths;
+  for (const auto& part : split(value.text, ':')) {
+    std::string path = TRY(parse_path({part, value.source, value.environment}));
+    if (std::ranges::count(paths, path) == 0) paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
+Result<std::vector<std::string>> parse_names(const Given& value) {
+  return items_of(lower_case(value.text));
 }
 
 Result<Duration> parse_timeout(const Given& value) {
@@ -43,7 +65,7 @@ Result<Duration> parse_timeout(const Given& value) {
                             k_longest_timeout));
 }
 
-Result<std::uint64_t> parse_limit(const Given& value) {
+Result<std::uint64_t> parse_size_limit(const Given& value) {
   const std::uint64_t bytes = TRY(parse_size(value.text, value.source));
   // To other tools 0 means no limit, and a bare 5 means gigabytes.
   if (bytes < 1024) return refuse(value, "bytes would keep nothing; write 5G, or unlimited");
@@ -62,9 +84,9 @@ Result<MemoryLimit> parse_memory_limit(const Given& value) {
   return refuse(value, "is neither a size nor a share of the memory; write 500M, 2 GiB or 25%");
 }
 
-Result<std::size_t> parse_handles(const Given& value) {
+Result<std::size_t> parse_count(const Given& value) {
   const auto [count, unit] = Quantity::parse(value.text).value_or(Quantity{});
-  if (unit.empty() && count >= 1 && count <= k_most_handles && count == std::floor(count)) {
+  if (unit.empty() && count >= 1 && count <= k_highest_count && count == std::floor(count)) {
     return static_cast<std::size_t>(count);
   }
   return refuse(value, "is not a whole number above 0; write 2048");
@@ -89,14 +111,14 @@ Result<WiderTrust> parse_trust(const Given& value) {
       trust.users.insert(TRY(parse_user(name, value.source)));
     } else if (kind == "group" && !name.empty()) {
       trust.groups.insert(TRY(parse_group(name, value.source)));
-    } else if (!trusted_path_in(item)) {
+    } else if (const auto path = trusted_path_in(item)) {
+      trust.tiers.insert(TRY(parse_path({*path, value.source, value.environment})));
+    } else {
       return refuse({item, value.source}, "is not user:NAME, group:NAME, path:DIR or everyone");
     }
   }
   return trust;
 }
-
-} // namespace
 
 std::vector<std::string> items_of(std::string_view list) {
   std::vector<std::string> items;
@@ -119,33 +141,6 @@ Result<uid_t> parse_user(const std::string& name, const std::string& source) {
 Result<gid_t> parse_group(const std::string& name, const std::string& source) {
   if (const auto group = find_group(name)) return *group;
   return refuse({name, source}, "is no group on this machine; check the name, or give the number");
-}
-
-Result<void> apply_value(Settings& settings, std::string_view key, const Given& value) {
-  if (key == "cache") {
-    settings.cache = TRY(parse_mode<CacheMode>(value, {"marked", "all", "none"}));
-  } else if (key == "share") {
-    settings.share = TRY(parse_mode<ShareMode>(value, {"readwrite", "read", "none"}));
-  } else if (key == "on_miss") {
-    settings.on_miss = TRY(parse_mode<OnMiss>(value, {"compile", "warn", "fail"}));
-  } else if (key == "timeout") {
-    settings.timeout = TRY(parse_timeout(value));
-  } else if (key == "create") {
-    settings.create = TRY(parse_access(value));
-  } else if (key == "trust") {
-    settings.trust = TRY(parse_trust(value));
-  } else if (key == "stage") {
-    settings.stage = items_of(lower_case(value.text));
-  } else if (key == "max_size") {
-    settings.max_size = TRY(parse_limit(value));
-  } else if (key == "local_max_size") {
-    settings.local_max_size = TRY(parse_limit(value));
-  } else if (key == "memory_limit") {
-    settings.memory_limit = TRY(parse_memory_limit(value));
-  } else if (key == "max_handles") {
-    settings.max_handles = TRY(parse_handles(value));
-  }
-  return {};
 }
 
 } // namespace jitstash

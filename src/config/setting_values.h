@@ -4,23 +4,37 @@
 
 namespace jitstash {
 
-/// A value that is not yet expanded or parsed, and the flag, variable or file that gave it.
+/// A value that is not yet parsed.
 struct Given {
   std::string text;
-  std::string source;
+  std::string source; ///< The flag, variable or line of a file that gave it.
+  /// The ~ and $NAME of paths are expanded from this. If it is null, paths stay as they are.
+  const Environment* environment = nullptr;
 };
 
-/// The items of a list with commas, without spaces around them.
+/// Returns the items of a list with commas, without spaces around them.
 std::vector<std::string> items_of(std::string_view list);
 
-/// The directory of an item "path:DIR" of the trust setting. Nothing for other items.
+/// Returns the directory of an item "path:DIR" of the trust setting, and nothing for other items.
 std::optional<std::string> trusted_path_in(std::string_view item);
 
-/// A name or a number. `source` names the flag or variable in the error.
+// Each parser fails with `invalid` and a message that names the source and the fix.
+
+/// Takes a name or a number.
 Result<uid_t> parse_user(const std::string& name, const std::string& source);
 Result<gid_t> parse_group(const std::string& name, const std::string& source);
 
-/// Sets what `value` says for `key`, if that holds no path and so means the same on every node.
-Result<void> apply_value(Settings& settings, std::string_view key, const Given& value);
+/// Returns the value's place among the `choices`.
+Result<std::size_t> parse_choice(const Given& value, const std::vector<std::string>& choices);
+Result<std::string> parse_path(const Given& value);
+/// Keeps only the first of equal paths.
+Result<std::vector<std::string>> parse_paths(const Given& value);
+Result<std::vector<std::string>> parse_names(const Given& value);
+Result<Duration> parse_timeout(const Given& value);
+Result<std::uint64_t> parse_size_limit(const Given& value);
+Result<MemoryLimit> parse_memory_limit(const Given& value);
+Result<std::size_t> parse_count(const Given& value);
+Result<TierAccess> parse_access(const Given& value);
+Result<WiderTrust> parse_trust(const Given& value);
 
 } // namespace jitstash

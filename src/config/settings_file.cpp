@@ -18,18 +18,19 @@ constexpr std::size_t k_largest_file = 64 * k_kib;
 Result<std::string> text_of(const toml::node& node, const SettingInfo& info,
                             const std::string& source) {
   if (const auto* text = node.as_string()) return text->get();
-  if (node.is_number() && !info.is_path()) return fmt::format("{}", node.value_or(0.0));
-  if (!node.is_array() || !(info.is_list() || info.has_items())) {
+  if (node.is_number() && !info.holds_paths()) return fmt::format("{}", node.value_or(0.0));
+  const bool lists_paths = info.form == SettingInfo::Form::path_list;
+  if (!node.is_array() || !(lists_paths || info.form == SettingInfo::Form::item_list)) {
     return fail(ErrorKind::invalid, source, "the value must be text in quotes");
   }
-  const std::string separator = info.is_list() ? ":" : ",";
+  const std::string separator = lists_paths ? ":" : ",";
   std::vector<std::string> items;
   for (const auto& element : *node.as_array()) {
     const auto* item = element.as_string();
     if (item == nullptr || item->get().find(separator) != std::string::npos) {
       return fail(ErrorKind::invalid, source,
                   fmt::format("each item must be one {} in quotes, with no '{}'",
-                              info.is_list() ? "path" : "value", separator));
+                              lists_paths ? "path" : "value", separator));
     }
     items.push_back(item->get());
   }
@@ -52,14 +53,14 @@ Result<SettingsFile> read_settings_file(FileSystem& file_system, const std::stri
       std::ranges::move(TRY(declarations_in(node, path)), std::back_inserter(result.frameworks));
       continue;
     }
-    const auto* info = std::ranges::find(k_settings, key, &SettingInfo::key);
+    const auto* info = find_setting(key);
     if (node.is_table()) {
       return fail(ErrorKind::invalid, place,
                   fmt::format("settings stand at the top level; remove [{}], or declare a cache "
                               "under [framework.NAME]",
                               typed.str()));
     }
-    if (info == k_settings.end()) return unknown_setting(place, typed.str());
+    if (info == nullptr) return unknown_setting(place, typed.str());
     if (key == "config") {
       return fail(ErrorKind::invalid, place, "one settings file cannot name another");
     }

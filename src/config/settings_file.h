@@ -1,13 +1,13 @@
 #pragma once
 
-#include "config/settings.h"
+#include "config/setting_table.h"
 
 namespace jitstash {
 
 struct FileSetting {
   const SettingInfo* info;
-  std::string text;   ///< As it would be written in a variable.
-  std::string source; ///< File, line and key.
+  std::string text;   ///< It is written as it would be in a variable.
+  std::string source; ///< This names the file, the line and the key.
 };
 
 struct SettingsFile {

@@ -1,5 +1,6 @@
 #include "run/session.h"
 
+#include "config/setting_table.h"
 #include "util/text.h"
 #include "util/threads.h"
 
@@ -19,7 +20,7 @@ Sessions& sessions() {
 
 Variables settings_in(const Environment& environment) {
   Variables variables;
-  for (const auto& info : k_settings) {
+  for (const auto& info : all_settings()) {
     variables.emplace(info.variable(), environment.get(info.variable()));
   }
   return variables;

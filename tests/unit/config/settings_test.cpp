@@ -1,4 +1,4 @@
-#include "config/settings.h"
+#include "config/setting_table.h"
 #include "support.h"
 
 namespace jitstash::test {
@@ -40,6 +40,27 @@ TEST_F(SettingsTest, AFlagBeatsAVariableWhichBeatsTheFile) {
   EXPECT_EQ(must(load({{"JITSTASH_PATH", "/var"}}, {{"path", "/flag"}})).tiers, Paths{"/flag"});
   EXPECT_EQ(must(load({{"JITSTASH_PATH", "/var"}}, {{"path", ""}})).tiers, Paths{"/var"});
   EXPECT_EQ(must(load({{"JITSTASH_PATH", " "}})).tiers, Paths{"/file"});
+}
+
+TEST_F(SettingsTest, TheDefaultsThatTheHelpGivesAreTheRealOnes) {
+  for (const SettingInfo& info : all_settings()) {
+    if (info.form != SettingInfo::Form::word) continue;
+    const Flags flags{{std::string(info.key), std::string(info.default_text)}};
+    EXPECT_TRUE(must(load({}, flags)) == must(load())) << info.key;
+  }
+  EXPECT_FALSE(must(load({}, {{"max_size", "4 GiB"}})) == must(load()));
+}
+
+TEST_F(SettingsTest, EachModeMeansWhatItsNameSays) {
+  const auto with = [&](const char* key, const char* value) {
+    return must(load({}, {{key, value}}));
+  };
+  EXPECT_EQ(with("cache", "all").cache, CacheMode::all);
+  EXPECT_EQ(with("cache", "none").cache, CacheMode::none);
+  EXPECT_EQ(with("share", "read").share, ShareMode::read);
+  EXPECT_EQ(with("share", "none").share, ShareMode::none);
+  EXPECT_EQ(with("on_miss", "warn").on_miss, OnMiss::warn);
+  EXPECT_EQ(with("on_miss", "fail").on_miss, OnMiss::fail);
 }
 
 TEST_F(SettingsTest, PathsReadAsPeopleTypeThem) {
