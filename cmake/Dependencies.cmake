@@ -70,7 +70,6 @@ if(JITSTASH_TESTS)
   endif()
   find_package(rapidcheck QUIET CONFIG)
   if(NOT TARGET rapidcheck)
-    # RapidCheck has no releases.
-    fetch(rapidcheck emil-e/rapidcheck master .)
+    message(FATAL_ERROR "RapidCheck is not installed, and has no release to fetch.\n${dependency_help}")
   endif()
 endif()

@@ -3,7 +3,7 @@ add_compile_definitions(Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 
 python_add_library(_core MODULE extension.cpp)
 load_shared_core(_core)
-# A module of its own, which a program that only compiles never loads.
+# This is a module of its own, so that a program that only compiles never loads it.
 python_add_library(_memory MODULE memory/charge.cpp memory/mapping.cpp memory/module.cpp)
 # CPython can end a daemon thread inside any __del__. No destructor may then run without the GIL.
 target_compile_options(_memory PRIVATE -fno-exceptions -fno-plt)
@@ -16,17 +16,22 @@ foreach(extension _core _memory)
   endif()
 endforeach()
 
-set(hook "${CMAKE_CURRENT_SOURCE_DIR}/jitstash/_hook/sitecustomize.py")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${hook}")
-file(READ "${hook}" hook_source)
+# These two files get the names of the frameworks' modules, from src/config/frameworks.cmake.
+configure_file(jitstash/_attach.py _attach.py @ONLY)
+configure_file(jitstash/_hook/sitecustomize.py sitecustomize.py @ONLY)
+
+file(READ "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" hook_source)
 file(CONFIGURE OUTPUT sitecustomize.inc CONTENT "R\"python(@hook_source@)python\"\n" @ONLY)
 python_add_library(hook_starter MODULE hook_starter.cpp)
 target_include_directories(hook_starter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_options(hook_starter PRIVATE LINKER:--as-needed)
 
 install(TARGETS _core _memory jitstash_shared_core DESTINATION "${to_package}")
-install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE)
-# A name for each version, not ".abi3.so": free-threaded builds would load that, and crash.
+install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE
+        PATTERN _attach.py EXCLUDE PATTERN sitecustomize.py EXCLUDE)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_attach.py" DESTINATION "${to_package}")
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" DESTINATION "${to_package}/_hook")
+# Each version gets a name of its own, since free-threaded builds would load ".abi3.so", and crash.
 # Any other Python runs sitecustomize.py itself.
 foreach(version RANGE 310 315)
   string(REGEX REPLACE "^cpython-[0-9]+[a-z]*" "cpython-${version}" tag "${Python_SOABI}")

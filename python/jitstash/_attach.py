@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 
     _Context = Callable[[], contextlib.AbstractContextManager[object]]
 
-# _hook/sitecustomize.py repeats these names, so that other programs load nothing more of ours.
-ADAPTED = (
-    *("numba", "cupy", "pyopencl", "pytools", "drjit"),
-    *("triton", "jax", "torch", "cloudvolume", "pycuda", "warp"),
-)
-_MORE_MODULES = "_JITSTASH_MODULES"  # Those that the site's own declarations name.
+# The build fills these in from src/config/frameworks.
+_ADAPTED_MODULES = "@ADAPTED_MODULES@"
+_WATCHED_MODULES = "@WATCHED_MODULES@"
+_SITE_MODULES = "_JITSTASH_MODULES"  # This variable lists those of the site's own declarations.
+
+HOOK_DIRECTORY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_hook")
 
 _attached: set[str] = set()
 _variants: dict[str, str] = {}
@@ -233,8 +233,8 @@ def _install_finder() -> None:
         sys.meta_path.insert(0, finder)
 
 
-def _frameworks() -> tuple[str, ...]:
-    return (*ADAPTED, *os.environ.get(_MORE_MODULES, "").split())
+def _frameworks() -> list[str]:
+    return f"{_WATCHED_MODULES} {os.environ.get(_SITE_MODULES, '')}".split()
 
 
 def _redirect() -> bool:
@@ -255,7 +255,7 @@ def _redirect() -> bool:
 def _prepare(name: str) -> None:
     with surviving(name):
         os.environ.update(_core.stage_for_module(name))
-    if name in ADAPTED and name not in _attached:
+    if name in _ADAPTED_MODULES.split() and name not in _attached:
         _attached.add(name)
         with _attaching(name):
             importlib.import_module(f"{__package__}.adapters.{name}").attach()

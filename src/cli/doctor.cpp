@@ -1,6 +1,7 @@
 #include "inspect/doctor.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "config/catalog.h"
 #include "launcher/subprocess.h"
 #include "util/quantity.h"
 #include "util/text.h"
@@ -10,28 +11,31 @@
 namespace jitstash {
 namespace {
 
-// It imports no framework, and so is quick and writes nothing.
+// The arguments are patterns for packages. It imports none, and so is quick and writes nothing.
 constexpr const char* k_python_survey = R"python(
 import sys
 print("found python", ".".join(map(str, sys.version_info[:3])))
 if sys.version_info >= (3, 10):
+    from fnmatch import fnmatchcase
     from importlib import metadata
-    names = "numba numba-cuda cupy pyopencl pytools loopy pycuda drjit mitsuba warp-lang triton jax torch cloud-volume"
     for package in metadata.distributions():
         name = (package.metadata.get("Name") or "").lower().replace("_", "-")
-        if name in names.split() or name.startswith("cupy-"):
+        if any(fnmatchcase(name, pattern.lower()) for pattern in sys.argv[1:]):
             print("found", name, package.version)
     import jitstash
     print("found jitstash", jitstash.__version__)
 )python";
 
-/// The versions of what the first Python on PATH has.
+/// Returns the versions of the first Python on PATH and of its frameworks.
 Variables survey_python(const Invocation& invocation, const Settings& settings,
                         DoctorReport& report) {
   Variables variables = invocation.environment.variables;
   add_hook(variables, invocation.install);
-  const auto output = run_helper({"python3", "-B", "-c", k_python_survey}, variables,
-                                 deadline_in(settings.timeout));
+  std::vector<std::string> command{"python3", "-B", "-c", k_python_survey};
+  for (const Declaration& declaration : catalog(settings)) {
+    std::ranges::copy(declaration.packages, std::back_inserter(command));
+  }
+  const auto output = run_helper(command, variables, deadline_in(settings.timeout));
   Variables found;
   for (const auto& line : split(output.value_or(""), '\n')) {
     const auto words = split(line, ' ');

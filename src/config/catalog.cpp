@@ -36,9 +36,14 @@ bool any_matches(const std::vector<std::string>& patterns, const std::string& na
 std::vector<Declaration> catalog(const Settings& settings) {
   std::vector<Declaration> all = settings.frameworks;
   for (const Declaration& declaration : built_in()) {
-    if (std::ranges::count(all, declaration.name, &Declaration::name) == 0) {
+    const auto replacement = std::ranges::find(all, declaration.name, &Declaration::name);
+    if (replacement == all.end()) {
       all.push_back(declaration);
+      continue;
     }
+    // These two describe the framework, and hold however the site treats its cache.
+    if (replacement->packages.empty()) replacement->packages = declaration.packages;
+    if (replacement->home_caches.empty()) replacement->home_caches = declaration.home_caches;
   }
   return all;
 }

@@ -4,14 +4,14 @@
 
 namespace jitstash {
 
-/// The built-in declarations and the site's, which replace built-in ones of the same name.
+/// Returns the built-in declarations and the site's, which replace built-in ones of the same name.
 std::vector<Declaration> catalog(const Settings& settings);
 
 /// Fails with `invalid` if the stage setting names what nobody has declared.
 Result<void> check_stage_setting(const Settings& settings);
 
-/// What to fill before `command` starts: those of the stage setting, or else those that match the
-/// command's name or the libraries that it is linked with.
+/// Names the caches to fill before `command` starts: those of the stage setting, or else those that
+/// match the command's name or the libraries that it is linked with.
 std::vector<std::string> staged_for(FileSystem& file_system, const Settings& settings,
                                     const Environment& environment, const std::string& command);
 

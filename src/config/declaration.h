@@ -7,15 +7,18 @@
 
 namespace jitstash {
 
-/// A cache that can only be given a directory: one [framework.NAME] table. docs/staging.md is the
-/// reference.
+/// Holds one [framework.NAME] table, which says how to move a framework's cache, and which of its
+/// files may be shared. docs/staging.md explains each key.
 struct Declaration {
   std::string name;
+  std::string adapter; ///< Only the build reads this, so a site's declaration cannot change it.
+  std::vector<std::string> packages;
+  std::vector<std::string> home_caches;
   std::string variable;
-  std::vector<std::string> files; ///< Patterns of finished files. With none, nothing is shared.
+  std::vector<std::string> files;
   std::vector<std::string> depends_on;
-  std::vector<std::string> unshared_with; ///< Variables with which the directory ends with the run.
-  std::vector<std::string> without_adapter; ///< Patterns of files that show an unseen compile.
+  std::vector<std::string> unshared_with;
+  std::vector<std::string> without_adapter;
   std::vector<std::string> programs;
   std::vector<std::string> libraries;
   std::vector<std::string> modules;
@@ -32,7 +35,7 @@ struct Declaration {
   bool operator==(const Declaration&) const = default;
 };
 
-/// The [framework.NAME] tables of a TOML text. Fails with `invalid`.
+/// Parses the [framework.NAME] tables of a TOML text. Fails with `invalid`.
 Result<std::vector<Declaration>> parse_declarations(const std::string& text,
                                                     const std::string& path);
 

@@ -46,6 +46,8 @@ private:
 
   Result<void> read_key(const std::string& key, const toml::node& node) {
     const std::map<std::string, std::vector<std::string>*> lists{
+        {"packages", &m_result.packages},
+        {"home_caches", &m_result.home_caches},
         {"files", &m_result.files},
         {"depends_on", &m_result.depends_on},
         {"unshared_with", &m_result.unshared_with},
@@ -69,11 +71,14 @@ private:
       (key == "set" ? m_result.set : m_result.off) = TRY(variables_in(node));
     } else if (key == "variable") {
       m_result.variable = TRY(variable_named(node.value_or("")));
+    } else if (key == "adapter") {
+      m_result.adapter = node.value_or("");
+      TRY(check_item("modules", m_result.adapter));
     } else if (key == "key_version") {
       m_result.key_version = node.value_exact<std::int64_t>().value_or(0);
       if (m_result.key_version < 1) return refuse("write a number from 1 up, with no quotes");
     } else {
-      std::vector<std::string> keys{"variable", "set", "off", "key_version"};
+      std::vector<std::string> keys{"variable", "adapter", "set", "off", "key_version"};
       for (const auto& [known, list] : lists) keys.push_back(known);
       for (const auto& [known, flag] : flags) keys.push_back(known);
       return refuse("there is no such key; " + suggestion(key, keys, "keys"));
@@ -120,7 +125,7 @@ private:
     const auto wrong = [&](std::string_view problem) {
       return refuse(fmt::format("\"{}\" {}", item, problem));
     };
-    if (key == "files" || key == "without_adapter") {
+    if (key == "files" || key == "without_adapter" || key == "home_caches") {
       const auto parts = split(item, '/');
       const auto leads_out = [](const std::string& part) { return part == "." || part == ".."; };
       if (item != join(parts, "/") || std::ranges::any_of(parts, leads_out)) {

@@ -5,7 +5,7 @@
 
 namespace jitstash {
 
-/// What stands below [framework].
+/// Parses the tables below [framework]. Fails with `invalid`.
 Result<std::vector<Declaration>> declarations_in(const toml::node& frameworks,
                                                  const std::string& path);
 

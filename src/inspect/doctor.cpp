@@ -16,23 +16,6 @@
 namespace jitstash {
 namespace {
 
-// Where the frameworks keep their caches unless they are told otherwise. The directory of pytools
-// is not among them, since it holds programs' data.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 13> k_home_caches{{
-    {"numba", ".cache/numba"},
-    {"cupy", ".cupy/kernel_cache"},
-    {"pocl", ".cache/pocl"},
-    {"pyopencl", ".cache/pyopencl"},
-    {"pycuda", ".cache/pycuda"},
-    {"drjit", ".drjit"},
-    {"warp", ".cache/warp"},
-    {"triton", ".triton/cache"},
-    {"cuda", ".nv/ComputeCache"},
-    {"miopen", ".cache/miopen"},
-    {"comgr", ".cache/comgr"},
-    {"sycl", ".cache/libsycl_cache"},
-    {"neo", ".cache/neo_compiler_cache"},
-}};
 constexpr std::size_t k_most_problems_of_a_tier = 5;
 
 struct Probe {
@@ -215,15 +198,18 @@ private:
     const std::string home = m_environment->get("HOME");
     if (!home.starts_with('/')) return;
     using Caches = std::vector<DoctorReport::HomeCache>;
-    auto caches = AbandonableTask<Caches>(home, [file_system = m_file_system, home] {
-                    Caches found;
-                    for (const auto& [framework, name] : k_home_caches) {
-                      const std::string path = fmt::format("{}/{}", home, name);
-                      const std::uint64_t bytes = measure_tree(file_system->top(), path).bytes;
-                      if (bytes > 0) found.push_back({std::string(framework), path, bytes});
-                    }
-                    return found;
-                  }).await(deadline_in(settings().timeout));
+    const auto measure = [file_system = m_file_system, home, declarations = catalog(settings())] {
+      Caches found;
+      for (const Declaration& declaration : declarations) {
+        for (const auto& name : declaration.home_caches) {
+          const std::string path = fmt::format("{}/{}", home, name);
+          const std::uint64_t bytes = measure_tree(file_system->top(), path).bytes;
+          if (bytes > 0) found.push_back({declaration.name, path, bytes});
+        }
+      }
+      return found;
+    };
+    auto caches = AbandonableTask<Caches>(home, measure).await(deadline_in(settings().timeout));
     if (!caches) {
       return note(caches.error().message(), "Check the file system, or raise JITSTASH_TIMEOUT.");
     }

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any  # noqa: F401
 
 _here = os.path.dirname(__file__)
-_frameworks = "numba cupy pyopencl pytools drjit triton jax torch cloudvolume pycuda warp "
+_frameworks = "@WATCHED_MODULES@ "  # The build fills this in from src/config/frameworks.
 _watched = set((_frameworks + os.environ.get("_JITSTASH_MODULES", "")).split())
 _forked = set()  # type: set[int]
 
