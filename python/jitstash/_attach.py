@@ -2,7 +2,7 @@
 
 An adapter is the module `adapters.<framework>`. Its `attach()` runs once: just before the
 framework's own code, or in `enable()` if that has run already. So it imports nothing of the
-framework, and asks for its turn with `after_import` or `around_import`.
+framework, and asks to be called later with `after_import` or `around_import`.
 """
 
 from __future__ import annotations
@@ -37,15 +37,15 @@ _for_submodules: dict[str, Callable[[ModuleType], contextlib.AbstractContextMana
 stores: dict[str, Any] = {}  # See adapters.common.store. They hold for the present settings.
 
 
-def after_import(module: str, patch: Callable[[], object]) -> None:
+def after_import(module: str, patch: Callable[[], object], guard: attaching | None = None) -> None:
     """Call `patch` as soon as the module has run, or now if it has.
 
-    If `patch` raises, the user is warned and the framework keeps its own cache. So it looks up all
-    that it needs before it changes anything.
+    If `patch` raises, the `guard` warns the user and the framework keeps its own cache. So `patch`
+    looks up all that it needs before it changes anything.
     """
 
     def run() -> None:
-        with _attaching(module.partition(".")[0]):
+        with guard or attaching(module.partition(".")[0]):
             patch()
 
     @contextlib.contextmanager
@@ -149,6 +149,8 @@ def warn(topic: str, message: str, *, hides_compiles: bool = False) -> None:
 class surviving:
     """The one guard around an adapter's own work. A failure becomes a warning, and a compile."""
 
+    _hides_compiles = True
+
     def __init__(self, framework: str) -> None:
         self._framework = framework
 
@@ -158,22 +160,34 @@ class surviving:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if not isinstance(error, Exception):
             return False
-        message = self._message(self._framework, f"{type(error).__name__}: {error}")
-        warn(f"failure {self._framework}", message, hides_compiles=self._framework != "cloudvolume")
+        message = self._message(f"{type(error).__name__}: {error}")
+        warn(f"failure {self._framework}", message, hides_compiles=self._hides_compiles)
         return True
 
-    def _message(self, name: str, cause: str) -> str:
+    def _message(self, cause: str) -> str:
         return (
-            f"cannot cache some of {name}'s code ({cause}); it is compiled instead. If this "
-            "persists, upgrade jitstash."
+            f"cannot cache some of {self._framework}'s code ({cause}); it is compiled instead. If "
+            "this persists, upgrade jitstash."
         )
 
 
-class _attaching(surviving):
-    def _message(self, name: str, cause: str) -> str:
-        version = getattr(sys.modules.get(name), "__version__", "of unknown version")
+class attaching(surviving):
+    """The same guard while an adapter patches its framework. `effect` is what a failure costs."""
+
+    def __init__(
+        self,
+        framework: str,
+        effect: str = "its kernels are not shared",
+        *,
+        hides_compiles: bool = True,
+    ) -> None:
+        super().__init__(framework)
+        self._effect, self._hides_compiles = effect, hides_compiles
+
+    def _message(self, cause: str) -> str:
+        version = getattr(sys.modules.get(self._framework), "__version__", "of unknown version")
         return (
-            f"cannot attach to {name} {version} ({cause}); its kernels are not shared. Upgrade "
+            f"cannot attach to {self._framework} {version} ({cause}); {self._effect}. Upgrade "
             "jitstash, or use a version that its documentation lists."
         )
 
@@ -257,5 +271,5 @@ def _prepare(name: str) -> None:
         os.environ.update(_core.stage_for_module(name))
     if name in _ADAPTED_MODULES.split() and name not in _attached:
         _attached.add(name)
-        with _attaching(name):
+        with attaching(name):
             importlib.import_module(f"{__package__}.adapters.{name}").attach()

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-import inspect
 import marshal
 import os
 import sys
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from .._attach import after_import, encode, is_users_directory, surviving
-from .common import cuda
+from .common import cuda, patching
 from .common.headers import Headers, find_headers
 from .common.source_build import SourceBuild
 from .common.store import Store, store_for
@@ -36,14 +35,14 @@ def attach() -> None:
 
 def _patch() -> None:
     compiler: Any = sys.modules["cupy.cuda.compiler"]
-    wrappers = {name: _wrap(compiler, getattr(compiler, name)) for name in _COMPILERS}
+    patches = [(compiler, name, _wrap(compiler, getattr(compiler, name))) for name in _COMPILERS]
     if hasattr(compiler, "_set_kernel_cache_backend"):
         present = compiler._kernel_cache_backend
         if type(present) is not compiler._DiskKernelCacheBackend:
             return  # The program has a backend of its own.
         backend = type("JitstashBackend", (_Backend, compiler._KernelCacheBackend), {})
         compiler._set_kernel_cache_backend(backend(present))
-    vars(compiler).update(wrappers)
+    patching.replace(*patches)
 
 
 def _store() -> Store:
@@ -52,9 +51,7 @@ def _store() -> Store:
 
 
 def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
-    signature = inspect.signature(stock)
-    if missing := {"source", "options", "backend", "cache_in_memory"} - set(signature.parameters):
-        raise TypeError(f"{stock.__name__} takes no {missing.pop()}")
+    signature = patching.signature_with(stock, "source options backend cache_in_memory")
 
     @functools.wraps(stock)
     def compile_with_cache(*args: object, **kwargs: object) -> Any:

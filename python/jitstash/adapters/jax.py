@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import inspect
 import math
 import os
 import re
@@ -24,7 +23,7 @@ _CONSTANT = re.compile(
 )
 _ARRAY_ATTRIBUTE = re.compile(r"array<[a-z]+(\d+): ((?:[^,>]+, ){16,})")
 # These arguments of compile_or_get_cached keep their names, but not their places, across versions.
-_REQUEST = ("backend", "computation", "compile_options", "host_callbacks", "executable_devices")
+_REQUEST = "backend computation compile_options host_callbacks executable_devices"
 _TUNING = "xla_gpu_per_fusion_autotune_cache_dir"
 _XLA_CACHES = (_TUNING, "xla_gpu_kernel_cache_file")
 _ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
@@ -44,7 +43,7 @@ class _Compilation:
     """One request for an executable, and the cache that JAX reads during it."""
 
     def __init__(self, store: Store, request: dict[str, Any]) -> None:
-        backend, module, options, callbacks, devices = (request[name] for name in _REQUEST)
+        backend, module, options, callbacks, devices = (request[name] for name in _REQUEST.split())
         compiler = sys.modules["jax._src.compiler"]
         self._compiler, self._config = compiler, compiler.config
         self._module, self._options, self._callbacks = module, options, callbacks
@@ -198,7 +197,7 @@ def _patch() -> None:
     cache = compiler.compilation_cache
     compile_or_load, compile = compiler.compile_or_get_cached, compiler._compile_and_write_cache
 
-    signature = patching.signature_with(compile_or_load, *_REQUEST)
+    signature = patching.signature_with(compile_or_load, _REQUEST)
 
     @functools.wraps(compile_or_load)
     def compile_or_get_cached(*arguments: Any, **named: Any) -> Any:

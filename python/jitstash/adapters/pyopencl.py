@@ -44,7 +44,7 @@ def attach() -> None:
 def _patch_program() -> None:
     """Make up for what the drivers' own caches do not know."""
     cl: Any = sys.modules["pyopencl"]
-    options_of = patching.expect(cl.Program, "_process_build_options", "context", "options")
+    options_of = patching.expect(cl.Program, "_process_build_options", "context options ...")
 
     stock_build, stock_compile = cl.Program.build, cl.Program.compile
 
@@ -101,8 +101,8 @@ def _check_before_launches() -> None:
         _keep_pocl_s_directory()
         return stock(*arguments, **named)
 
-    native.enqueue_nd_range_kernel = enqueue_nd_range_kernel
-    vars(sys.modules["pyopencl"])["enqueue_nd_range_kernel"] = enqueue_nd_range_kernel
+    owners = native, sys.modules["pyopencl"]
+    patching.replace(*((one, "enqueue_nd_range_kernel", enqueue_nd_range_kernel) for one in owners))
 
 
 def _keep_pocl_s_files_private() -> None:

@@ -7,7 +7,6 @@ own data, and is left as it is.
 from __future__ import annotations
 
 import functools
-import inspect
 import io
 import itertools
 import os
@@ -20,7 +19,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from .._attach import after_import, after_submodules, encode, is_imported, surviving
-from .common import files
+from .common import files, patching
 from .common.foreign import Framework
 from .common.privacy import SMALL_TABLES, bytes_of_literals, reach_of
 from .common.recent import Recent
@@ -57,7 +56,7 @@ def _patch(adopt: bool) -> None:
     module: Any = sys.modules[_MODULE]
     cls = module.WriteOncePersistentDict
     stock_init = cls.__init__
-    signature = inspect.signature(stock_init)
+    signature = patching.signature_with(stock_init, "identifier key_builder container_dir")
     _ = module.KeyBuilder, module.NoSuchEntryError, module.ReadOnlyEntryError, cls.store, cls.fetch
 
     @functools.wraps(stock_init)
@@ -75,10 +74,9 @@ def _patch(adopt: bool) -> None:
         in_memory = given.get("in_mem_cache_size", _DEFAULT_IN_MEMORY)
         setattr(self, _ENTRIES, _Entries(self.identifier, self.key_builder, in_memory, foreign))
 
-    for name in _METHODS:
-        if hasattr(cls, name):
-            setattr(cls, name, _redirected(name, getattr(cls, name)))
-    cls.__init__ = init
+    present = (name for name in _METHODS if hasattr(cls, name))
+    methods = (patching.around(cls, name, functools.partial(_redirect, name)) for name in present)
+    patching.replace((cls, "__init__", init), *methods)
     if adopt:
         _adopt_those_of_owners(cls)
 
@@ -89,15 +87,11 @@ def _is_of_an_owner(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(homes)
 
 
-def _redirected(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def method(self: Any, *args: object, **kwargs: object) -> Any:
-        if (entries := vars(self).get(_ENTRIES)) is None:
-            return stock(self, *args, **kwargs)
-        kwargs.pop("_stacklevel", None)
-        return None if name == "__del__" else getattr(entries, name)(*args, **kwargs)
-
-    return method
+def _redirect(name: str, stock: Callable[..., Any], one: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (entries := vars(one).get(_ENTRIES)) is None:
+        return stock(one, *args, **kwargs)
+    kwargs.pop("_stacklevel", None)
+    return None if name == "__del__" else getattr(entries, name)(*args, **kwargs)
 
 
 def _adopt_those_of_owners(cls: type) -> None:

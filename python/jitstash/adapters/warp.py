@@ -83,7 +83,7 @@ def _store() -> Store | None:
 def _caching(build: Any, context: Any, name: str) -> Callable[..., None]:
     source_parameter, binary_parameter = _COMPILERS[name]
     stock = getattr(build, name)
-    signature = inspect.signature(stock)
+    signature = patching.signature_with(stock, f"{source_parameter} {binary_parameter}")
     native = os.path.join(build.warp_home, "native")
 
     def describe(given: dict[str, Any], source: bytes, binary: Path) -> dict[str, object]:

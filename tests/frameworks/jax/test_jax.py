@@ -185,8 +185,7 @@ def test_an_unknown_version_is_left_alone_with_a_warning(site):
         + """
 write = jax._src.compiler._cache_write
 jax._src.compiler._cache_write = (
-    lambda cache_key, compile_time_secs, module_name, backend, executable, host_callbacks, more=0:
-    write(cache_key, compile_time_secs, module_name, backend, executable, host_callbacks)
+    lambda key_by_another_name, *others: write(key_by_another_name, *others)
 )
 import jitstash; jitstash.enable()
 """

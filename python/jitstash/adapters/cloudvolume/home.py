@@ -11,23 +11,25 @@ import uuid
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from ..._attach import after_import, around_import, surviving
+from ..._attach import after_import, around_import, attaching
+from ..common import patching
 
 _LOCKS = "_JITSTASH_CLOUDFILES_LOCKS"  # As in src/config/frameworks/cloudfiles.toml.
 
 _is_locked = contextvars.ContextVar("cloudfiles", default=False)
+_guard = attaching("cloudfiles", "it needs a home that it can write to", hides_compiles=False)
 
 
 def attach() -> None:
     around_import("cloudvolume.secrets", _making_no_directory)
-    after_import("cloudfiles.cloudfiles", _move_locks)
+    after_import("cloudfiles.cloudfiles", _move_locks, _guard)
 
 
 @contextlib.contextmanager
 def _making_no_directory() -> Iterator[None]:
     """The module makes an empty ~/.cloudvolume, and fails where that cannot be done."""
     library = stock = None
-    with surviving("cloudvolume"):
+    with _guard:
         library = importlib.import_module("cloudvolume.lib")
         stock = library.mkdir
     if library is None or stock is None:
@@ -56,8 +58,8 @@ def _move_locks() -> None:
         finally:
             _is_locked.reset(token)
 
-    files.CLOUD_FILES_LOCK_DIR = directory
-    interfaces.FileInterface.io_with_lock, interfaces.open = io_with_lock, _open
+    patching.replace((interfaces.FileInterface, "io_with_lock", io_with_lock))
+    files.CLOUD_FILES_LOCK_DIR, interfaces.open = directory, _open
 
 
 def _open(path: str, mode: str = "r", *more: Any, **named: Any) -> Any:
@@ -69,11 +71,11 @@ def _open(path: str, mode: str = "r", *more: Any, **named: Any) -> Any:
 
 @contextlib.contextmanager
 def _replacing(path: str) -> Iterator[BinaryIO]:
-    draft = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
     try:
-        with open(draft, "wb") as file:
+        with open(temporary, "wb") as file:
             yield file
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+            os.unlink(temporary)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copyreg
 import functools
-import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -17,8 +16,9 @@ from cloudvolume.datasource.precomputed.metadata import PrecomputedMetadata
 from cloudvolume.lib import Bbox, Vec, jsonify
 from cloudvolume.lru import LRU
 
-from ... import _attach
+from ..._attach import HOOK_DIRECTORY
 from ..._memory_cache import MemoryCache, memory_limit
+from ..common import patching
 from .chunks import ChunkCache, Key, Reading, Volume, WriteThrough
 
 _Arguments = dict[str, Any]
@@ -51,8 +51,7 @@ def _set_lru(image: Any, lru: Any) -> None:
 
 def _reduce(view: ChunkCache) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """Where the hook will patch the reader, leave out of the pickle that jitstash made it."""
-    hook = os.path.join(os.path.dirname(os.path.abspath(_attach.__file__)), "_hook")
-    is_hooked = hook in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    is_hooked = HOOK_DIRECTORY in os.environ.get("PYTHONPATH", "").split(os.pathsep)
     if not is_hooked:
         return _empty_lru, (view.size,)
     # The reader may be on another machine and have no budget, so there must be a limit.
@@ -137,13 +136,11 @@ def _write_info(call: Callable[[], Any], given: _Arguments) -> Any:
     return result
 
 
-def _wrapper(owner: Any, name: str, needs: str, around: _Around) -> Callable[..., Any]:
+def _patch_by_names(owner: Any, name: str, needs: str, around: _Around) -> patching.Patch:
     """`around` gets the arguments by name, and may change them before it makes the call."""
     original = getattr(owner, name)
-    positional = list(inspect.signature(original).parameters)
+    positional = list(patching.signature_with(original, needs).parameters)
     required = set(needs.split())
-    if not required <= set(positional):
-        raise TypeError(f"{name}() no longer takes {needs}")
 
     @functools.wraps(original)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
@@ -152,7 +149,7 @@ def _wrapper(owner: Any, name: str, needs: str, around: _Around) -> Callable[...
             return original(*arguments, **keywords)  # A wrong call gets Python's own error.
         return around(lambda: original(**given), given)
 
-    return wrapper
+    return owner, name, wrapper
 
 
 _stock_delete = PrecomputedImageSource.delete
@@ -172,9 +169,7 @@ _PATCHES: tuple[tuple[Any, str, str, _Around], ...] = (
 
 
 def _apply() -> None:
-    wrappers = [_wrapper(*patch) for patch in _PATCHES]  # All of them or none.
-    for (owner, name, _, _), wrapper in zip(_PATCHES, wrappers, strict=True):
-        setattr(owner, name, wrapper)
+    patching.replace(*(_patch_by_names(*row) for row in _PATCHES))
     PrecomputedImageSource.delete = _delete
     PrecomputedImageSource.lru = property(_get_lru, _set_lru)
     copyreg.pickle(ChunkCache, _reduce)

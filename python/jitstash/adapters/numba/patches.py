@@ -6,8 +6,6 @@ something, apply() raises and changes nothing.
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +25,7 @@ from numba.np.ufunc import wrappers
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..._attach import after_submodules
+from ..common import patching
 from . import (
     compiles,
     embedded,
@@ -141,27 +140,15 @@ _RESULT_FIELDS = {
 }
 
 
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def method(*arguments: Any, **keywords: Any) -> Any:
-        return wrapper(original, *arguments, **keywords)
-
-    setattr(owner, name, method)
-
-
 def _check_numba() -> None:
-    for owner, name, expected in (*_PARAMETERS, *(row[:3] for row in _WRAPPERS)):
-        found = " ".join(inspect.signature(getattr(owner, name)).parameters)
-        if found != expected:
-            raise TypeError(f"{name} takes ({found}), not ({expected})")
+    for owner, name, parameters in (*_PARAMETERS, *(row[:3] for row in _WRAPPERS)):
+        patching.expect(owner, name, parameters)
     if unknown := set(compiler.CompileResult._fields) ^ _RESULT_FIELDS:
         raise TypeError(f"CompileResult differs in {', '.join(sorted(unknown))}")
 
 
 def apply(*, is_late: bool) -> None:
-    """Patch Numba. If that `is_late`, the program has already had Numba to itself."""
+    """Patch Numba. If that `is_late`, the program may have used or changed Numba already."""
     _check_numba()
     relocations.make_names_unique()
     CPUContext.add_dynamic_addr = relocations.load_address
@@ -173,8 +160,7 @@ def apply(*, is_late: bool) -> None:
     wrappers.GufWrapperCache = compiles.Marked
     caching.NullCache.load_overload = compiles.load_overload
     caching.NullCache.save_overload = compiles.save_overload
-    for owner, name, _, wrapper in _WRAPPERS:
-        _wrap(owner, name, wrapper)
+    patching.replace(*(patching.around(owner, name, call) for owner, name, _, call in _WRAPPERS))
     surroundings.start()
     interception.start(is_late=is_late)
     internals.start()

@@ -12,7 +12,7 @@ import os
 import sys
 from typing import Any
 
-from ..._attach import after_import, is_imported, stage
+from ..._attach import HOOK_DIRECTORY, after_import, is_imported, stage
 
 _PATCHES = (
     ("torch._inductor.compile_fx", "extensions", "watch_compiles"),
@@ -56,11 +56,9 @@ def _follow_into_workers() -> None:
 
     pool: Any = sys.modules["torch._inductor.compile_worker.subproc_pool"]
     stock_environment = pool.python_subprocess_env
-    package = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
     def environment() -> Any:
         variables = stock_environment()
-        hook = os.path.join(package, "_hook")
-        return variables | {"PYTHONPATH": hook + os.pathsep + variables["PYTHONPATH"]}
+        return variables | {"PYTHONPATH": HOOK_DIRECTORY + os.pathsep + variables["PYTHONPATH"]}
 
     patching.replace((pool, "python_subprocess_env", environment))

@@ -54,7 +54,7 @@ def share_kernels(codecache: Any) -> None:
 
     stock_compile = codecache._worker_compile_cpp
     headers = _Headers(
-        patching.expect(codecache, "_precompile_header", "header", "hashable_cmd_line")
+        patching.expect(codecache, "_precompile_header", "header hashable_cmd_line ...")
     )
     if not {"_build_option", "_include_dirs_args", "_sources_args"} <= set(
         codecache.CppBuilder.__init__.__code__.co_names
@@ -83,7 +83,7 @@ def share_kernels(codecache: Any) -> None:
                     kernel.save(Path(target).read_bytes(), time.perf_counter() - start)
             return None
 
-    patching.expect(codecache.CppCodeCache, "load_async", "main_code")
+    patching.expect(codecache.CppCodeCache, "load_async", "main_code ...")
     stock_load = codecache.CppCodeCache.load_async.__func__
 
     @functools.wraps(stock_load)

@@ -52,9 +52,9 @@ _saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=
 
 def share_inductor_graphs(codecache: Any) -> None:
     stock_key = patching.expect(
-        codecache, "compiled_fx_graph_hash", "gm", "example_inputs", "fx_kwargs"
+        codecache, "compiled_fx_graph_hash", "gm example_inputs fx_kwargs ..."
     )
-    stock_save = patching.expect(codecache.FxGraphCache, "_save_graph", "key", "compiled_graph")
+    stock_save = patching.expect(codecache.FxGraphCache, "_save_graph", "key compiled_graph ...")
     patching.replace(
         *_stand_ins(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0),
         (codecache.FxGraphCache, "_save_graph", staticmethod(_marking_saves(stock_save))),
@@ -65,7 +65,7 @@ def share_inductor_graphs(codecache: Any) -> None:
 def share_autograd_graphs(autograd_cache: Any) -> None:
     cache = autograd_cache.AOTAutogradCache
     stock_key = autograd_cache.autograd_cache_key
-    stock_save = patching.expect(cache, "save", "key", "entry")
+    stock_save = patching.expect(cache, "save", "key entry ...")
     patching.replace(
         *_stand_ins(cache, lambda entry: 0),  # Its times are those of the graphs that it names.
         (cache, "save", staticmethod(_marking_saves(stock_save))),
@@ -73,11 +73,10 @@ def share_autograd_graphs(autograd_cache: Any) -> None:
     )
 
 
-def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[tuple[Any, str, Any]]:
+def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[patching.Patch]:
     stock_candidates, stock_write = cache.iterate_over_candidates, cache._write_to_local_cache
-    patching.expect(
-        cache, "_record_result", "key", "local_hit"
-    )  # Since then a candidate has 3 parts.
+    # Versions that have this method give a candidate three parts.
+    patching.expect(cache, "_record_result", "key local_hit ...")
     # What load_cache_artifacts() has brought serves this process alone.
     brought: dict[str, list[bytes]] = collections.defaultdict(list)
 

@@ -149,7 +149,7 @@ def install() -> None:
     if knobs.cache.manager_class is not None:
         return  # The user has chosen another.
     stock_compile, stock_key = compiler.compile, compiler.get_cache_key
-    patching.expect(compiler.ASTSource, "make_ir", "self", "target", "options", "codegen_fns")
+    patching.expect(compiler.ASTSource, "make_ir", "self target options codegen_fns ...")
 
     @functools.wraps(stock_compile)
     def compile(src: Any, target: Any = None, options: Any = None, *more: Any, **named: Any) -> Any:
@@ -210,7 +210,7 @@ def _answering_with_translation(source: Any) -> Iterator[None]:
         vars(source).pop("make_ir", None)
 
 
-def _keeping_all_tuning() -> list[tuple[Any, str, Any]]:
+def _keeping_all_tuning() -> list[patching.Patch]:
     """Under `all`, store the results of autotuners that did not ask, where Triton is able to."""
     stock_init = autotuner.Autotuner.__init__
     stock_check = autotuner.Autotuner.check_disk_cache
