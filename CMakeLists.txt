@@ -35,8 +35,8 @@ add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 # scripts/check-layers says which folder may use which.
 set(core_folders util os config pack tier usage node sync cache stage upkeep inspect run)
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE core_patterns)
-file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns} src/api/handle.cpp src/api/core_abi.cpp)
-add_library(jitstash_core STATIC ${core_sources})
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
+add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp src/api/core_abi.cpp)
 set_source_files_properties(src/util/hash.cpp src/util/hash_avx2.cpp # They configure a header.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -2,6 +2,7 @@
 
 #include "config/catalog.h"
 #include "os/files.h"
+#include "tier/open_tier.h"
 #include "util/text.h"
 
 namespace jitstash {
@@ -42,7 +43,7 @@ std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context) {
   std::vector<std::shared_ptr<const Tier>> tiers;
   tiers.reserve(context.settings.tiers.size());
   for (const auto& path : context.settings.tiers) {
-    tiers.push_back(std::make_shared<const Tier>(FileSystem::real(), path, context.trust));
+    tiers.push_back(open_tier(path, context.trust));
   }
   return tiers;
 }

@@ -4,7 +4,10 @@
 #include "cli/output.h"
 #include "config/setting_values.h"
 #include "os/accounts.h"
+#include "os/files.h"
 #include "sync/publish.h"
+#include "tier/init.h"
+#include "tier/open_tier.h"
 #include "upkeep/gc.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
@@ -17,11 +20,11 @@
 namespace jitstash {
 namespace {
 
-/// The first operand, which must be a tier.
-Result<Tier> named_tier(const Invocation& invocation, const Context& context) {
-  Tier tier(FileSystem::real(), TRY(invocation.absolute(invocation.operands.front())),
-            context.trust);
-  TRY(check_is_tier(tier));
+/// Opens the first operand, which must be a tier.
+Result<std::shared_ptr<const Tier>> named_tier(const Invocation& invocation,
+                                               const Context& context) {
+  auto tier = open_tier(TRY(invocation.absolute(invocation.operands.front())), context.trust);
+  TRY(tier->check_is_tier());
   return tier;
 }
 
@@ -98,24 +101,7 @@ Result<int> command_init(const Invocation& invocation) {
     access = {TierAccess::Kind::group, TRY(parse_group(invocation.group, "--group"))};
   }
   const std::string path = TRY(invocation.absolute(invocation.operands.front()));
-  // Its parents are the caller's alone, so that the tier's owner can be trusted.
-  best_effort(ensure_path(FileSystem::real().top(), parent_of(path), k_tier_directory_mode));
-  const auto opened =
-      ensure_tier(FileSystem::real(), path, access).and_then([&](const File& root) -> Result<void> {
-        const auto names = TRY(root.list());
-        const auto is_foreign = [](const std::string& name) {
-          return name != k_format_directory && !name.starts_with(".purged");
-        };
-        if (const auto foreign = std::ranges::find_if(names, is_foreign); foreign != names.end()) {
-          return fail(
-              ErrorKind::invalid, path,
-              fmt::format(
-                  "it holds {}, which is not for others to write beside; name a new directory",
-                  *foreign));
-        }
-        TRY(set_access(root, access));
-        return set_access(TRY(ensure_format_directory(root)), access);
-      });
+  const auto opened = init_tier(FileSystem::real(), path, access);
   if (failed_as(opened, &Error::is_refusal)) {
     return fail(ErrorKind::read_only, path,
                 fmt::format("{}; it must be a place of yours{}", opened.error().cause,
@@ -132,20 +118,21 @@ Result<int> command_init(const Invocation& invocation) {
 }
 
 Result<int> command_promote(const Invocation& invocation) {
-  const Tier from = TRY(named_tier(invocation, TRY(invocation.context())));
+  const auto from = TRY(named_tier(invocation, TRY(invocation.context())));
   const std::string to = TRY(invocation.absolute(invocation.operands.back()));
   ProgressLine line("promote");
-  const Promoted result = TRY(promote(from, to, TRY(approved_users(invocation)), line.progress()));
+  const Promoted result = TRY(promote(*from, *open_tier(to, from->trust()),
+                                      TRY(approved_users(invocation)), line.progress()));
   line.clear();
   return report_promotion(invocation, to, result);
 }
 
 Result<int> command_export(const Invocation& invocation) {
-  const Tier from = TRY(named_tier(invocation, TRY(invocation.context())));
+  const auto from = TRY(named_tier(invocation, TRY(invocation.context())));
   const std::string path = TRY(invocation.absolute(invocation.output));
   ProgressLine line("export");
-  const Promoted result =
-      TRY(export_tier(from, path, TRY(approved_users(invocation)), line.progress()));
+  const Promoted result = TRY(export_tier(FileSystem::real(), *from, path,
+                                          TRY(approved_users(invocation)), line.progress()));
   line.clear();
   return report_promotion(invocation, path, result);
 }
@@ -157,18 +144,18 @@ Result<int> command_gc(const Invocation& invocation) {
   if (!invocation.older_than.empty()) {
     request.older_than = TRY(parse_age(invocation.older_than, "--older-than"));
   }
-  const Tier tier = TRY(named_tier(invocation, context));
+  const auto tier = TRY(named_tier(invocation, context));
   // The default limit is for what jobs write, not for what was put there on purpose.
-  const auto top = FileSystem::real().top().directory(tier.path(), Links::follow);
-  if (top && is_promoted(*top) && trim(invocation.flags.at("max_size")).empty()) {
+  const bool is_promoted = TRY(tier->describe()).is_promoted;
+  if (is_promoted && trim(invocation.flags.at("max_size")).empty()) {
     request.max_size = k_unlimited;
   }
   auto others = tiers_of(context);
-  std::erase_if(others, [&](const auto& other) { return other->path() == tier.path(); });
+  std::erase_if(others, [&](const auto& other) { return other->path() == tier->path(); });
   request.elsewhere = History::read(others, true, context.settings.timeout);
   request.force = invocation.force;
   ProgressLine line("gc");
-  const GcOutcome outcome = TRY(collect_garbage(tier, request, line.progress()));
+  const GcOutcome outcome = TRY(collect_garbage(*tier, request, line.progress()));
   line.clear();
 
   Table table({"NAMESPACE", ">KEPT", ">EVICTED", ">BEFORE", ">AFTER", ">PACKS REWRITTEN"});
@@ -186,7 +173,7 @@ Result<int> command_gc(const Invocation& invocation) {
     all = {all.kept + counts.kept, all.evicted + counts.evicted,
            all.bytes_before + counts.bytes_before, all.bytes_after + counts.bytes_after};
   }
-  const Json json{{"path", tier.path()},
+  const Json json{{"path", tier->path()},
                   {"dry_run", request.dry_run},
                   {"kept", all.kept},
                   {"evicted", all.evicted},
@@ -197,7 +184,7 @@ Result<int> command_gc(const Invocation& invocation) {
                   {"namespaces", namespaces},
                   {"skipped", json_of(outcome.problems)}};
   std::string text = fmt::format(
-      "{}: {} {} and {}; {} of yours {}\n{}", printable(tier.path()),
+      "{}: {} {} and {}; {} of yours {}\n{}", printable(tier->path()),
       request.dry_run ? "would remove" : "removed", counted(all.evicted, "entry", "entries"),
       counted(outcome.leftovers, "leftover", "leftovers"), human_size(all.bytes_after),
       request.dry_run ? "would stay" : "stay", table.text());
@@ -210,12 +197,13 @@ Result<int> command_gc(const Invocation& invocation) {
 }
 
 Result<int> command_verify(const Invocation& invocation) {
-  const Tier tier = TRY(named_tier(invocation, TRY(invocation.context())));
+  const auto tier = TRY(named_tier(invocation, TRY(invocation.context())));
   ProgressLine line("verify");
-  const Verified result = TRY(verify(tier, invocation.repair, line.progress()));
+  const Verified result =
+      TRY(verify(FileSystem::real(), *tier, invocation.repair, line.progress()));
   line.clear();
 
-  std::string text = fmt::format("{}: {} in {}, {}; {}\n", printable(tier.path()),
+  std::string text = fmt::format("{}: {} in {}, {}; {}\n", printable(tier->path()),
                                  counted(result.entries, "sound entry", "sound entries"),
                                  counted(result.packs, "pack", "packs"), human_size(result.bytes),
                                  damage_in_words(result));
@@ -240,7 +228,7 @@ Result<int> command_verify(const Invocation& invocation) {
           (invocation.repair || std::ranges::all_of(result.damage, &Verified::Damage::is_unread)
                ? ""
                : "--repair keeps every sound entry, and drops the rest.\n");
-  const Json json{{"path", tier.path()},       {"packs", result.packs},
+  const Json json{{"path", tier->path()},      {"packs", result.packs},
                   {"entries", result.entries}, {"bytes", result.bytes},
                   {"damaged", damaged},        {"skipped", json_of(result.skipped)}};
   return print(invocation.as_json ? to_text(json) : text, sound ? 0 : 1);

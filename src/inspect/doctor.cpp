@@ -5,7 +5,7 @@
 #include "node/local_disk_usage.h"
 #include "os/machine.h"
 #include "stage/stage.h"
-#include "tier/tier_writer.h"
+#include "tier/open_tier.h"
 #include "util/text.h"
 #include "util/threads.h"
 
@@ -24,36 +24,13 @@ struct Probe {
   Result<void> written;
 };
 
-/// Only trying shows whether a directory can be written; a quota shows only at close.
-Result<void> try_writing(const File& directory) {
-  const std::string name = random_name() + std::string(k_unfinished_suffix);
-  File file = TRY(directory.create(name, 0600));
-  auto written = file.write("probe").and_then([&] { return file.close(); });
-  best_effort(directory.remove(name));
-  return written;
-}
-
 Result<Probe> probe_tier(const Tier& tier, WritePolicy policy, bool may_write) {
-  const File top = tier.file_system().top();
-  auto root = top.directory(tier.path(), Links::follow);
-  Probe probe{root ? "directory" : "missing", {}, fail(ErrorKind::read_only, tier.path(), "")};
-  if (failed_as(root, ErrorKind::not_directory)) probe.state = "file";
-  if (root && is_promoted(*root)) probe.state = "promoted";
-  for (std::string above = parent_of(tier.path());
-       failed_as(root, ErrorKind::missing) || failed_as(root, ErrorKind::not_directory);
-       above = parent_of(above)) {
-    root = top.directory(above, Links::follow);
-  }
-  const File nearest = TRY(std::move(root));
-  probe.file_system = TRY(nearest.volume()).type;
-  if (!may_write || probe.state == "file" || (probe.state == "promoted" && !policy.even_promoted)) {
-    return probe;
-  }
-  const auto own = tier.user_directory(std::to_string(tier.trust().self));
-  const auto format = nearest.directory(k_format_directory);
-  const bool exists = probe.state != "missing";
-  probe.written = try_writing(own ? *own : format && exists ? *format : nearest);
-  return probe;
+  constexpr std::array k_states{"missing", "directory",
+                                "file"}; // They follow TierDescription::Kind.
+  const TierDescription found = TRY(tier.describe());
+  return Probe{found.is_promoted ? "promoted" : k_states.at(static_cast<std::size_t>(found.kind)),
+               found.storage,
+               may_write ? tier.try_writing(policy) : fail(ErrorKind::read_only, tier.path(), "")};
 }
 
 class Doctor {
@@ -81,8 +58,7 @@ private:
     const bool writes =
         settings().share == ShareMode::readwrite && settings().cache != CacheMode::none;
     for (const auto& path : settings().tiers) {
-      const auto tier =
-          tiers.emplace_back(std::make_shared<const Tier>(*m_file_system, path, m_context->trust));
+      const auto tier = tiers.emplace_back(open_tier(path, m_context->trust, *m_file_system));
       const bool may_write = writes && (settings().write.empty() || path == settings().write);
       probes.emplace_back(path, [tier, may_write, policy = WritePolicy::of(settings())] {
         return probe_tier(*tier, policy, may_write);

@@ -3,7 +3,6 @@
 #include "inspect/inventory.h"
 #include "node/loose.h"
 #include "os/accounts.h"
-#include "tier/rewrite.h"
 #include "util/text.h"
 #include "util/threads.h"
 
@@ -73,12 +72,13 @@ Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
   std::map<Digest, uid_t> holders;
   std::map<std::string, std::vector<Digest>> by_namespace;
   for (const Event& compile : compiles) by_namespace[compile.namespace_name].push_back(compile.id);
-  const Tier whole = trusting_all(tier);
+  const auto whole = tier.trusting_all();
   for (const auto& [namespace_name, ids] : by_namespace) {
     const auto trusted = TRY(tier.list(namespace_name)).packs;
-    for (const PackRef& ref : TRY(whole.list(namespace_name)).packs) {
+    for (const PackRef& ref : TRY(whole->list(namespace_name)).packs) {
       if (std::ranges::count(trusted, ref.path, &PackRef::path) > 0) continue;
-      const Index index = whole.open(ref).and_then(Index::read).value_or(Index());
+      const auto source = whole->open(ref);
+      const Index index = source ? Index::read(**source).value_or(Index()) : Index();
       for (const Digest& id : ids) {
         if (index.find(id) != nullptr) holders.emplace(id, ref.owner);
       }

@@ -1,10 +1,10 @@
 #include "inspect/inventory.h"
 
 #include "pack/bundle.h"
-#include "util/text.h"
 #include "util/threads.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <tuple>
 
 namespace jitstash {
@@ -17,19 +17,19 @@ struct Contents {
 };
 
 Result<Contents> read_pack(const Tier& tier, const PackRef& ref) {
-  File file = TRY(tier.open(ref));
-  const Pack pack = TRY(Pack::open(std::move(file)));
+  auto source = TRY(tier.open(ref));
+  const Pack pack = TRY(Pack::open(std::move(source)));
   Contents contents;
   const bool whole = TRY(pack.for_each([&](const Slot& slot, const Record& record) {
     if (record.info().namespace_name == tables_namespace()) return;
     if (tier.admit(ref, record)) {
-      return contents.entries.push_back(Inventory::Entry::of(record, pack.file().path()));
+      return contents.entries.push_back(Inventory::Entry::of(record, pack.source().path()));
     }
     for (const Owner owner : record.owners()) {
       if (!tier.trust().admits_all({owner})) contents.untrusted.emplace(slot.id, owner);
     }
   }));
-  if (!whole) contents.damage = {ErrorKind::damaged, pack.file().path(), "part of it is damaged"};
+  if (!whole) contents.damage = {ErrorKind::damaged, pack.source().path(), "part of it is damaged"};
   return contents;
 }
 
@@ -62,7 +62,9 @@ Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeo
   Inventory inventory;
   inventory.tier = tier->path();
   auto listing = AbandonableTask<Listing>(tier->path(), [tier, must_exist]() -> Result<Listing> {
-                   if (must_exist) TRY(tier->file_system().top().status(tier->path()));
+                   if (must_exist && TRY(tier->describe()).kind == TierDescription::Kind::missing) {
+                     return fail_with_errno(ENOENT, tier->path());
+                   }
                    return tier->list({});
                  }).await(deadline_in(timeout));
   inventory.complete = listing.has_value();
@@ -70,7 +72,7 @@ Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeo
   inventory.problems = std::move(listing->skipped);
 
   for (const PackRef& ref : listing->packs) {
-    if (wanted && !ref.is_bundle() && !wanted(from_file_name(ref.directory()))) continue;
+    if (wanted && !ref.is_bundle() && !wanted(ref.namespace_name())) continue;
     auto contents = AbandonableTask<Contents>(tier->path(), [tier, ref] {
                       return read_pack(*tier, ref);
                     }).await(deadline_in(time_to_read(ref.size, timeout)));

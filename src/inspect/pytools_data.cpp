@@ -18,15 +18,15 @@ Result<std::vector<Record>> records_in(const Tier& tier) {
   }
   std::vector<Record> records;
   for (const PackRef& ref : listing.packs) {
-    if (!ref.is_bundle() && !holds_pytools_data(from_file_name(ref.directory()))) continue;
-    const Pack pack =
-        TRY(tier.open(ref).and_then([](File file) { return Pack::open(std::move(file)); }));
+    if (!ref.is_bundle() && !holds_pytools_data(ref.namespace_name())) continue;
+    auto source = TRY(tier.open(ref));
+    const Pack pack = TRY(Pack::open(std::move(source)));
     const bool is_whole = TRY(pack.for_each([&](const Slot&, const Record& record) {
       if (holds_pytools_data(record.info().namespace_name) && tier.admit(ref, record))
         records.push_back(record);
     }));
     if (!is_whole) {
-      return fail(ErrorKind::damaged, pack.file().path(),
+      return fail(ErrorKind::damaged, pack.source().path(),
                   "part of it is damaged; \"jitstash verify --repair\" keeps the rest");
     }
   }

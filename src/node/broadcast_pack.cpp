@@ -62,7 +62,7 @@ void BroadcastPack::discard(const NodeDirectory& node, const Job& job) {
 std::optional<Record> BroadcastPack::read(const Digest& id) const {
   const Slot* slot = m_pack.index().find(id);
   if (slot == nullptr) return std::nullopt;
-  auto record = read_record(m_pack.file(), *slot);
+  auto record = read_record(m_pack.source(), *slot);
   return record ? std::optional(std::move(*record)) : std::nullopt;
 }
 

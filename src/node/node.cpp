@@ -1,5 +1,6 @@
 #include "node/node.h"
 
+#include "tier/open_tier.h"
 #include "util/quantity.h"
 #include "util/text.h"
 #include "util/threads.h"
@@ -48,8 +49,7 @@ Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Lock
       m_journal(*m_directory, locks, m_context.run) {
   if (settings().share == ShareMode::none || settings().cache == CacheMode::none) return;
   for (const auto& path : settings().tiers) {
-    m_tiers.push_back(
-        std::make_shared<const Tier>(m_directory->root().file_system(), path, m_context.trust));
+    m_tiers.push_back(open_tier(path, m_context.trust, m_directory->root().file_system()));
   }
 }
 

@@ -144,10 +144,7 @@ std::uint64_t NodeDirectory::room() const {
 }
 
 Result<std::string> NodeDirectory::read(const std::string& name) const {
-  const File file = TRY(m_root.open_to_read(name));
-  const std::uint64_t size = TRY(file.status()).size;
-  if (size > k_largest_record) return fail(ErrorKind::damaged, file.path(), "it is too large");
-  return file.read(0, size);
+  return read_plain_file(m_root, name, k_largest_record);
 }
 
 std::vector<std::string> NodeDirectory::list(const std::string& name) const {

@@ -1,11 +1,10 @@
 #include "node/recent_jobs.h"
 
-#include "usage/usage_records.h"
-
 namespace jitstash {
 
 Usage read_recent_jobs(const NodeDirectory& directory) {
-  return read_usage_file(directory.root(), node_path::k_usage).value_or(Usage{});
+  auto bytes = read_plain_file(directory.root(), node_path::k_usage, Usage::k_largest);
+  return bytes ? Usage::decode(std::move(*bytes), node_path::k_usage).value_or(Usage{}) : Usage{};
 }
 
 void add_recent_jobs(Node& node, const Usage& usage) {

@@ -336,6 +336,8 @@ Result<void> File::set_accessed(Time time) const {
                 [&](int own) { return ::futimens(own, times.data()); });
 }
 
+Result<std::uint64_t> File::size() const { return TRY(status()).size; }
+
 Result<std::string> File::read(std::uint64_t offset, std::size_t size) const {
   std::string bytes(size, '\0');
   for (std::size_t done = 0; done < size;) {
@@ -383,7 +385,7 @@ Result<void> File::write(std::string_view bytes) const {
   return {};
 }
 
-Result<void> File::write_from(const File& source, std::uint64_t size) const {
+Result<void> File::write_from(const Source& source, std::uint64_t size) const {
   constexpr std::uint64_t k_piece = k_mib;
   for (std::uint64_t at = 0; at < size; at += k_piece) {
     TRY(write(TRY(source.read(at, std::min(k_piece, size - at)))));

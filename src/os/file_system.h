@@ -2,6 +2,7 @@
 
 #include "os/descriptor.h"
 #include "util/error.h"
+#include "util/streams.h"
 #include "util/time.h"
 
 #include <sys/types.h>
@@ -91,13 +92,13 @@ enum class Links : std::uint8_t { refuse, follow };
 ///
 /// If the program closes the descriptor, the number is never used or closed again. The next call
 /// opens the file anew, or fails with `stale` if it was being written.
-class File {
+class File final : public Source, public Sink {
 public:
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
-  ~File();
+  ~File() override;
 
-  [[nodiscard]] const std::string& path() const { return m_path; }
+  [[nodiscard]] const std::string& path() const override { return m_path; }
   [[nodiscard]] std::string path_of(std::string_view name) const;
   [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
 
@@ -133,18 +134,18 @@ public:
   [[nodiscard]] Result<void> set_group(gid_t group) const;
   [[nodiscard]] Result<void> set_accessed(Time time) const;
 
-  /// Exactly `size` bytes. Fails with `stale` if the file has become shorter.
-  [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const;
+  [[nodiscard]] Result<std::uint64_t> size() const override;
+  [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const override;
   /// The same in one system call, or nothing. The bytes may be another file's if the program has
   /// reused the descriptor, so the caller must verify them.
   [[nodiscard]] std::optional<std::string> read_unverified(std::uint64_t offset,
                                                            std::size_t size) const;
   /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
   [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
-  [[nodiscard]] Result<void> write(std::string_view bytes) const;
+  [[nodiscard]] Result<void> write(std::string_view bytes) const override;
   /// Appends the first `size` bytes of `source`, a piece at a time.
-  [[nodiscard]] Result<void> write_from(const File& source, std::uint64_t size) const;
-  [[nodiscard]] Result<void> sync() const;
+  [[nodiscard]] Result<void> write_from(const Source& source, std::uint64_t size) const;
+  [[nodiscard]] Result<void> sync() const override;
   /// NFS and Lustre report a full quota here. The descriptor is gone either way.
   [[nodiscard]] Result<void> close();
 

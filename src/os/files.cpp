@@ -2,6 +2,7 @@
 
 #include "os/accounts.h"
 #include "os/environment.h"
+#include "util/hash.h"
 #include "util/text.h"
 
 #include <fcntl.h>
@@ -103,6 +104,24 @@ Result<void> write_users_file(FileSystem& file_system, const std::string& path,
   File file = TRY(std::move(opened));
   TRY(file.write(text));
   return file.close();
+}
+
+Result<std::string> read_plain_file(const File& directory, const std::string& name,
+                                    std::uint64_t limit) {
+  const File file = TRY(directory.open_to_read(name));
+  const FileStatus status = TRY(file.status());
+  if (!status.is_file() || status.size > limit) {
+    return fail(ErrorKind::damaged, file.path(), "it is too large, or no plain file");
+  }
+  return file.read(0, status.size);
+}
+
+Result<void> try_writing(const File& directory) {
+  const std::string name = random_name() + ".tmp";
+  File file = TRY(directory.create(name, 0600));
+  auto written = file.write("probe").and_then([&] { return file.close(); });
+  best_effort(directory.remove(name));
+  return written;
 }
 
 TreeSize measure_tree(const File& parent, const std::string& name) {

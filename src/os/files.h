@@ -29,6 +29,14 @@ Result<File> ensure_common_path(const File& top, const std::string& path, mode_t
 Result<void> write_users_file(FileSystem& file_system, const std::string& path,
                               std::string_view text);
 
+/// Returns a whole file. Fails with `damaged` if it is no plain file or has over `limit` bytes.
+Result<std::string> read_plain_file(const File& directory, const std::string& name,
+                                    std::uint64_t limit);
+
+/// Writes a small file in `directory` and removes it. Only that shows whether writing works, since
+/// mode bits do not cover quotas and read-only exports.
+Result<void> try_writing(const File& directory);
+
 struct TreeSize {
   std::uint64_t bytes = 0;
   Time used; ///< When any of it was last written or read.

@@ -29,7 +29,7 @@ Result<void> BundleWriter::finish(bool complete) {
 Index index_of_namespace(const Pack& bundle, std::string_view namespace_name) {
   const Slot* table = bundle.index().find(entry_id(tables_namespace(), table_key(namespace_name)));
   if (table == nullptr) return bundle.recovered() ? bundle.index() : Index();
-  const auto ids = read_record(bundle.file(), *table).and_then(&Record::value);
+  const auto ids = read_record(bundle.source(), *table).and_then(&Record::value);
   if (!ids) return bundle.index();
   std::vector<Slot> slots;
   for (ByteReader in(*ids); !in.rest().empty();) {

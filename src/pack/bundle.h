@@ -18,7 +18,7 @@ inline const std::string& tables_namespace() {
 
 class BundleWriter {
 public:
-  explicit BundleWriter(const File& file) : m_pack(file) {}
+  explicit BundleWriter(const Sink& sink) : m_pack(sink) {}
 
   [[nodiscard]] Result<void> add(const Record& record);
   /// `complete` says that the bundle lacks nothing of what it was made from. It does not sync.

@@ -15,9 +15,9 @@ Index::Index(std::vector<Slot> slots) : m_slots(std::move(slots)) {
   m_slots.erase(repeats.begin(), repeats.end());
 }
 
-Result<Index> Index::read(const File& file) {
+Result<Index> Index::read(const Source& file) {
   const auto damaged = [&] { return fail(ErrorKind::damaged, file.path(), "it has no index"); };
-  const std::uint64_t size = TRY(file.status()).size;
+  const std::uint64_t size = TRY(file.size());
   if (size < layout::k_footer_size) return damaged();
   const std::uint64_t table_end = size - layout::k_footer_size;
   const std::string footer = TRY(file.read(table_end, layout::k_footer_size));

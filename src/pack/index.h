@@ -1,7 +1,7 @@
 #pragma once
 
-#include "os/file_system.h"
 #include "util/hash.h"
+#include "util/streams.h"
 
 #include <string>
 #include <vector>
@@ -26,7 +26,7 @@ public:
   explicit Index(std::vector<Slot> slots);
 
   /// Reads the index at the end of `file`. Fails with `damaged` if there is no valid one.
-  static Result<Index> read(const File& file);
+  static Result<Index> read(const Source& file);
 
   /// The table and the footer.
   [[nodiscard]] std::string encode() const;

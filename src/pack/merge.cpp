@@ -39,7 +39,7 @@ merge(std::span<const Pack> inputs, const std::function<bool(const Digest&)>& wa
         if (errors[i]) break;
         if (written.contains(slot.id) || !wanted(slot.id)) continue;
         if (winners_only && winners.find(slot.id)->rank != slot.rank) continue;
-        const auto record = read_record(inputs[i].file(), slot);
+        const auto record = read_record(inputs[i].source(), slot);
         if (!record && record.error().kind != ErrorKind::damaged) errors[i] = record.error();
         if (record && TRY(take(i, *record))) written.insert(slot.id);
       }

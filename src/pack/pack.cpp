@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t k_search_window = 64 * k_kib;
 
 /// The next offset from `from` on where a frame may start, or `size`.
-Result<std::uint64_t> find_frame(const File& file, std::uint64_t from, std::uint64_t size) {
+Result<std::uint64_t> find_frame(const Source& file, std::uint64_t from, std::uint64_t size) {
   while (from + layout::k_frame_size <= size) {
     const std::string window =
         TRY(file.read(from, std::min<std::uint64_t>(k_search_window, size - from)));
@@ -25,7 +25,7 @@ Result<std::uint64_t> find_frame(const File& file, std::uint64_t from, std::uint
   return size;
 }
 
-Result<Index> scan(const File& file, std::uint64_t size) {
+Result<Index> scan(const Source& file, std::uint64_t size) {
   std::vector<Slot> slots;
   std::uint64_t at = TRY(find_frame(file, layout::k_header_size, size));
   while (at < size) {
@@ -43,7 +43,7 @@ Result<Index> scan(const File& file, std::uint64_t size) {
 }
 
 /// A slot beyond the end would cost its size in memory, and then look like a deleted file.
-Result<Index> read_own_index(const File& file, std::uint64_t size) {
+Result<Index> read_own_index(const Source& file, std::uint64_t size) {
   Index index = TRY(Index::read(file));
   const std::uint64_t end =
       size - layout::k_footer_size - (index.slots().size() * layout::k_slot_size);
@@ -56,7 +56,7 @@ Result<Index> read_own_index(const File& file, std::uint64_t size) {
 
 } // namespace
 
-Result<Record> read_record(const File& pack, const Slot& slot) {
+Result<Record> read_record(const Source& pack, const Slot& slot) {
   std::string bytes = TRY(pack.read(slot.offset, slot.size));
   Record record = TRY(Record::parse(std::move(bytes), pack.path()));
   if (record.id() != slot.id) {
@@ -65,16 +65,21 @@ Result<Record> read_record(const File& pack, const Slot& slot) {
   return record;
 }
 
-Result<Time> read_creation_time(const File& pack, const Slot& slot) {
+Result<Time> read_creation_time(const Source& pack, const Slot& slot) {
   const std::string field =
       TRY(pack.read(slot.offset + Record::k_creation_time_offset, sizeof(std::uint64_t)));
   return ByteReader(field).time();
 }
 
 Result<Pack> Pack::open(File file, std::uint64_t largest_to_scan) {
-  const std::uint64_t size = TRY(file.status()).size;
+  return open(std::make_unique<const File>(std::move(file)), largest_to_scan);
+}
+
+Result<Pack> Pack::open(std::unique_ptr<const Source> source, std::uint64_t largest_to_scan) {
+  const Source& file = *source;
+  const std::uint64_t size = TRY(file.size());
   auto index = read_own_index(file, size);
-  if (index) return Pack(std::move(file), std::move(*index), false);
+  if (index) return Pack(std::move(source), std::move(*index), false);
   if (index.error().kind != ErrorKind::damaged) return Failure(index.error());
 
   const std::string header =
@@ -86,28 +91,29 @@ Result<Pack> Pack::open(File file, std::uint64_t largest_to_scan) {
   }
   if (size > largest_to_scan) return Failure(index.error());
   Index scanned = TRY(scan(file, size));
-  return Pack(std::move(file), std::move(scanned), true);
+  return Pack(std::move(source), std::move(scanned), true);
 }
 
 Result<bool> Pack::has_sound_framing() const {
-  if (m_recovered || TRY(m_file.read(0, layout::k_header_size)) != layout::header()) return false;
+  if (m_recovered || TRY(m_source->read(0, layout::k_header_size)) != layout::header())
+    return false;
   std::uint64_t at = layout::k_header_size;
   for (const Slot& slot : m_index.in_file_order()) {
     if (slot.offset != at + layout::k_frame_size ||
-        TRY(m_file.read(at, layout::k_frame_size)) != layout::frame(at, slot.size)) {
+        TRY(m_source->read(at, layout::k_frame_size)) != layout::frame(at, slot.size)) {
       return false;
     }
     at = slot.offset + slot.size;
   }
   const std::uint64_t index_size =
       (m_index.slots().size() * layout::k_slot_size) + layout::k_footer_size;
-  return at + index_size == TRY(m_file.status()).size;
+  return at + index_size == TRY(m_source->size());
 }
 
 Result<bool> Pack::for_each(const std::function<void(const Slot&, const Record&)>& visit) const {
   bool whole = !m_recovered;
   for (const Slot& slot : m_index.in_file_order()) {
-    const auto record = read_record(m_file, slot);
+    const auto record = read_record(*m_source, slot);
     if (record) {
       visit(slot, *record);
     } else if (record.error().kind == ErrorKind::damaged) {

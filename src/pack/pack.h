@@ -1,18 +1,20 @@
 #pragma once
 
+#include "os/file_system.h"
 #include "pack/index.h"
 #include "pack/record.h"
 
 #include <functional>
+#include <memory>
 
 namespace jitstash {
 
 /// The verified record in `slot`. Fails with `damaged`, or with `missing` if another node
 /// deleted the file.
-Result<Record> read_record(const File& pack, const Slot& slot);
+Result<Record> read_record(const Source& pack, const Slot& slot);
 
 /// Reads that field alone, and so cannot verify it.
-Result<Time> read_creation_time(const File& pack, const Slot& slot);
+Result<Time> read_creation_time(const Source& pack, const Slot& slot);
 
 // A longer scan would outlast the timeout, and so cost every job the whole tier.
 constexpr std::uint64_t k_largest_to_scan = 256 * k_mib;
@@ -25,9 +27,11 @@ class Pack {
 public:
   /// Reads the index and no entry. If the index is damaged, it scans the file for what is left.
   /// Fails with `newer` for another version of the format.
+  static Result<Pack> open(std::unique_ptr<const Source> source,
+                           std::uint64_t largest_to_scan = k_largest_to_scan);
   static Result<Pack> open(File file, std::uint64_t largest_to_scan = k_largest_to_scan);
 
-  [[nodiscard]] const File& file() const { return m_file; }
+  [[nodiscard]] const Source& source() const { return *m_source; }
   [[nodiscard]] const Index& index() const { return m_index; }
   /// Whether the index had to be rebuilt.
   [[nodiscard]] bool recovered() const { return m_recovered; }
@@ -39,10 +43,10 @@ public:
   [[nodiscard]] Result<bool> has_sound_framing() const;
 
 private:
-  Pack(File file, Index index, bool recovered)
-      : m_file(std::move(file)), m_index(std::move(index)), m_recovered(recovered) {}
+  Pack(std::unique_ptr<const Source> source, Index index, bool recovered)
+      : m_source(std::move(source)), m_index(std::move(index)), m_recovered(recovered) {}
 
-  File m_file;
+  std::unique_ptr<const Source> m_source;
   Index m_index;
   bool m_recovered;
 };

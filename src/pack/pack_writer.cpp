@@ -4,11 +4,11 @@
 
 namespace jitstash {
 
-PackWriter::PackWriter(const File& file) : m_file(&file), m_buffer(layout::header()) {}
+PackWriter::PackWriter(const Sink& sink) : m_sink(&sink), m_buffer(layout::header()) {}
 
 Result<void> PackWriter::add(const Record& record) {
   if (m_slots.size() == layout::k_most_entries) {
-    return fail(ErrorKind::invalid, m_file->path(), "too many entries for one pack");
+    return fail(ErrorKind::invalid, m_sink->path(), "too many entries for one pack");
   }
   const auto size = static_cast<std::uint32_t>(record.bytes().size());
   const std::uint64_t offset = this->size();
@@ -36,13 +36,13 @@ Result<void> PackWriter::write(std::string_view bytes) {
   constexpr std::size_t k_piece = 2 * k_mib;
   constexpr std::uint64_t k_most_unsynced = 32 * k_mib;
   while (!bytes.empty()) {
-    if (has_passed(m_deadline)) return fail(ErrorKind::timeout, m_file->path(), "no time is left");
+    if (has_passed(m_deadline)) return fail(ErrorKind::timeout, m_sink->path(), "no time is left");
     const std::string_view piece = bytes.substr(0, k_piece);
-    TRY(m_file->write(piece));
+    TRY(m_sink->write(piece));
     m_written += piece.size();
     bytes.remove_prefix(piece.size());
     if (m_deadline == Deadline::max() || m_written < m_next_sync) continue;
-    TRY(m_file->sync());
+    TRY(m_sink->sync());
     m_next_sync = m_written + std::min(m_written, k_most_unsynced);
   }
   return {};

@@ -9,7 +9,7 @@ namespace jitstash {
 /// Streams records into an empty file. It keeps the index and at most one large write in memory.
 class PackWriter {
 public:
-  explicit PackWriter(const File& file);
+  explicit PackWriter(const Sink& sink);
 
   /// From now on, writing fails with `timeout` past the deadline. What is written is synced as it
   /// grows, since the page cache would hide a slow server until it is too late to stop.
@@ -24,7 +24,7 @@ private:
   Result<void> flush();
   Result<void> write(std::string_view bytes);
 
-  const File* m_file;
+  const Sink* m_sink;
   std::string m_buffer;
   std::uint64_t m_written = 0;
   std::uint64_t m_next_sync = 4 * k_mib;

@@ -201,9 +201,8 @@ void RunLifecycle::leave_usage_record(const Usage& usage, bool may_fold, Deadlin
     const auto left =
         AbandonableTask<void>(tier->path(), [tier, usage, may_fold,
                                              policy = WritePolicy::of(m_node->settings())] {
-          return TierWriter::open(*tier, k_usage_directory, policy)
-              .and_then(
-                  [&](const TierWriter& records) { return leave_usage(records, usage, may_fold); });
+          return tier->open_own_usage(policy).and_then(
+              [&](const auto& store) { return leave_usage(*store, usage, may_fold); });
         }).await(deadline);
     // Statistics are not worth a warning, but a wait is.
     if (failed_as(left, ErrorKind::timeout)) m_node->note_write_failure(*tier, left.error());

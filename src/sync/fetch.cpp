@@ -57,11 +57,11 @@ private:
       fetched.partial = true;
       return {};
     }
-    File remote = TRY(m_tier->open(ref));
+    auto remote = TRY(m_tier->open(ref));
     KnownPack pack{ref};
-    const std::string origin = remote.path();
+    const std::string origin = remote->path();
     pack.copied =
-        ref.size <= k_largest_copied && ref.size <= m_room && copy(remote, pack).has_value();
+        ref.size <= k_largest_copied && ref.size <= m_room && copy(*remote, pack).has_value();
     const Index index = TRY(pack.copied ? verify_copy(pack) : read_index(std::move(remote), pack));
     TRY(m_node->write(m_mirror + '/' + pack.index_file(), index.encode()));
 
@@ -73,7 +73,7 @@ private:
     return {};
   }
 
-  Result<void> copy(const File& remote, const KnownPack& pack) const {
+  Result<void> copy(const Source& remote, const KnownPack& pack) const {
     return m_node->write(m_mirror + '/' + pack.copy_file(), [&](const File& local) {
       return local.write_from(remote, pack.ref.size);
     });
@@ -93,7 +93,7 @@ private:
     return Index(std::move(sound));
   }
 
-  Result<Index> read_index(File remote, KnownPack& pack) const {
+  Result<Index> read_index(std::unique_ptr<const Source> remote, KnownPack& pack) const {
     const Pack opened = TRY(Pack::open(std::move(remote)));
     pack.damaged = opened.recovered();
     return pack.ref.is_bundle() ? index_of_namespace(opened, m_namespace) : opened.index();

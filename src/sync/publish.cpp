@@ -2,6 +2,7 @@
 
 #include "node/loose.h"
 #include "sync/mirror.h"
+#include "tier/compaction.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
 #include "util/text.h"
@@ -50,7 +51,7 @@ public:
     const auto merged =
         AbandonableTask<void>(tier.path(), [written = *m_written, damaged, lifetime,
                                             soft = share_of(m_deadline, 1, 2)] {
-          return written.writer->compact(damaged, written.server_time, lifetime, soft);
+          return jitstash::compact(*written.writer, damaged, written.server_time, lifetime, soft);
         }).await(m_deadline);
     // Any other failure loses nothing, and the next publisher tries again.
     if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
@@ -109,10 +110,8 @@ private:
 
   [[nodiscard]] Result<Writer> open(const std::shared_ptr<const Tier>& tier,
                                     Deadline deadline) const {
-    const auto work = [tier, policy = WritePolicy::of(m_node->settings()),
-                       name = to_file_name(m_namespace)]() -> Result<Writer> {
-      TierWriter opened = TRY(TierWriter::open(*tier, name, policy));
-      return std::make_shared<const TierWriter>(std::move(opened));
+    const auto work = [tier, policy = WritePolicy::of(m_node->settings()), name = m_namespace] {
+      return tier->open_writer(name, policy);
     };
     return AbandonableTask<Writer>(tier->path(), work).await(deadline);
   }

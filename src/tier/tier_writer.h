@@ -1,105 +1,103 @@
 #pragma once
 
-#include "os/files.h"
+#include "config/settings.h"
 #include "pack/pack_writer.h"
-#include "tier/tier.h"
+#include "tier/leftovers.h"
+#include "tier/pack_ref.h"
 
-#include <functional>
-#include <optional>
+#include <memory>
 
 namespace jitstash {
 
-constexpr std::string_view k_unfinished_suffix = ".tmp";
-constexpr const char* k_claim = "merge.claim";
+// The ways to change a tier. As with Tier, any call may block for ever.
 
-/// Whether jitstash wrote a file of this name, and so may delete it.
-bool is_ours(std::string_view name, std::string_view suffix);
+/// Says which tiers may be written, and how a missing one is made.
+struct WritePolicy {
+  bool even_promoted = false;
+  TierAccess create{};
+  bool only_own = false; ///< Anyone can take a name in /var/tmp first, and read what we store.
+  bool create_readable = false; ///< A missing tier is made readable by all, whatever `create` says.
+
+  /// Returns the policy for a command that names the tier.
+  static WritePolicy named() { return {true}; }
+  /// Returns the policy for a job with these settings.
+  static WritePolicy of(const Settings& settings);
+};
+
+/// The right to tidy up, which ends when this object is destroyed. A claim only saves work: nothing
+/// is lost if two nodes both get it.
+class Claim {
+public:
+  virtual ~Claim() = default;
+};
+
+/// A part of a tier that one user writes. It must outlive the claims and sinks that it returns.
+class TierSection {
+public:
+  virtual ~TierSection() = default;
+
+  /// Returns the section's name in messages.
+  [[nodiscard]] virtual const std::string& path() const = 0;
+  /// Returns the time of the clock that dates what is written here. It costs a write.
+  [[nodiscard]] virtual Result<Time> server_time() const = 0;
+  /// Returns null if another node has had the claim for less than `lifetime`. `now` is the server's
+  /// time.
+  [[nodiscard]] virtual Result<std::unique_ptr<Claim>> claim(Time now, Duration lifetime) const = 0;
+};
+
+/// A pack that no reader sees yet. It is removed unless commit() succeeds.
+class PackSink : public Sink {
+public:
+  /// Makes the pack durable, and then visible as a whole.
+  [[nodiscard]] virtual Result<PackRef> commit() = 0;
+};
 
 struct StoredPack {
   PackRef ref;
   Index index;
 };
 
-/// Which tiers may be written, and how a missing one is made.
-struct WritePolicy {
-  bool even_promoted = false;
-  TierAccess create{};
-  bool only_own = false; ///< Anyone can take a name in /var/tmp first, and read what we store.
-
-  /// For a command that names the tier.
-  static WritePolicy named() { return {true}; }
-  /// For a job with these settings.
-  static WritePolicy of(const Settings& settings);
-};
-
-/// A pack under its temporary name. It is removed unless commit() succeeds.
-class UnfinishedPack {
+/// This user's packs of one namespace. Any number of nodes may write there at once, since each
+/// writes a pack of its own.
+class TierWriter : public TierSection {
 public:
-  UnfinishedPack(AtomicFile unfinished, std::string path, uid_t self)
-      : m_unfinished(std::move(unfinished)), m_writer(m_unfinished.file()), m_path(std::move(path)),
-        m_self(self) {}
-  UnfinishedPack(UnfinishedPack&&) = delete;
+  struct Contents {
+    std::vector<PackRef> packs; ///< Only this user can have written these.
+    std::vector<Leftover> leftovers;
+  };
 
-  PackWriter& writer() { return m_writer; }
-  [[nodiscard]] Result<StoredPack> commit();
+  /// Returns whether no other user can read the tier.
+  [[nodiscard]] virtual bool is_private() const = 0;
 
-private:
-  AtomicFile m_unfinished;
-  PackWriter m_writer;
-  std::string m_path; ///< As in PackRef.
-  uid_t m_self;
-};
-
-/// This user's directory for one namespace in a tier. Like Tier's, any call may block for ever.
-///
-/// Any number of nodes may write at once. Each writes a file of its own, which gets its final
-/// name when it is complete. Claims only save work: nothing is lost if two nodes both win one.
-class TierWriter {
-public:
-  /// Makes whatever is missing, the tier itself included. The error is a refusal if this user
-  /// cannot write there. `name` is the directory's, and so is escaped.
-  static Result<TierWriter> open(const Tier& tier, const std::string& name, WritePolicy policy);
-
-  [[nodiscard]] const File& directory() const { return m_directory; }
-
-  /// Whether the tier's top directory keeps all other users out.
-  [[nodiscard]] bool is_private() const { return m_is_private; }
-
-  /// A file that all can read. Fails with `exists` if the name is taken.
-  [[nodiscard]] Result<AtomicFile> create(const std::string& name) const;
-
-  /// Begins the pack `name`. The name is the claim: of the nodes that ask for it, one writes, and
-  /// the others get null. This object must stay in place meanwhile.
-  [[nodiscard]] Result<std::unique_ptr<UnfinishedPack>> begin(const std::string& name) const;
-  /// Writes a whole pack, with what `fill` adds.
+  /// Begins a pack. `name` has 32 hex digits. Of the nodes that ask for one name, one writes, and
+  /// the others get null.
+  [[nodiscard]] virtual Result<std::unique_ptr<PackSink>> begin(const std::string& name) const = 0;
+  /// Writes a whole pack with what `fill` adds. Returns nothing if begin() gives null.
   [[nodiscard]] Result<std::optional<StoredPack>>
   store(const std::string& name, const std::function<Result<void>(PackWriter&)>& fill) const;
 
-  /// The directory's claim on tidying up, unless another node has had it for less than `lifetime`.
-  /// `now` is the file server's time.
-  [[nodiscard]] Result<std::optional<AtomicFile>> claim(Time now, Duration lifetime) const;
+  [[nodiscard]] virtual Result<Contents> list() const = 0;
+  /// Opens a pack whose entries are to be written again as this user's. Fails with `untrusted` if
+  /// anyone else could have written what was opened.
+  [[nodiscard]] virtual Result<std::unique_ptr<const Source>> open(const PackRef& pack) const = 0;
+  [[nodiscard]] virtual Result<void> remove(const PackRef& pack) const = 0;
+};
 
-  /// Removes what dead writers left, and merges packs if there are too many or `damaged` names
-  /// some. A merge that is not done by the deadline is dropped, which is no error.
-  [[nodiscard]] Result<void> compact(const std::vector<PackRef>& damaged, Time now,
-                                     Duration lifetime, Deadline deadline = Deadline::max()) const;
+/// One user's usage records: small files with names, whose content the tier does not know.
+class UsageStore : public TierSection {
+public:
+  /// It is given how far the server's clock is ahead of this node's.
+  using Content = std::function<Result<std::string>(Duration server_ahead)>;
 
-private:
-  TierWriter(File directory, std::string prefix, uid_t self, bool is_private)
-      : m_directory(std::move(directory)), m_prefix(std::move(prefix)), m_self(self),
-        m_is_private(is_private) {}
-
-  static Result<TierWriter> open_as_cached(const Tier& tier, const std::string& name,
-                                           WritePolicy policy);
-  [[nodiscard]] Result<std::vector<std::string>> choose_inputs(const std::vector<PackRef>& damaged,
-                                                               Time now) const;
-  [[nodiscard]] Result<void> merge_packs(const std::vector<std::string>& names,
-                                         Deadline deadline) const;
-
-  File m_directory;
-  std::string m_prefix; ///< "<user>/<namespace>/"
-  uid_t m_self;
-  bool m_is_private;
+  /// Returns the names in order. Not all need be those of records.
+  [[nodiscard]] virtual Result<std::vector<std::string>> list() const = 0;
+  /// Fails with `damaged` if the record has over `limit` bytes.
+  [[nodiscard]] virtual Result<std::string> read(const std::string& name,
+                                                 std::uint64_t limit) const = 0;
+  /// Creates or replaces a record. Readers see the old one or the new one, and never a part.
+  [[nodiscard]] virtual Result<void> write(const std::string& name,
+                                           const Content& content) const = 0;
+  [[nodiscard]] virtual Result<void> remove(const std::string& name) const = 0;
 };
 
 } // namespace jitstash

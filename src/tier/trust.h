@@ -27,38 +27,13 @@ struct Trust {
 /// Where ownership says nothing, a record names the rule that admitted its code, as a further owner
 /// that no real uid is likely to equal.
 Owner owner_for_tier(const std::string& path);
+Owner owner_for_group(gid_t group);
+
+/// Returns nothing if the user has no account here, and false if the user database hangs. Answers
+/// are remembered, since each may cost a request.
+std::optional<bool> is_member(uid_t user, gid_t group);
 
 /// "alice", "uid 1001", or for a rule "users admitted by path: or group:".
 std::string describe_owner(Owner owner);
-
-/// The trust rule applied to one tier. It looks at the tier's owner only when that matters.
-class TierTrust {
-public:
-  /// `root` is the tier's directory, or the one that holds it if it is a file. It and `trust` must
-  /// outlive this object.
-  TierTrust(const Trust& trust, std::string path, const File& root)
-      : m_trust(&trust), m_path(std::move(path)), m_root(&root) {}
-
-  /// For the owner of a file or directory: k_no_owner if the default rule admits them, or else the
-  /// further owner that entries inherit from theirs. Nothing if no rule does.
-  std::optional<Owner> admit(const FileStatus& status);
-  /// Whether some rule could admit the user. It costs the file server nothing.
-  [[nodiscard]] bool might_admit(uid_t user) const;
-  /// Says which setting would admit the owner.
-  [[nodiscard]] Failure refusal(const FileStatus& status, const std::string& path) const;
-
-  /// Like admit(), but only for a plain file that nobody except its owner can write. Fails with
-  /// `untrusted`.
-  Result<Owner> admit_pack(const FileStatus& status, const std::string& path);
-
-private:
-  [[nodiscard]] Result<uid_t> rightful_owner() const;
-  [[nodiscard]] bool gives_its_group_to_anyone() const;
-
-  const Trust* m_trust;
-  std::string m_path;
-  const File* m_root;
-  std::optional<Result<uid_t>> m_tier_owner;
-};
 
 } // namespace jitstash

@@ -1,6 +1,8 @@
 #include "upkeep/broadcast.h"
 
-#include "upkeep/promotion.h"
+#include "tier/bundle_file.h"
+#include "tier/open_tier.h"
+#include "tier/rewrite.h"
 #include "util/threads.h"
 
 #include <algorithm>
@@ -8,9 +10,9 @@
 namespace jitstash {
 namespace {
 
-using Source = std::pair<Tier, std::vector<PackRef>>;
+using ListedTier = std::pair<std::shared_ptr<const Tier>, std::vector<PackRef>>;
 
-Result<BroadcastSummary> copy_into_bundle(const std::vector<Source>& sources,
+Result<BroadcastSummary> copy_into_bundle(const std::vector<ListedTier>& sources,
                                           BroadcastSummary summary, std::uint64_t room,
                                           FileSystem& file_system, const std::string& path,
                                           Deadline deadline) {
@@ -34,8 +36,8 @@ Result<BroadcastSummary> copy_into_bundle(const std::vector<Source>& sources,
           return true;
         });
     for (const auto& [source, packs] : sources) {
-      tier = &source;
-      TRY(copier.copy(source, packs));
+      tier = source.get();
+      TRY(copier.copy(*source, packs));
     }
     summary.complete = summary.complete && copier.problems().empty();
     return summary.complete;
@@ -47,11 +49,11 @@ Result<BroadcastSummary> copy_into_bundle(const std::vector<Source>& sources,
 
 Result<BroadcastSummary> write_broadcast_pack(FileSystem& file_system, const Settings& settings,
                                               const Trust& trust, const std::string& path) {
-  std::vector<Source> sources;
+  std::vector<ListedTier> sources;
   std::vector<AbandonableTask<Listing>> listings;
   for (const auto& place : settings.tiers) {
-    const Tier& tier = sources.emplace_back(Tier(file_system, place, trust), 0).first;
-    listings.emplace_back(place, [tier] { return tier.list({}); });
+    const auto tier = sources.emplace_back(open_tier(place, trust, file_system), 0).first;
+    listings.emplace_back(place, [tier] { return tier->list({}); });
   }
   BroadcastSummary summary;
   std::uint64_t bytes = 0;
@@ -62,7 +64,7 @@ Result<BroadcastSummary> write_broadcast_pack(FileSystem& file_system, const Set
     summary.complete = summary.complete && std::ranges::all_of(listing.skipped, is_untrusted);
     // If not all fits, the newest is the likeliest to be needed.
     std::ranges::stable_sort(listing.packs, std::greater(), &PackRef::modified);
-    for (const PackRef& pack : listing.packs) bytes += pack.size;
+    bytes += total_size(listing.packs);
     sources[i].second = std::move(listing.packs);
   }
   const std::uint64_t room = settings.local_max_size / 2;

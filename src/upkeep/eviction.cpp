@@ -2,11 +2,8 @@
 
 #include "usage/usage_records.h"
 #include "util/quantity.h"
-#include "util/text.h"
 
 #include <algorithm>
-#include <fmt/format.h>
-#include <numeric>
 
 namespace jitstash {
 namespace {
@@ -21,14 +18,10 @@ bool holds_pytools_data(std::string_view namespace_name) {
   return namespace_name.starts_with("pytools-") && namespace_name.ends_with("-k1");
 }
 
-bool is_data(const PackRef& pack) { return holds_pytools_data(from_file_name(pack.directory())); }
+bool is_data(const PackRef& pack) { return holds_pytools_data(pack.namespace_name()); }
 
 std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part) {
   return amount - std::min(amount, part);
-}
-
-Result<TierWriter> open_usage_directory(const Tier& tier) {
-  return TierWriter::open(tier, k_usage_directory, WritePolicy::named());
 }
 
 EvictionPlan::EvictionPlan(const Tier& tier, const std::vector<PackRef>& listed, const Usage& usage,
@@ -78,7 +71,7 @@ Result<void> EvictionPlan::add(const Tier& tier, const PackRef& ref, const Usage
     // It may have been compiled since, on a node that leaves no record. The pack's time, which
     // each merge renews, serves only if there is no time to read the entry's.
     if (used < ref.modified && !has_passed(deadline)) {
-      used = std::max(used, std::min(TRY(read_creation_time(pack.file(), slot)), ref.modified));
+      used = std::max(used, std::min(TRY(read_creation_time(pack.source(), slot)), ref.modified));
     } else if (used == Time{}) {
       used = ref.modified;
     }
@@ -95,11 +88,11 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
                          Duration lifetime, Deadline deadline) {
   if (max_size == k_unlimited) return {};
   auto packs = TRY(tier.list_own()).packs;
-  std::erase_if(packs, [&](const PackRef& ref) { return !is_own(tier, ref) || is_data(ref); });
+  std::erase_if(packs, [&](const PackRef& ref) { return !tier.is_own(ref) || is_data(ref); });
   if (total_size(packs) <= saturating_difference(max_size, usage_bytes(tier))) return {};
 
-  const TierWriter own = TRY(open_usage_directory(tier));
-  const auto claim = TRY(own.claim(now, lifetime));
+  const auto own = TRY(tier.open_own_usage(WritePolicy::named()));
+  const auto claim = TRY(own->claim(now, lifetime));
   if (!claim) return {};
   UsageRecords records = read_usage_records(tier, k_other_users_read_in_a_job);
   if (records.own_unread) return Failure(*records.own_unread); // It could evict what is in use.
@@ -127,14 +120,14 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   }
   std::vector order(changed.begin(), changed.end());
   std::ranges::stable_sort(order, {}, [&](std::uint32_t pack) { return staying[pack]; });
-  best_effort(write_evicted_before(own, plan.evicted_before));
+  best_effort(write_evicted_before(*own, plan.evicted_before));
   Progress unseen;
   for (const std::uint32_t index : order) {
     const PackRef& pack = plan.packs[index];
     const auto stays = [&](const Digest& id) { return plan.stays(id); };
-    if (!has_passed(deadline)) {
-      best_effort(rewrite(tier, pack.directory(), {&pack, 1}, stays, unseen, deadline));
-    }
+    if (has_passed(deadline)) break;
+    const auto writer = tier.open_writer(pack.namespace_name(), WritePolicy::named());
+    if (writer) best_effort(rewrite(**writer, {&pack, 1}, stays, unseen, deadline));
   }
   return {};
 }

@@ -20,8 +20,6 @@ bool is_data(const PackRef& pack);
 
 std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part);
 
-Result<TierWriter> open_usage_directory(const Tier& tier);
-
 /// Decides which entries of some packs go.
 class EvictionPlan {
 public:

@@ -1,11 +1,9 @@
 #include "upkeep/promotion.h"
 
+#include "tier/bundle_file.h"
 #include "upkeep/gc.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
-#include "util/text.h"
-
-#include <fcntl.h>
 
 #include <algorithm>
 
@@ -13,6 +11,7 @@ namespace jitstash {
 namespace {
 
 constexpr int k_most_listings_of_source = 8;
+constexpr mode_t k_exported_mode = 0644;
 
 /// Gives `take` each entry that the caller vouches for, with no further owners, unless it is
 /// `held`.
@@ -20,7 +19,7 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
                                const std::set<Digest>& held,
                                const std::function<Result<void>(const Record&)>& take) {
   Promoted result;
-  const Tier whole = trusting_all(from);
+  const auto whole = from.trusting_all();
   const Trust approval{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
   std::set<Digest> found_held;
   std::set<Digest> refused;
@@ -45,16 +44,16 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
   // A job may merge packs away meanwhile; their entries are then in one that is new to us.
   std::set<std::string> seen;
   for (int listings = 1;; ++listings) {
-    Listing listing = TRY(whole.list({}));
+    Listing listing = TRY(whole->list({}));
     std::erase_if(listing.packs, [&](const PackRef& ref) {
       if (!seen.insert(ref.version()).second) return true;
       const bool is_approved = ref.owner == approval.self || users.contains(ref.owner);
       if (!is_approved) ++result.packs_left_out[ref.owner];
       return !is_approved;
     });
-    std::ranges::stable_sort(listing.packs, {}, &PackRef::directory);
+    std::ranges::stable_sort(listing.packs, {}, &PackRef::namespace_name);
     progress.expect(total_size(listing.packs));
-    const auto read = TRY(copier.copy(whole, listing.packs));
+    const auto read = TRY(copier.copy(*whole, listing.packs));
     result.problems = std::move(listing.skipped);
     if (read.size() == listing.packs.size()) break;
     if (listings < k_most_listings_of_source) continue;
@@ -66,7 +65,7 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
   std::set<uid_t> owners = users;
   owners.insert(approval.self);
   const auto unread = std::ranges::find_if(
-      result.problems, [&](const Error& one) { return hides_entries_of(from, owners, one); });
+      result.problems, [&](const Error& one) { return from.may_hide_entries_of(owners, one); });
   if (unread != result.problems.end()) result.unread = *unread;
   std::ranges::copy(copier.damage(), std::back_inserter(result.problems));
   result.already_there = found_held.size();
@@ -89,18 +88,16 @@ Result<std::set<Digest>> held_in(const Tier& tier, Progress& progress) {
 
 } // namespace
 
-Result<Promoted> promote(const Tier& from, const std::string& destination,
-                         const std::set<uid_t>& users, Progress& progress) {
-  FileSystem& file_system = from.file_system();
-  const File root = TRY(ensure_path(file_system.top(), destination, k_tier_directory_mode));
-  const auto source = file_system.top().status(from.path() + "/.");
-  if (source && source->identity == TRY(root.status()).identity) {
-    return fail(ErrorKind::invalid, destination, "this is the tier to copy from; name another one");
+Result<Promoted> promote(const Tier& from, const Tier& to, const std::set<uid_t>& users,
+                         Progress& progress) {
+  const std::string destination = TRY(to.describe()).identity;
+  if (!destination.empty() && destination == from.describe().value_or(TierDescription{}).identity) {
+    return fail(ErrorKind::invalid, to.path(), "this is the tier to copy from; name another one");
   }
-  const Tier to(file_system, destination, from.trust());
-  const WritePolicy policy = WritePolicy::named();
-  const TierWriter records = TRY(TierWriter::open(to, k_usage_directory, policy));
+  const WritePolicy policy{.even_promoted = true, .create_readable = true};
+  const auto usage_store = TRY(to.open_own_usage(policy));
 
+  std::unique_ptr<const TierWriter> writer;
   std::optional<PackSeries> series;
   std::string open_namespace;
   Usage published; // An entry's age starts here.
@@ -108,20 +105,19 @@ Result<Promoted> promote(const Tier& from, const std::string& destination,
     const std::string_view namespace_name = record.info().namespace_name;
     if (!series || namespace_name != open_namespace) {
       if (series) TRY(series->finish());
-      series.emplace(TRY(TierWriter::open(to, to_file_name(namespace_name), policy)));
+      writer = TRY(to.open_writer(namespace_name, policy));
+      series.emplace(*writer);
       open_namespace = namespace_name;
     }
-    published.last_use[record.id().low] = file_system.now();
+    published.last_use[record.id().low] = to.local_time();
     return series->add(record);
   };
   Promoted result = TRY(copy_approved(from, users, progress, TRY(held_in(to, progress)), take));
   if (series) TRY(series->finish());
-  if (result.copied > 0) TRY(leave_usage(records, std::move(published), true));
+  if (result.copied > 0) TRY(leave_usage(*usage_store, std::move(published), true));
 
-  if (!result.unread) {
-    const auto marked = root.create(k_promoted_marker, k_tier_file_mode);
-    if (!marked && marked.error().kind != ErrorKind::exists) return Failure(marked.error());
-  }
+  if (!result.unread) TRY(to.mark_promoted());
+
   const GcRequest compaction{k_unlimited, std::nullopt, std::chrono::hours(1)};
   const GcOutcome compacted = TRY(collect_garbage(to, compaction, progress));
   for (const Error& problem : compacted.problems) {
@@ -131,30 +127,9 @@ Result<Promoted> promote(const Tier& from, const std::string& destination,
   return result;
 }
 
-Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode_t mode,
-                          const std::function<Result<bool>(BundleWriter&)>& fill) {
-  const File directory =
-      TRY(ensure_path(file_system.top(), parent_of(path), k_tier_directory_mode));
-  const std::string name = path.substr(path.rfind('/') + 1);
-  // No gc looks here, so the next attempt removes what a killed one has left.
-  const std::string prefix = '.' + digest(name).hex() + '.';
-  for (const auto& other : directory.list().value_or(std::vector<std::string>{})) {
-    const bool is_unfinished =
-        other.starts_with(prefix) && is_ours(other.substr(prefix.size()), k_unfinished_suffix);
-    if (is_unfinished) best_effort(directory.remove(other));
-  }
-  AtomicFile unfinished = TRY(AtomicFile::create(
-      directory, prefix + random_name() + std::string(k_unfinished_suffix), mode));
-  TRY(unfinished.file().set_mode(mode));
-  BundleWriter bundle(unfinished.file());
-  TRY(bundle.finish(TRY(fill(bundle))));
-  TRY(unfinished.file().sync());
-  return unfinished.commit(name);
-}
-
-Result<Promoted> export_tier(const Tier& from, const std::string& path,
+Result<Promoted> export_tier(FileSystem& file_system, const Tier& from, const std::string& path,
                              const std::set<uid_t>& users, Progress& progress) {
-  const File top = from.file_system().top();
+  const File top = file_system.top();
   const auto existing = top.status(path);
   bool has_entries = false;
   if (failed_as(existing, &Error::is_unread)) return Failure(existing.error());
@@ -173,25 +148,23 @@ Result<Promoted> export_tier(const Tier& from, const std::string& path,
     }
   }
   Promoted result;
-  TRY(write_bundle(
-      from.file_system(), path, k_tier_file_mode, [&](BundleWriter& bundle) -> Result<bool> {
-        result = TRY(copy_approved(from, users, progress, {},
-                                   [&](const Record& record) { return bundle.add(record); }));
-        if (const auto& unread = result.unread) {
-          return fail(unread->kind, unread->subject,
-                      unread->cause + "; the file would lack entries, so none was written");
-        }
-        // Jobs may rely on the earlier file, which may be the last to hold those entries.
-        const auto damage = std::ranges::find(result.problems, ErrorKind::damaged, &Error::kind);
-        if (has_entries && damage != result.problems.end()) {
-          return fail(ErrorKind::damaged, damage->subject,
-                      "it is damaged, so the earlier file stays; run \"jitstash verify\" on it");
-        }
-        if (!has_entries || result.copied > 0) return true;
-        return fail(
-            ErrorKind::invalid, from.path(),
-            "it has no entry to copy, so the earlier file stays; remove that to replace it");
-      }));
+  TRY(write_bundle(file_system, path, k_exported_mode, [&](BundleWriter& bundle) -> Result<bool> {
+    result = TRY(copy_approved(from, users, progress, {},
+                               [&](const Record& record) { return bundle.add(record); }));
+    if (const auto& unread = result.unread) {
+      return fail(unread->kind, unread->subject,
+                  unread->cause + "; the file would lack entries, so none was written");
+    }
+    // Jobs may rely on the earlier file, which may be the last to hold those entries.
+    const auto damage = std::ranges::find(result.problems, ErrorKind::damaged, &Error::kind);
+    if (has_entries && damage != result.problems.end()) {
+      return fail(ErrorKind::damaged, damage->subject,
+                  "it is damaged, so the earlier file stays; run \"jitstash verify\" on it");
+    }
+    if (!has_entries || result.copied > 0) return true;
+    return fail(ErrorKind::invalid, from.path(),
+                "it has no entry to copy, so the earlier file stays; remove that to replace it");
+  }));
   return result;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "pack/bundle.h"
 #include "tier/rewrite.h"
 
 namespace jitstash {
@@ -20,17 +19,12 @@ struct Promoted {
 /// Copies the sound entries of the caller, and of the `users` that the caller vouches for, into
 /// the tier at `destination`, and compacts it. Jobs then write there only if they are told to,
 /// unless something was unread.
-Result<Promoted> promote(const Tier& from, const std::string& destination,
-                         const std::set<uid_t>& users, Progress& progress);
+Result<Promoted> promote(const Tier& from, const Tier& to, const std::set<uid_t>& users,
+                         Progress& progress);
 
 /// The same, into one file that is itself a tier. It fails, and writes none, if something is
 /// unread.
-Result<Promoted> export_tier(const Tier& from, const std::string& path,
+Result<Promoted> export_tier(FileSystem& file_system, const Tier& from, const std::string& path,
                              const std::set<uid_t>& users, Progress& progress);
-
-/// Writes a bundle under a temporary name beside `path`, with what `fill` adds, and renames it.
-/// `fill` returns whether the bundle is complete.
-Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode_t mode,
-                          const std::function<Result<bool>(BundleWriter&)>& fill);
 
 } // namespace jitstash

@@ -1,6 +1,6 @@
 #include "upkeep/verification.h"
 
-#include "upkeep/promotion.h"
+#include "tier/bundle_file.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
 
@@ -21,7 +21,7 @@ Result<void> check_pack(const Tier& tier, const PackRef& ref, std::size_t& entri
     progress.advance(slot.size);
   }));
   const auto damaged = [&](std::string cause) {
-    return fail(ErrorKind::damaged, pack.file().path(), std::move(cause));
+    return fail(ErrorKind::damaged, pack.source().path(), std::move(cause));
   };
   if (pack.recovered()) return damaged("its index is damaged or cut off");
   if (const std::size_t all = pack.index().slots().size(); sound < all) {
@@ -31,23 +31,26 @@ Result<void> check_pack(const Tier& tier, const PackRef& ref, std::size_t& entri
   return {};
 }
 
-Result<void> repair_pack(const Tier& tier, const PackRef& ref) {
+Result<void> repair_pack(FileSystem& file_system, const Tier& tier, const PackRef& ref) {
   Progress unseen;
   const auto all = [](const Digest&) { return true; };
   if (ref.owner != tier.trust().self) {
     return fail(ErrorKind::read_only, {},
                 fmt::format("only its owner, uid {}, can repair it", ref.owner));
   }
-  if (is_own(tier, ref)) return rewrite(tier, ref.directory(), {&ref, 1}, all, unseen);
+  if (tier.is_own(ref)) {
+    const auto writer = TRY(tier.open_writer(ref.namespace_name(), WritePolicy::named()));
+    return rewrite(*writer, {&ref, 1}, all, unseen);
+  }
   if (!ref.is_bundle()) {
     return fail(ErrorKind::read_only, {}, "jitstash did not write a file of this name here");
   }
 
-  const FileStatus status = TRY(tier.file_system().top().status(tier.path()));
+  const FileStatus status = TRY(file_system.top().status(tier.path()));
   if (!status.is_file() || TRY(open_pack(tier, ref)).index().slots().empty()) {
     return fail(ErrorKind::invalid, {}, "it is a link, or may be no exported tier at all");
   }
-  return write_bundle(tier.file_system(), tier.path(), status.mode & ACCESSPERMS,
+  return write_bundle(file_system, tier.path(), status.mode & ACCESSPERMS,
                       [&](BundleWriter& bundle) -> Result<bool> {
                         EntryCopier copier(unseen, all, [&](const PackRef&, const Record& record) {
                           return bundle.add(record).map([] { return true; });
@@ -66,14 +69,15 @@ void note_repair(Verified::Damage& damage, const Result<void>& repaired) {
 
 } // namespace
 
-Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
-  const Tier whole = trusting_all(tier);
-  Listing listing = TRY(whole.list({}));
+Result<Verified> verify(FileSystem& file_system, const Tier& tier, bool repair,
+                        Progress& progress) {
+  const auto whole = tier.trusting_all();
+  Listing listing = TRY(whole->list({}));
   Verified result;
   progress.expect(total_size(listing.packs));
   for (const PackRef& ref : listing.packs) {
     std::size_t entries = 0;
-    const auto checked = check_pack(whole, ref, entries, progress);
+    const auto checked = check_pack(*whole, ref, entries, progress);
     if (failed_as(checked, ErrorKind::missing)) continue; // A job has merged it.
     if (failed_as(checked, ErrorKind::newer)) {
       listing.skipped.push_back(checked.error());
@@ -86,7 +90,7 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
     result.damage.push_back(
         {checked.error().subject, checked.error().cause, entries, checked.error().is_unread()});
     if (repair && checked.error().kind == ErrorKind::damaged) {
-      note_repair(result.damage.back(), repair_pack(whole, ref));
+      note_repair(result.damage.back(), repair_pack(file_system, *whole, ref));
     }
   }
   for (const Error& problem : read_usage_records(tier, k_unlimited).problems) {
@@ -95,7 +99,7 @@ Result<Verified> verify(const Tier& tier, bool repair, Progress& progress) {
       continue;
     }
     result.damage.push_back({problem.subject, problem.cause});
-    if (repair) note_repair(result.damage.back(), remove_usage_file(tier, problem.subject));
+    if (repair) note_repair(result.damage.back(), remove_usage_record(tier, problem.subject));
   }
   for (const Error& problem : listing.skipped) {
     if (problem.is_unread() && problem.kind != ErrorKind::newer) {

@@ -23,6 +23,6 @@ struct Verified {
 
 /// Checks every byte of all users' packs and usage records. To `repair` is to replace the caller's
 /// damaged packs by their sound entries. Like Tier's, this call may block for ever.
-Result<Verified> verify(const Tier& tier, bool repair, Progress& progress);
+Result<Verified> verify(FileSystem& file_system, const Tier& tier, bool repair, Progress& progress);
 
 } // namespace jitstash

@@ -1,37 +1,38 @@
 #pragma once
 
-#include "tier/tier_writer.h"
+#include "tier/tier.h"
 #include "usage/usage.h"
 
 namespace jitstash {
 
-// The usage records of a tier. They lie in a directory of each user's that readers of packs skip.
-// Like Tier's, these calls may block for ever.
+// These functions keep Usage in a tier. As with Tier, any of them may block for ever.
 
-constexpr const char* k_usage_directory = ".usage";
 constexpr std::string_view k_usage_suffix = ".usage";
 
-/// Adds a record to the `records`, and folds a few earlier ones into it if `may_fold`.
-Result<void> leave_usage(const TierWriter& records, Usage usage, bool may_fold);
+/// Adds a record. If `may_fold`, it takes in a few earlier ones, so that their number stays low.
+Result<void> leave_usage(const UsageStore& store, Usage usage, bool may_fold);
 
-/// Entries that were last used before this time were evicted, and are not to be published again.
+/// Returns a time such that this user's entries which were last used before it have been evicted.
+/// They are not to be published again.
 Result<Time> read_evicted_before(const Tier& tier);
-Result<void> write_evicted_before(const TierWriter& records, Time evicted_before);
+/// Moves that time forward, and never back.
+Result<void> write_evicted_before(const UsageStore& store, Time evicted_before);
 
-Result<Usage> read_usage_file(const File& directory, const std::string& name);
-/// Only one of this user's.
-Result<void> remove_usage_file(const Tier& tier, const std::string& path);
+/// Removes the record that an error has named. Fails unless it is one of this user's.
+Result<void> remove_usage_record(const Tier& tier, const std::string& path);
 
-/// What this user's records take, and the horizon if there is to be one.
+/// Returns the bytes of this user's records, with those that write_evicted_before() may add.
 std::uint64_t usage_bytes(const Tier& tier);
 
+/// A tier's usage records, merged.
 struct UsageRecords {
   Usage usage;
   std::vector<Error> problems;
-  std::optional<Error> own_unread{}; ///< The first problem that hid some of this user's records.
+  std::optional<Error>
+      own_unread{}; ///< This is the first problem that hid a record of this user's.
 };
 
-/// This user's records, and those of at most `other_users`. Others' records can only keep an
+/// Reads this user's records, and those of at most `other_users`. Others' records can only keep an
 /// entry from being evicted, or change the statistics. With k_unlimited, every record is either
 /// read or among the problems.
 UsageRecords read_usage_records(const Tier& tier, std::size_t other_users);

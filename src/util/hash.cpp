@@ -65,4 +65,8 @@ std::string random_name() {
   return bits.hex();
 }
 
+bool is_generated_name(std::string_view name, std::string_view suffix) {
+  return name.ends_with(suffix) && Digest::from_hex(name.substr(0, name.size() - suffix.size()));
+}
+
 } // namespace jitstash

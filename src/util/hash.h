@@ -29,4 +29,8 @@ Digest digest_of_parts(std::initializer_list<std::string_view> parts);
 /// 32 hex digits that no other process picks.
 std::string random_name();
 
+/// Returns whether `name` is a result of random_name() or Digest::hex() with that suffix. Only such
+/// files can be jitstash's own, and so may be deleted.
+bool is_generated_name(std::string_view name, std::string_view suffix);
+
 } // namespace jitstash

@@ -154,7 +154,7 @@ bool read_pack(std::string_view bytes) {
   const bool whole = must(pack->for_each([&](const Slot& slot, const Record& record) {
     ++sound;
     use(record);
-    require(must(read_creation_time(pack->file(), slot)) == record.info().created);
+    require(must(read_creation_time(pack->source(), slot)) == record.info().created);
   }));
   best_effort(pack->has_sound_framing());
   is_complete(*pack);
@@ -257,8 +257,9 @@ bool run_listing(std::string_view input) {
   const auto again = CachedListing::decode(encoded);
   require(again && again->encode() == encoded);
   for (const KnownPack& pack : listing->packs) {
-    require((pack.index_file() + pack.ref.name() + pack.ref.directory()).find('/') ==
-            std::string::npos);
+    require(
+        (pack.index_file() + pack.ref.name() + to_file_name(pack.ref.namespace_name())).find('/') ==
+        std::string::npos);
   }
   return true;
 }

@@ -31,6 +31,11 @@ refuses "upkeep/eviction.h:1: upkeep/eviction may not use upkeep"
 echo '#include "../upkeep/gc.h"' > "$src/util/text.h"
 refuses "util/text.h:1: util may not use upkeep"
 
+mkdir "$src/util/inner"
+touch "$src/util/inner/detail.h"
+echo '#include "util/inner/detail.h"' >> "$src/run/run.cpp"
+refuses "run/run.cpp:4: util/inner/detail.h is private to util"
+
 mkdir "$src/misc"
 touch "$src/misc/all.h"
 refuses "misc/all.h:1: misc is not in the table"

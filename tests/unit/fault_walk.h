@@ -3,6 +3,8 @@
 // Each operation of a piece of work meets each fault in turn. docs/testing.md says what is proved.
 
 #include "support.h"
+#include "tier/open_tier.h"
+#include "tier/posix/layout.h"
 #include "upkeep/gc.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
@@ -29,19 +31,21 @@ inline bool includes(const Keys& whole, const Keys& part) {
 
 class FaultWalk : public testing::TestWithParam<Fault> {
 protected:
-  [[nodiscard]] Tier tier_at(const std::string& path) const { return {disk, path, trust}; }
+  [[nodiscard]] std::shared_ptr<const Tier> tier_at(const std::string& path) const {
+    return open_tier(path, trust, disk);
+  }
 
   /// Adds a pack to the tier, and returns its file.
   fs::path add_pack(const std::string& path, const Keys& keys, Duration age = {}) const {
-    const auto writer = must(TierWriter::open(tier_at(path), Process::k_namespace, {true}));
-    const auto stored = must(writer.store(random_name(), [&](PackWriter& pack) -> Result<void> {
+    const auto writer = must(tier_at(path)->open_writer(Process::k_namespace, {true}));
+    const auto stored = must(writer->store(random_name(), [&](PackWriter& pack) -> Result<void> {
       for (const auto& key : keys) {
         TRY(pack.add(
             Record::encode({Process::k_namespace, key, {}, {}, disk.now() - age}, value_for(key))));
       }
       return {};
     }));
-    return writer.directory().path_of(stored->ref.name());
+    return fs::path(writer->path()) / stored->ref.name();
   }
 
   /// What a reader can get from the tier. All values must be right, and by default all packs whole.
@@ -53,9 +57,9 @@ protected:
       EXPECT_EQ(must(record.value()), value_for(record.info().key));
       keys.emplace(record.info().key);
     };
-    const Tier reader = tier_at(path);
-    for (const PackRef& ref : must(reader.list({})).packs) {
-      damaged += must(must(open_pack(reader, ref)).for_each(take)) ? 0U : 1U;
+    const auto reader = tier_at(path);
+    for (const PackRef& ref : must(reader->list({})).packs) {
+      damaged += must(must(open_pack(*reader, ref)).for_each(take)) ? 0U : 1U;
     }
     EXPECT_LE(damaged, most_damaged);
     return keys;
@@ -67,7 +71,7 @@ protected:
              file.filename() != "horizon" && file.filename() != k_promoted_marker;
     };
     if (std::ranges::none_of(files_in(path), is_leftover)) return;
-    must(collect_garbage(tier_at(path), {k_unlimited, {}, {}}, unseen));
+    must(collect_garbage(*tier_at(path), {k_unlimited, {}, {}}, unseen));
     for (const auto& file : files_in(path)) EXPECT_FALSE(is_leftover(file)) << file;
   }
 
@@ -133,7 +137,7 @@ protected:
   void note_use(const std::string& path, const std::string& key) const {
     Usage usage;
     usage.last_use[entry_id(Process::k_namespace, key).low] = disk.now();
-    must(leave_usage(must(TierWriter::open(tier_at(path), k_usage_directory, {})), usage, false));
+    must(leave_usage(*must(tier_at(path)->open_own_usage({})), usage, false));
   }
 
   void walk_a_lookup() {

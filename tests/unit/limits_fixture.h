@@ -4,6 +4,8 @@
 
 #include "pack/layout.h"
 #include "support.h"
+#include "tier/open_tier.h"
+#include "tier/posix/layout.h"
 #include "util/quantity.h"
 
 #include <fcntl.h>
@@ -69,8 +71,8 @@ protected:
 
   /// A pack in the tier, with a hole between the header and `head` and the `tail`.
   File sparse_pack(std::string_view head, std::uint64_t hole, std::string_view tail) {
-    const auto own = must(TierWriter::open(as_tier, Process::k_namespace, {}));
-    const std::string path = own.directory().path_of(random_name().append(k_pack_suffix));
+    const auto own = must(as_tier->open_writer(Process::k_namespace, {}));
+    const std::string path = own->path() + "/" + random_name().append(k_pack_suffix);
     write_file(path, layout::header().append(head));
     fs::resize_file(path, fs::file_size(path) + hole);
     File file = must(faults.top().open(path, O_RDWR | O_APPEND));
@@ -78,7 +80,7 @@ protected:
     return file;
   }
 
-  Tier as_tier{faults, tier, {geteuid(), geteuid()}};
+  std::shared_ptr<const Tier> as_tier = open_tier(tier, {geteuid(), geteuid()}, faults);
   const Digest id = entry_id(Process::k_namespace, "key");
   std::string_view too_large;
 

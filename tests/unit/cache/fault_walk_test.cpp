@@ -13,7 +13,7 @@ TEST_P(ReaderWalk, ALookupInCopiedPacksIsRightOrAMiss) {
 TEST_P(ReaderWalk, ALookupByRangeInAnExportedFileIsRightOrAMiss) {
   add_pack(tier, published);
   settings.tiers = {shared + "/exported"};
-  must(export_tier(tier_at(tier), settings.tiers.front(), {}, unseen));
+  must(export_tier(disk, *tier_at(tier), settings.tiers.front(), {}, unseen));
   settings.local_max_size = 0;
   settings.share = ShareMode::read;
   walk_a_lookup();

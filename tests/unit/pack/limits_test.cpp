@@ -56,7 +56,7 @@ TEST_F(LimitsTest, ASlotThatLeadsBeyondItsPackIsDamage) {
   for (const Slot& slot : slots) sparse_pack({}, 0, Index({slot}).encode());
   EXPECT_FALSE(start().get("key"));
   Progress unseen;
-  EXPECT_EQ(must(verify(as_tier, true, unseen)).damage.size(), slots.size());
+  EXPECT_EQ(must(verify(faults, *as_tier, true, unseen)).damage.size(), slots.size());
   EXPECT_TRUE(packs().empty());
 }
 

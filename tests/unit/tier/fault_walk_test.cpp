@@ -1,4 +1,5 @@
 #include "fault_walk.h"
+#include "tier/compaction.h"
 
 namespace jitstash::test {
 namespace {
@@ -7,10 +8,8 @@ TEST_P(TierWalk, AMergeLosesNothing) {
   Keys all;
   for (int i = 0; i < 9; ++i) add_pack(tier, {*all.insert(std::to_string(i)).first});
   const auto merge = [&] {
-    best_effort(
-        TierWriter::open(tier_at(tier), Process::k_namespace, {}).and_then([&](const auto& own) {
-          return own.compact({}, disk.now(), 1h);
-        }));
+    const auto writer = tier_at(tier)->open_writer(Process::k_namespace, {});
+    if (writer) best_effort(compact(**writer, {}, disk.now(), 1h));
   };
   walk(shared, merge, [&] {
     expect_no_leftovers_after_gc(tier);

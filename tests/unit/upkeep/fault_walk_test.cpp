@@ -20,8 +20,8 @@ TEST_P(TierWalk, GcLosesOnlyWhatItWasAskedToEvict) {
   bool succeeded = false;
   const auto gc = [&] {
     GcRequest request{k_unlimited, 10h, {}};
-    request.elsewhere = History::read({std::make_shared<const Tier>(tier_at(other))}, true, 60s);
-    const auto outcome = collect_garbage(tier_at(tier), request, unseen);
+    request.elsewhere = History::read({tier_at(other)}, true, 60s);
+    const auto outcome = collect_garbage(*tier_at(tier), request, unseen);
     succeeded = outcome && outcome->problems.empty();
   };
   walk(shared, gc, [&] {
@@ -45,7 +45,7 @@ TEST_P(TierWalk, AJobEvictsOnlyWhatWasUsedLeastRecently) {
   note_use(tier, "old but used");
   const Keys staying = published | Keys{"old but used"};
   const auto evict = [&] {
-    best_effort(keep_within(tier_at(tier), size, {}, disk.now(), 1h, deadline_in(60s)));
+    best_effort(keep_within(*tier_at(tier), size, {}, disk.now(), 1h, deadline_in(60s)));
   };
   walk(shared, evict, [&] { EXPECT_TRUE(includes(held(tier), staying)); });
   EXPECT_FALSE(includes(held(tier), old));
@@ -57,7 +57,7 @@ TEST_P(ClockWalk, GcOnANodeThatIsAheadLeavesLiveUnfinishedFilesAndNewEntries) {
   write_file(unfinished, "");
   disk.skew_clock(50h);
   walk(
-      shared, [&] { best_effort(collect_garbage(tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
+      shared, [&] { best_effort(collect_garbage(*tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
       [&] {
         EXPECT_TRUE(fs::exists(unfinished));
         EXPECT_TRUE(includes(held(tier), published));
@@ -71,7 +71,7 @@ TEST_P(ClockWalk, WhatANodeThatIsBehindHasJustUsedStays) {
   for (const auto& key : published) note_use(tier, key);
   disk.skew_clock({});
   walk(
-      shared, [&] { best_effort(collect_garbage(tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
+      shared, [&] { best_effort(collect_garbage(*tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
       [&] { EXPECT_TRUE(includes(held(tier), published)); });
   EXPECT_EQ(held(tier), published);
 }
@@ -83,7 +83,7 @@ TEST_P(TierWalk, APromotionLosesNothingAndIsWholeIfItSaysSo) {
   const Keys all = published | Keys{"earlier"};
   bool succeeded = false;
   const auto work = [&] {
-    const auto outcome = promote(tier_at(tier), to, {}, unseen);
+    const auto outcome = promote(*tier_at(tier), *tier_at(to), {}, unseen);
     succeeded = outcome && outcome->problems.empty();
   };
   walk(shared, work, [&] {
@@ -101,7 +101,7 @@ TEST_P(TierWalk, APromotionLosesNothingAndIsWholeIfItSaysSo) {
 
 TEST_P(TierWalk, AnExportReplacesTheEarlierOneOnlyByAWholeOne) {
   const std::string file = shared + "/exported";
-  const auto work = [&] { best_effort(export_tier(tier_at(tier), file, {}, unseen)); };
+  const auto work = [&] { best_effort(export_tier(disk, *tier_at(tier), file, {}, unseen)); };
   add_pack(tier, {"a"});
   work();
   add_pack(tier, {"b"});
@@ -116,7 +116,7 @@ TEST_P(TierWalk, ARepairKeepsEverySoundEntry) {
   const fs::path pack = add_pack(tier, published);
   fs::resize_file(pack, fs::file_size(pack) - 1);
   walk(
-      shared, [&] { best_effort(verify(tier_at(tier), true, unseen)); },
+      shared, [&] { best_effort(verify(disk, *tier_at(tier), true, unseen)); },
       [&] { EXPECT_EQ(held(tier, 1), published); });
   EXPECT_EQ(held(tier), published);
 }

@@ -1,4 +1,5 @@
 #include "support.h"
+#include "tier/open_tier.h"
 #include "upkeep/gc.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
@@ -14,8 +15,8 @@ using namespace std::chrono_literals;
 
 class UpkeepTest : public ClusterTest {
 protected:
-  [[nodiscard]] Tier tier_at(const std::string& path) const {
-    return {faults, path, {geteuid(), geteuid()}};
+  [[nodiscard]] std::shared_ptr<const Tier> tier_at(const std::string& path) const {
+    return open_tier(path, {geteuid(), geteuid()}, faults);
   }
 
   Progress unseen;
@@ -24,7 +25,7 @@ protected:
 TEST_F(UpkeepTest, VerifyFindsEachFlippedByteAndRepairKeepsTheOtherEntries) {
   seed({{"a", "first"}, {"b", std::string(300, 'b')}, {"c", ""}});
   const std::string file = temp / "exported";
-  must(export_tier(tier_at(tier), file, {}, unseen));
+  must(export_tier(faults, *tier_at(tier), file, {}, unseen));
   for (const auto& [place, pack] : {std::pair{tier, packs().at(0)}, {file, file}}) {
     const std::string sound = read_file(pack);
     for (std::size_t at = 0; at < sound.size(); ++at) {
@@ -34,10 +35,10 @@ TEST_F(UpkeepTest, VerifyFindsEachFlippedByteAndRepairKeepsTheOtherEntries) {
       write_file(pack, damaged);
       fs::permissions(pack, fs::perms(0644));
 
-      const Verified found = must(verify(tier_at(place), true, unseen));
+      const Verified found = must(verify(faults, *tier_at(place), true, unseen));
       ASSERT_EQ(found.damage.size(), 1U) << at;
       EXPECT_EQ(found.damage[0].path, pack);
-      const Verified after = must(verify(tier_at(place), false, unseen));
+      const Verified after = must(verify(faults, *tier_at(place), false, unseen));
       EXPECT_TRUE(after.damage.empty()) << at;
       EXPECT_GE(after.entries, 2U) << at;
       EXPECT_EQ(after.entries, found.entries) << at;
@@ -51,20 +52,20 @@ TEST_F(UpkeepTest, APackThatChangesOwnerAfterTheListingIsNotPromoted) {
   const fs::path pack = packs().at(0);
   ASSERT_EQ(chown(pack.c_str(), 1001, 0), 0);
   faults.before(FileOperation::open, ".pack", [&] { ASSERT_EQ(chown(pack.c_str(), 1002, 0), 0); });
-  EXPECT_EQ(must(promote(tier_at(tier), temp / "common", {1001}, unseen)).copied, 0U);
+  EXPECT_EQ(must(promote(*tier_at(tier), *tier_at(temp / "common"), {1001}, unseen)).copied, 0U);
 }
 
 TEST_F(UpkeepTest, GcReadsEveryUsageRecord) {
   Entries entries;
   for (int i = 0; i < 300; ++i) entries.emplace(std::to_string(i), "value");
   seed(entries);
-  const auto records = must(TierWriter::open(tier_at(tier), k_usage_directory, {}));
+  const auto records = must(tier_at(tier)->open_own_usage({}));
   for (const auto& [key, value] : entries) {
     Usage usage;
     usage.last_use[entry_id(Process::k_namespace, key).low] = faults.now() + 1h;
-    must(leave_usage(records, usage, false));
+    must(leave_usage(*records, usage, false));
   }
-  must(collect_garbage(tier_at(tier), {k_unlimited, Duration{}, {}}, unseen));
+  must(collect_garbage(*tier_at(tier), {k_unlimited, Duration{}, {}}, unseen));
   EXPECT_EQ(start().find(entries), entries);
 }
 
@@ -73,14 +74,14 @@ TEST_F(UpkeepTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
   FaultyFileSystem& hung = FaultyFileSystem::below(temp / "other");
   hung.hang();
   GcRequest request{0, {}, {}};
-  const auto other = std::make_shared<const Tier>(hung, temp / "other", Trust{});
+  const auto other = open_tier(temp / "other", Trust{}, hung);
   request.elsewhere = History::read({other}, true, 10ms);
   hung.resume();
-  EXPECT_EQ(collect_garbage(tier_at(tier), request, unseen).error().subject, temp / "other");
+  EXPECT_EQ(collect_garbage(*tier_at(tier), request, unseen).error().subject, temp / "other");
   EXPECT_EQ(start().find(k_sample), k_sample);
 
   request.force = true;
-  EXPECT_EQ(must(collect_garbage(tier_at(tier), request, unseen)).problems.size(), 1U);
+  EXPECT_EQ(must(collect_garbage(*tier_at(tier), request, unseen)).problems.size(), 1U);
   EXPECT_TRUE(packs().empty());
 }
 

@@ -5,9 +5,11 @@ namespace jitstash::test {
 namespace {
 
 TEST_F(LimitsTest, AUsageRecordOverItsLimitIsDamage) {
-  write_file(temp / "large", "");
-  fs::resize_file(temp / "large", Usage::k_largest + 1);
-  EXPECT_TRUE(failed_as(read_usage_file(faults.top(), temp / "large"), ErrorKind::damaged));
+  const std::string large =
+      must(as_tier->open_own_usage({}))->path() + "/" + random_name().append(k_usage_suffix);
+  write_file(large, "");
+  fs::resize_file(large, Usage::k_largest + 1);
+  EXPECT_EQ(read_usage_records(*as_tier, 0).problems.at(0).kind, ErrorKind::damaged);
 
   std::string body(sizeof(Time), '\0');
   append_number(body, ~0U); // The number of jobs.

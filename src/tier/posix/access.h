@@ -1,16 +1,9 @@
 #pragma once
 
 #include "config/settings.h"
+#include "tier/posix/layout.h"
 
 namespace jitstash {
-
-constexpr const char* k_format_directory = "v1";
-/// An empty file at the top of a tier that jobs write to only if they are told to.
-constexpr const char* k_promoted_marker = "promoted";
-
-// A tier's top directory alone decides who can read it, so that sharing it is one chmod.
-constexpr mode_t k_tier_directory_mode = 0755;
-constexpr mode_t k_tier_file_mode = 0644;
 
 /// Opens the tier's top directory, and first makes it with that access if it is missing.
 Result<File> ensure_tier(FileSystem& file_system, const std::string& path, TierAccess access);

@@ -1,4 +1,4 @@
-#include "tier/access.h"
+#include "tier/posix/access.h"
 
 #include "os/files.h"
 

@@ -1,0 +1,62 @@
+#include "tier/posix/posix_tier.h"
+
+#include "os/files.h"
+#include "os/open_once.h"
+#include "pack/pack.h"
+#include "tier/posix/layout.h"
+#include "util/threads.h"
+
+#include <fcntl.h>
+
+namespace jitstash {
+
+Result<std::unique_ptr<const Source>> PosixTier::open(const PackRef& pack) const {
+  return std::make_unique<const File>(TRY(open_file(pack)));
+}
+
+Result<Record> PosixTier::read(const PackRef& pack, const Slot& slot, std::string_view node) const {
+  constexpr std::size_t k_most_open_packs = 32;
+  const std::string version = pack.version();
+  std::shared_ptr<const File> file;
+  if (const auto lock = lock_process_state(); m_open_packs.contains(version)) {
+    file = m_open_packs.at(version);
+  }
+  if (!file) {
+    file = TRY(open_once(*m_file_system, digest_of_parts({node, path(), version}), path_of(pack),
+                         [&] { return open_file(pack); }));
+    decltype(m_open_packs) to_close; // Closing can block, so it waits until the lock is gone.
+    const auto lock = lock_process_state();
+    if (m_open_packs.size() >= k_most_open_packs) to_close.swap(m_open_packs);
+    m_open_packs.emplace(version, file);
+  }
+  return read_record(*file, slot);
+}
+
+void PosixTier::revalidate(const std::vector<std::string>& below) const {
+  const File top = m_file_system->top();
+  std::string place = path();
+  for (auto next = below.begin(); top.open(place, O_RDONLY | O_DIRECTORY) && next != below.end();) {
+    place.append("/").append(*next++);
+  }
+}
+
+Result<Listing>
+PosixTier::list_with_retry(const std::function<Result<Listing>()>& list_once) const {
+  auto listing = list_once();
+  if (failed_as(listing, &Error::is_race)) {
+    revalidate({k_format_directory});
+    listing = list_once();
+  }
+  return failed_as(listing, ErrorKind::missing) ? Listing{} : std::move(listing);
+}
+
+Result<File> PosixTier::nearest_parent() const {
+  for (std::string above = parent_of(path());; above = parent_of(above)) {
+    auto directory = m_file_system->top().directory(above, Links::follow);
+    const bool is_absent =
+        failed_as(directory, ErrorKind::missing) || failed_as(directory, ErrorKind::not_directory);
+    if (!is_absent || above.empty()) return directory;
+  }
+}
+
+} // namespace jitstash
