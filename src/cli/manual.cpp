@@ -9,6 +9,8 @@ namespace jitstash {
 namespace {
 
 constexpr const char* k_page = R"roff(.TH JITSTASH 1 "" "jitstash {version}" "User Commands"
+.nh
+.ad l
 .SH NAME
 jitstash \- {description}
 .SH SYNOPSIS
@@ -76,7 +78,7 @@ std::string describe_command(const Command& command) {
     const bool is_operand = !option->nonpositional();
     text += is_operand
                 ? tagged_paragraph("", option->get_name(true), option->get_description())
-                : tagged_paragraph(option->get_name(false, true),
+                : tagged_paragraph(replace_all(option->get_name(false, true), ",", ", "),
                                    option->get_items_expected() > 0 ? option->get_type_name() : "",
                                    option->get_description());
   }
