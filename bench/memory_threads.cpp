@@ -1,5 +1,5 @@
-// Hits per second of the C++ MemoryCache with one thread and with two. Exits 1 if two threads give
-// less than 1.7 times the hits of one.
+// Measures the hits per second of the C++ MemoryCache with one thread and with two, beside those of
+// a map under std::shared_mutex. Exits 1 if two threads give less than 1.7 times the hits of one.
 
 #include <jitstash/memory_cache.h>
 
@@ -8,8 +8,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <latch>
+#include <memory>
+#include <mutex>
 #include <random>
+#include <shared_mutex>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 namespace {
@@ -19,8 +23,26 @@ constexpr std::size_t k_value_bytes = 1000;
 constexpr int k_rounds = 60;
 constexpr double k_target = 1.7;
 
+/// A cache that is made of the standard library alone, and never evicts.
+class PlainCache {
+public:
+  void put(const std::string& key, std::string value) {
+    const std::scoped_lock lock(m_mutex);
+    m_values[key] = std::make_shared<std::string>(std::move(value));
+  }
+
+  std::shared_ptr<std::string> get(const std::string& key) const {
+    const std::shared_lock lock(m_mutex);
+    return m_values.at(key);
+  }
+
+private:
+  mutable std::shared_mutex m_mutex;
+  std::unordered_map<std::string, std::shared_ptr<std::string>> m_values;
+};
+
 /// All threads read the same keys of the same cache.
-double hits_per_second(const jitstash::MemoryCache& cache, const std::vector<std::string>& keys,
+double hits_per_second(const auto& cache, const std::vector<std::string>& keys,
                        unsigned thread_count) {
   std::latch ready(thread_count + 1);
   std::vector<std::jthread> threads;
@@ -42,8 +64,8 @@ double hits_per_second(const jitstash::MemoryCache& cache, const std::vector<std
   return static_cast<double>(k_hits * thread_count) / took.count();
 }
 
-bool scales(std::size_t key_count) {
-  const jitstash::MemoryCache cache("bench");
+/// Returns how many times the hits of one thread two threads get.
+double scaling(const char* title, auto&& cache, std::size_t key_count) {
   std::vector<std::string> keys;
   for (std::size_t i = 0; i < key_count; ++i) {
     cache.put(keys.emplace_back("chunk/" + std::to_string(i)), std::string(k_value_bytes, 'x'));
@@ -54,9 +76,14 @@ bool scales(std::size_t key_count) {
     one = std::max(one, hits_per_second(cache, keys, 1));
     two = std::max(two, hits_per_second(cache, keys, 2));
   }
-  std::printf("%zu keys: %.1f million hits/s, with 2 threads %.1f; %.2fx (at least %.1f)\n",
-              key_count, one / 1e6, two / 1e6, two / one, k_target);
-  return two / one >= k_target;
+  std::printf("%s, %zu keys: %.1f million hits/s, with 2 threads %.1f; %.2fx\n", title, key_count,
+              one / 1e6, two / 1e6, two / one);
+  return two / one;
+}
+
+bool scales(std::size_t key_count) {
+  scaling("std::shared_mutex", PlainCache(), key_count);
+  return scaling("MemoryCache", jitstash::MemoryCache("bench"), key_count) >= k_target;
 }
 
 } // namespace
