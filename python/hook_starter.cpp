@@ -1,7 +1,7 @@
 // Runs _hook/sitecustomize.py, which is built in, for the CPython versions that CMake names.
 //
 // Python would otherwise either write bytecode into the install, or compile the file at each start
-// with compile(), whose set-up alone adds a fifth to "python -c pass". The C API skips that set-up.
+// with compile(), which first sets up the types of the ast module. The C API skips that set-up.
 
 #include <Python.h>
 

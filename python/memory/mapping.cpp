@@ -12,7 +12,8 @@
 namespace jitstash::python {
 namespace {
 
-/// A key whose __eq__ adds a new rival at each call would keep a search going for ever.
+/// A key whose __eq__ adds another key with its hash at each call would keep a search going for
+/// ever.
 constexpr std::size_t k_most_new_rivals = 1000;
 
 struct Pair : memory::Entry {
@@ -54,7 +55,7 @@ public:
   bool failed = false; ///< An exception is set.
 
 private:
-  /// False may also mean that it takes code to tell.
+  /// It also returns false if only the keys' __eq__ could tell.
   static bool is_plainly_equal(PyObject* left, PyObject* right) {
     if (Py_TYPE(left) != Py_TYPE(right)) return false;
     if (PyUnicode_CheckExact(left)) return PyUnicode_Compare(left, right) == 0;
@@ -76,7 +77,8 @@ private:
     return static_cast<Pair*>(entry);
   }
 
-  /// The first entry from `entry` on that has the hash, and is not among the first `known` keys.
+  /// Returns the first entry from `entry` on that has the hash, and is not among the first `known`
+  /// keys.
   [[nodiscard]] Pair* next_rival(memory::Entry* entry, Py_ssize_t known) const {
     for (; entry != nullptr; entry = entry->next) {
       auto* pair = static_cast<Pair*>(entry);
@@ -95,13 +97,13 @@ private:
     m_compared.reset(PyList_New(0));
     if (!m_compared) return;
     std::size_t tries = m_store.entries().count() + k_most_new_rivals;
-    Py_ssize_t known = 0; // Compared before the latest change.
-    for (Pair* rival = next_rival(m_store.bucket(hash), known); rival != nullptr;) {
+    Py_ssize_t known = 0; // So many keys were compared before the latest change.
+    for (Pair* displaced = next_rival(m_store.bucket(hash), known); displaced != nullptr;) {
       if (tries-- == 0) {
         PyErr_SetString(PyExc_RuntimeError, "the cache keeps changing while keys are compared");
         return;
       }
-      PyObject* key = rival->key;
+      PyObject* key = displaced->key;
       const std::uint64_t version = m_store.version();
       if (PyList_Append(m_compared.get(), key) != 0) return;
       const int equal = PyObject_RichCompareBool(key, m_key, Py_EQ);
@@ -110,7 +112,7 @@ private:
       if (found != nullptr) break;
       const bool changed = m_store.version() != version;
       if (changed) known = PyList_Size(m_compared.get());
-      rival = next_rival(changed ? m_store.bucket(hash) : rival->next, known);
+      displaced = next_rival(changed ? m_store.bucket(hash) : displaced->next, known);
     }
     failed = false;
   }
@@ -121,7 +123,8 @@ private:
 };
 
 PyObject* raise_key_error(PyObject* key) {
-  const Reference arguments(PyTuple_Pack(1, key)); // Or a tuple would be taken apart.
+  const Reference arguments(
+      PyTuple_Pack(1, key)); // A key that is a tuple would otherwise be unpacked.
   if (arguments) PyErr_SetObject(PyExc_KeyError, arguments.get());
   return nullptr;
 }
@@ -240,7 +243,7 @@ template <bool OnlyLower> PyObject* set_limit(PyObject* self, PyObject* number) 
 }
 
 PyObject* snapshot(PyObject* self, PyObject* /*unused*/) {
-  Reference list(PyList_New(0)); // Flat, since making tuples could start the garbage collector.
+  Reference list(PyList_New(0)); // It is flat, since a new tuple could start the garbage collector.
   const auto cannot_add = [&](const memory::Entry& entry) {
     const auto& pair = static_cast<const Pair&>(entry);
     return PyList_Append(list.get(), pair.key) != 0 || PyList_Append(list.get(), pair.value) != 0;

@@ -6,8 +6,8 @@
 
 namespace jitstash::python {
 
-/// Entries that have left a cache. They are dropped at the end of the scope, when all caches are
-/// in order again, since dropping them can run any code.
+/// Holds entries that have left a cache, and drops them at the end of the scope, when all caches
+/// are in order again, since dropping them can run any code.
 struct Garbage : memory::Released {
   Garbage() = default;
   Garbage(const Garbage&) = delete;
@@ -17,10 +17,11 @@ struct Garbage : memory::Released {
   void drop();
 };
 
-/// The process's budget, made on first use. Null, with an exception set, for a wrong setting.
+/// Returns the process's budget, which is made on first use. For a wrong setting it sets an
+/// exception and returns null.
 memory::Budget* open_budget();
 
-/// A new reference to the type _memory.Mapping.
+/// Returns a new reference to the type _memory.Mapping.
 PyObject* make_mapping_type();
 
 } // namespace jitstash::python

@@ -1,4 +1,4 @@
-// jitstash._memory; _memory.pyi documents it. Like _core, it uses CPython 3.10's limited API.
+// This is jitstash._memory, which _memory.pyi documents. It uses CPython 3.10's limited API.
 
 #include "charge.h"
 #include "mapping.h"
@@ -14,7 +14,7 @@
 namespace jitstash::python {
 namespace {
 
-memory::Budget* g_budget = nullptr; // Never destroyed: caches can outlive the module.
+memory::Budget* g_budget = nullptr; // It is never destroyed, since caches can outlive the module.
 
 /// Other hooks of a fork can release the GIL, so two threads can be forking at once.
 constinit thread_local std::optional<memory::SharedClaims::ClaimRow> g_row_of_child;
@@ -27,15 +27,15 @@ template <class Shrink> void give_up_memory(const Shrink& shrink) {
   memory::return_freed_memory(garbage);
 }
 
-void settle_with_gil() {
+void shrink_with_gil() {
   // The thread outlives the interpreter if it was busy when asked to stop.
   if (Py_IsInitialized() == 0) return;
   const PyGILState_STATE state = PyGILState_Ensure();
-  give_up_memory([](Garbage& garbage) { g_budget->settle(garbage); });
+  give_up_memory([](Garbage& garbage) { g_budget->shrink_to_share(garbage); });
   PyGILState_Release(state);
 }
 
-/// With an exception set on failure.
+/// On failure it sets an exception and returns nothing.
 std::optional<memory::Limits> load_limits(std::string_view memory_limit = {}) {
   if (memory_limit.empty()) return memory::Limits::load_or_default();
   const auto limits = memory::Limits::load(memory_limit);
@@ -71,7 +71,7 @@ PyObject* usage(PyObject* /*module*/, PyObject* /*unused*/) {
 void before_fork() {
   give_up_memory([](Garbage& garbage) {
     const auto row = g_budget->before_fork(garbage);
-    garbage.drop(); // First, since a __del__ could fork too.
+    garbage.drop(); // This comes first, since a __del__ could fork too.
     g_row_of_child = row;
   });
 }
@@ -133,7 +133,7 @@ memory::Budget* open_budget() {
   if (g_budget != nullptr) return g_budget;
   const auto limits = load_limits();
   if (!limits) return nullptr;
-  g_budget = new memory::Budget(memory::join_worker_group(limits->bytes), settle_with_gil);
+  g_budget = new memory::Budget(memory::join_worker_group(limits->bytes), shrink_with_gil);
   Py_AtExit([] { g_budget->leave(); });
   return g_budget;
 }

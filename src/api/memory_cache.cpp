@@ -26,18 +26,19 @@ struct Item : memory::Entry {
   }
 };
 
-/// The item, malloc's headers for it and its two strings, its buckets and its ghost.
+/// This covers the item, malloc's headers for it and its two strings, its buckets and its ghost.
 constexpr std::uint64_t k_item_overhead = 256;
 static_assert(sizeof(Item) + 96 <= k_item_overhead);
 
-/// Never destroyed, since threads and static objects may use caches while the process exits.
+constinit ShardedRwLock g_lock;
+
+/// It is never destroyed, since threads and static objects may use caches while the process exits.
 struct MemoryState {
-  memory::Budget budget;
-  std::map<std::string, std::weak_ptr<void>, std::less<>> caches;
-  memory::SharedClaims::ClaimRow row_of_child;
+  memory::Budget budget GUARDED_BY(g_lock);
+  std::map<std::string, std::weak_ptr<void>, std::less<>> caches GUARDED_BY(g_lock);
+  memory::SharedClaims::ClaimRow row_of_child GUARDED_BY(g_lock);
 };
 
-constinit ShardedRwLock g_lock; // Guards the state and every cache.
 constinit std::atomic<MemoryState*> g_memory = nullptr;
 
 void free_items(Released& released) {
@@ -47,14 +48,16 @@ void free_items(Released& released) {
   }
 }
 
-/// Sole access. What it releases is freed afterwards, while others go on.
-class Change {
+/// Holds the lock for writing. The entries that it releases are freed after it has let go.
+class SCOPED_CAPABILITY Change {
 public:
-  /// `shrinks_budget`: the memory is for another process, and so must leave this one.
-  explicit Change(bool shrinks_budget = false) : m_shrinks_budget(shrinks_budget) { g_lock.lock(); }
+  /// If it `shrinks_budget`, the freed memory is for another process, and goes back to the system.
+  explicit Change(bool shrinks_budget = false) ACQUIRE(g_lock) : m_shrinks_budget(shrinks_budget) {
+    g_lock.lock();
+  }
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
-  ~Change() {
+  ~Change() RELEASE() {
     g_lock.unlock();
     free_items(released);
     if (m_shrinks_budget) memory::return_freed_memory(released);
@@ -66,9 +69,9 @@ private:
   bool m_shrinks_budget;
 };
 
-void settle_budget() {
+void shrink_budget() {
   Change change(true);
-  g_memory.load()->budget.settle(change.released);
+  g_memory.load()->budget.shrink_to_share(change.released);
 }
 
 void leave_worker_group() {
@@ -81,13 +84,13 @@ MemoryState& memory_state() {
   const auto limits = memory::Limits::load_or_default();
   const Change change;
   if (g_memory == nullptr) {
-    g_memory = new MemoryState{{memory::join_worker_group(limits.bytes), settle_budget}, {}, {}};
+    g_memory = new MemoryState{{memory::join_worker_group(limits.bytes), shrink_budget}, {}, {}};
     std::atexit(leave_worker_group);
   }
   return *g_memory;
 }
 
-void shrink_before_fork() {
+void shrink_before_fork() ACQUIRE(g_lock) {
   g_lock.lock();
   MemoryState* state = g_memory;
   if (state == nullptr) return;
@@ -97,7 +100,7 @@ void shrink_before_fork() {
   memory::return_freed_memory(released);
 }
 
-void resume_in_parent() {
+void resume_in_parent() RELEASE(g_lock) {
   if (MemoryState* state = g_memory) {
     memory::SharedClaims::hand_over(state->row_of_child);
     state->budget.watch();
@@ -105,7 +108,7 @@ void resume_in_parent() {
   g_lock.unlock();
 }
 
-void resume_in_child() {
+void resume_in_child() RELEASE(g_lock) {
   Released released;
   if (MemoryState* state = g_memory) {
     state->budget.after_fork_in_child(state->row_of_child, released);
@@ -140,11 +143,14 @@ struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
     if (found != caches.end() && found->second.expired()) caches.erase(found);
   }
 
-  [[nodiscard]] std::uint64_t hash(std::string_view key) const {
+  /// It needs no lock, since the store's salt never changes.
+  [[nodiscard]] std::uint64_t hash(std::string_view key) const
+      THREAD_ANNOTATION(no_thread_safety_analysis) {
     return store.mix(std::hash<std::string_view>()(key));
   }
 
-  [[nodiscard]] Item* find(std::string_view key, std::uint64_t key_hash) const {
+  [[nodiscard]] Item* find(std::string_view key, std::uint64_t key_hash) const
+      THREAD_ANNOTATION(requires_shared_capability(g_lock)) {
     for (auto* entry = store.bucket(key_hash); entry != nullptr; entry = entry->next) {
       auto* item = static_cast<Item*>(entry);
       if (item->hash == key_hash && item->key == key) return item;
@@ -153,8 +159,8 @@ struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
   }
 
   std::string name;
-  memory::Store store;
-  std::array<Counts, 16> counts; ///< By the reader's lane.
+  memory::Store store GUARDED_BY(g_lock);
+  std::array<Counts, 16> counts; ///< Each shard of the lock has its own.
 };
 
 MemoryCache::Value::~Value() {
@@ -176,7 +182,7 @@ MemoryCache::Value MemoryCache::get(std::string_view key) const {
   const std::uint64_t hash = m_impl->hash(key);
   const ShardedRwLock::Reader reader(g_lock);
   Item* item = m_impl->find(key, hash);
-  auto& counts = m_impl->counts[reader.lane() % m_impl->counts.size()];
+  auto& counts = m_impl->counts[reader.shard() % m_impl->counts.size()];
   (item != nullptr ? counts.hits : counts.misses).fetch_add(1, std::memory_order_relaxed);
   Value value;
   if (item != nullptr) {
@@ -240,7 +246,11 @@ void set_memory_limit(std::uint64_t bytes) {
   state.budget.set_limit(bytes, change.released);
 }
 
-std::uint64_t memory_limit() { return memory_state().budget.limit(); }
+std::uint64_t memory_limit() {
+  const MemoryState& state = memory_state();
+  const ShardedRwLock::Reader reader(g_lock);
+  return state.budget.limit();
+}
 
 std::uint64_t memory_usage() {
   const ShardedRwLock::Reader reader(g_lock);

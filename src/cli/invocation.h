@@ -7,14 +7,14 @@
 
 namespace jitstash {
 
-/// What every command starts from. Each reads the fields that its options set.
+/// Holds what every command starts from. Each reads the fields that its options set.
 struct Invocation {
   Environment environment;
   Install install;
   Flags flags;
   std::vector<std::string> operands;
-  std::span<char*> arguments; ///< The whole of main's argv.
-  std::span<char*> command;   ///< The part of it that is CMD.
+  std::span<char*> arguments; ///< This is the whole of main's argv.
+  std::span<char*> command;   ///< This part of it is CMD.
 
   bool verbose = false;
   bool as_json = false;
@@ -30,13 +30,13 @@ struct Invocation {
   std::string via = "/tmp";
   std::vector<std::string> from_users;
 
-  /// With the operands in place of the path, if `operands_are_tiers` and there are any.
+  /// Loads the settings. The operands replace the path if `operands_are_tiers` and there are any.
   [[nodiscard]] Result<Context> context(bool operands_are_tiers = false) const;
-  /// A path as typed, made absolute. The shell has expanded it already.
+  /// Makes a path from the command line absolute. The shell has expanded it already.
   [[nodiscard]] Result<std::string> absolute(const std::string& path) const;
 };
 
-/// The tiers of the path, whatever the settings say about using them.
+/// Returns the tiers of the path, whatever the settings say about using them.
 std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context);
 
 /// Puts the import hook first on PYTHONPATH.

@@ -20,13 +20,13 @@
 
 namespace jitstash {
 
-/// `path` names the text in errors, which are `invalid`.
+/// Fails with `invalid`, and names the text by `path` in the error.
 Result<toml::table> parse_toml(const std::string& content, const std::string& path);
 
-/// "path:line"
+/// Returns "path:line".
 std::string place_of(const toml::node& node, const std::string& path);
 
-/// A key in lower case and with underscores, however it was typed.
+/// Returns the key in lower case and with underscores, however it was typed.
 std::string plain_key(std::string_view typed);
 
 } // namespace jitstash

@@ -19,7 +19,7 @@ constexpr auto k_poll_interval = std::chrono::microseconds(200);
 Budget::Budget(SharedClaims claims, std::function<void()> on_change)
     : m_claims(std::move(claims)), m_watcher(m_claims, std::move(on_change)) {
   Released none;
-  settle(none);
+  shrink_to_share(none);
 }
 
 template <class Done> void Budget::wait_for_others(Released& released, const Done& done) {
@@ -27,7 +27,7 @@ template <class Done> void Budget::wait_for_others(Released& released, const Don
   const auto deadline = std::chrono::steady_clock::now() + k_longest_wait;
   while (std::chrono::steady_clock::now() < deadline) {
     m_claims.reap();
-    settle(released); // Others may be waiting for us.
+    shrink_to_share(released); // Others may be waiting for this process.
     if (done()) return;
     std::this_thread::sleep_for(k_poll_interval);
   }
@@ -37,11 +37,11 @@ template <class Done> void Budget::wait_for_others(Released& released, const Don
 void Budget::set_limit(std::uint64_t bytes, Released& released) {
   m_claims.reap();
   m_claims.set_limit(bytes);
-  settle(released);
-  wait_for_others(released, [&] { return !m_claims.is_overdrawn(); });
+  shrink_to_share(released);
+  wait_for_others(released, [&] { return !m_claims.exceeds_limit(); });
 }
 
-__attribute__((noinline)) void Budget::settle(Released& released) {
+__attribute__((noinline)) void Budget::shrink_to_share(Released& released) {
   m_epoch = m_claims.epoch();
   const std::uint32_t members = m_claims.members();
   m_has_other_members = members > 1;
@@ -50,14 +50,14 @@ __attribute__((noinline)) void Budget::settle(Released& released) {
   m_claim = m_claims.claim(std::min(m_claim, m_share));
 }
 
-bool Budget::make_way(std::uint64_t size, Released& released) {
-  // Looking for the dead costs a system call for each member, so it is paid for in bytes stored.
+bool Budget::make_room(std::uint64_t size, Released& released) {
+  // Finding members that have ended costs a system call each, so it is done every so many bytes.
   m_stored_since_reap += size;
   if (m_has_other_members && m_stored_since_reap >= std::min(m_share / 16, k_mib)) {
     m_stored_since_reap = 0;
     m_claims.reap();
   }
-  if (m_claims.epoch() != m_epoch) settle(released);
+  if (m_claims.epoch() != m_epoch) shrink_to_share(released);
   if (size > m_share) return false;
   if (m_claim < std::min(m_share, usage() + size)) raise_claim(size, released);
   return size <= m_claim;
@@ -66,7 +66,7 @@ bool Budget::make_way(std::uint64_t size, Released& released) {
 __attribute__((noinline)) void Budget::raise_claim(std::uint64_t extra, Released& released) {
   wait_for_others(released, [&] {
     const std::uint64_t needed = std::min(m_share, usage() + extra);
-    // Twice that makes claims rare, and still leaves a newcomer its share while we use little.
+    // Twice that makes claims rare, and still leaves a new member its share while use is low.
     m_claim = m_claims.claim(std::max(m_claim, std::min(m_share, 2 * needed)));
     return m_claim >= needed;
   });
@@ -80,7 +80,7 @@ void Budget::watch() {
 SharedClaims::ClaimRow Budget::before_fork(Released& released) {
   m_watcher.stop_if_idle(); // A program with no threads of its own forks with none.
   const SharedClaims::ClaimRow row = m_claims.reserve_row();
-  settle(released);
+  shrink_to_share(released);
   return row;
 }
 
@@ -91,7 +91,7 @@ void Budget::after_fork_in_child(std::optional<SharedClaims::ClaimRow> reserved,
   m_claims.take_over(row);
   m_claim = 0;
   m_gave_up_in.reset();
-  settle(released);
+  shrink_to_share(released);
   raise_claim(0, released);
   Store::shrink(m_queues, m_claim, released);
 }

@@ -6,23 +6,24 @@
 
 namespace jitstash::memory {
 
-/// This process's part of the worker group's limit, over all its stores.
+/// Keeps all stores of this process within its part of the worker group's limit.
 ///
 /// What the stores hold never exceeds the claim in the claim table, and the claim follows the
 /// share: the limit divided by the members. It takes no lock; the front end gives one thread at a
 /// time the budget and all its stores.
 class Budget {
 public:
-  /// `on_change` runs on a thread of its own. It is to take the front end's lock and call settle().
+  /// `on_change` runs on a thread of its own. It is to take the front end's lock and call
+  /// shrink_to_share().
   Budget(SharedClaims claims, std::function<void()> on_change);
 
   [[nodiscard]] std::uint64_t usage() const { return m_queues.bytes(); }
   [[nodiscard]] std::uint64_t limit() const { return m_claims.limit(); }
 
-  /// For the whole worker group. It waits briefly for the others to shrink.
+  /// Sets the limit of the whole worker group, and waits briefly for the others to shrink.
   void set_limit(std::uint64_t bytes, Released& released);
   /// Shrinks to the present share.
-  void settle(Released& released);
+  void shrink_to_share(Released& released);
 
   /// Shrinks to the share that will hold with the child. Afterwards the parent hands the row
   /// over, and calls watch().
@@ -35,14 +36,14 @@ public:
   void watch();
   /// From now on, `on_change` is not called anew.
   void stop_watching();
-  /// For the end of the process: gives its share to the others.
+  /// Gives this process's share to the others. Call it when the process ends.
   void leave() { m_claims.leave(); }
 
 private:
   friend class Store;
 
-  /// Claims what it can for `size` more bytes. False if they would not fit even alone.
-  bool make_way(std::uint64_t size, Released& released);
+  /// Claims what it can for `size` more bytes. Returns false if they would not fit even alone.
+  bool make_room(std::uint64_t size, Released& released);
   /// Claims room for what is stored and `extra` bytes, up to the share.
   void raise_claim(std::uint64_t extra, Released& released);
   template <class Done> void wait_for_others(Released& released, const Done& done);
@@ -50,14 +51,14 @@ private:
   SharedClaims m_claims;
   Queues m_queues{Scope::budget};
   std::uint64_t m_stores = 0;
-  std::uint32_t m_epoch = 0; ///< When the share was worked out.
+  std::uint32_t m_epoch = 0; ///< The share was worked out in this epoch.
   std::uint64_t m_share = 0;
   std::uint64_t m_claim = 0;
   bool m_has_other_members = false;
   std::uint64_t m_stored_since_reap = 0;
-  std::optional<std::uint32_t> m_gave_up_in; ///< An epoch in which waiting led to nothing.
+  std::optional<std::uint32_t> m_gave_up_in; ///< In this epoch, waiting has led to nothing.
   bool m_may_watch = true;
-  BudgetWatcher m_watcher; ///< Last, so that its thread ends first.
+  BudgetWatcher m_watcher; ///< It is last, so that its thread ends first.
 };
 
 /// Gives freed pages back to the system after the budget has shrunk. malloc would keep them, and

@@ -8,8 +8,8 @@
 
 namespace jitstash::memory {
 
-/// A thread that sleeps until the claim table changes, so that even an idle process makes room for
-/// a new worker. One thread at a time may call the methods.
+/// Runs a thread that sleeps until the claim table changes, so that even an idle process makes room
+/// for a new worker. One thread at a time may call the methods.
 class BudgetWatcher {
 public:
   BudgetWatcher(SharedClaims& claims, std::function<void()> on_change);
@@ -17,11 +17,11 @@ public:
   BudgetWatcher& operator=(const BudgetWatcher&) = delete;
   ~BudgetWatcher();
 
-  /// Unless it runs already. Changes after the epoch `seen` are reported.
+  /// Starts the thread unless it runs already. It reports changes after the epoch `seen`.
   void start(std::uint32_t seen);
   /// Ends the thread unless it is in `on_change`, where it may be waiting for the caller.
   void stop_if_idle();
-  /// In a forked child, which has no such thread.
+  /// Forgets the thread. Call it in a forked child, which does not have it.
   void forget();
 
 private:

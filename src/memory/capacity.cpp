@@ -21,7 +21,7 @@ bool lists_memory(std::string_view controllers) {
   return std::ranges::count(split(controllers, ','), "memory") > 0;
 }
 
-/// This process's place in the unified hierarchy, or else in version 1's for memory.
+/// Returns this process's place in the unified hierarchy, or else in version 1's for memory.
 std::string own_cgroup(const File& top, const std::string& root, bool unified) {
   for (const auto& line : lines_of(top, root + "/proc/self/cgroup")) { // id:controllers:path
     const std::size_t first = line.find(':');
@@ -33,7 +33,7 @@ std::string own_cgroup(const File& top, const std::string& root, bool unified) {
   return "";
 }
 
-/// The lowest limit that can be read through one line of /proc/self/mountinfo.
+/// Returns the lowest limit that can be read through one line of /proc/self/mountinfo.
 std::uint64_t limit_below_mount(const File& top, const std::string& root, const std::string& line) {
   const auto fields = split(line, ' '); // id parent device subtree place ... - type source options
   if (fields.size() < 10) return k_unlimited;
@@ -51,7 +51,8 @@ std::uint64_t limit_below_mount(const File& top, const std::string& root, const 
   for (;; path = parent_of(path)) {
     for (const char* name : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
       const auto lines = lines_of(top, mount + path + name);
-      const auto bytes = lines.empty() ? 0 : leading_number<std::uint64_t>(lines[0]); // Or "max".
+      const auto bytes =
+          lines.empty() ? 0 : leading_number<std::uint64_t>(lines[0]); // "max" gives 0.
       if (bytes > 0) lowest = std::min(lowest, bytes);
     }
     if (path.size() <= 1) return lowest;

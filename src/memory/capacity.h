@@ -8,7 +8,7 @@
 
 namespace jitstash::memory {
 
-/// The machine's memory, or the lowest limit of this process's cgroup and those above it.
+/// Returns the machine's memory, or the lowest limit of this process's cgroup and those above it.
 /// `root` is for tests.
 std::uint64_t usable_memory(FileSystem& file_system, const std::string& root = "");
 

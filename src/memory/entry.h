@@ -8,10 +8,11 @@ namespace jitstash::memory {
 
 class Store;
 
-/// Each entry waits in two sets of queues, since either limit can be the one that binds.
+/// Each entry is in two sets of queues, since either limit can be the one that binds.
 enum class Scope : std::uint8_t { store, budget };
 
-/// What the budget knows of a cached item. A front end derives from it to add the key and value.
+/// Holds what the budget knows of a cached item. A front end derives from it to add the key and
+/// value.
 struct Entry {
   struct Links {
     Entry* older = nullptr;
@@ -19,10 +20,10 @@ struct Entry {
   };
   static constexpr std::uint8_t k_most_uses = 3;
 
-  Entry* next = nullptr;  ///< In its bucket, or among the released.
-  std::uint64_t hash = 0; ///< From Store::mix().
+  Entry* next = nullptr;  ///< This links its bucket, or the released entries.
+  std::uint64_t hash = 0; ///< Store::mix() gives it.
   std::atomic<std::uint8_t> uses = 0;
-  bool proven = false; ///< It is in the main queue, and no longer on trial.
+  bool in_main = false; ///< If false, it is in the small queue.
   std::uint64_t size = 0;
   Store* store = nullptr;
   std::array<Links, 2> links;
@@ -37,8 +38,8 @@ struct Entry {
   }
 };
 
-/// Entries that have left their store. The caller frees them once it holds no lock, because
-/// freeing a value can run code that comes back to the cache.
+/// Collects entries that have left their store. The caller frees them once it holds no lock,
+/// because freeing a value can run code that comes back to the cache.
 class Released {
 public:
   void add(Entry& entry) {
@@ -47,14 +48,14 @@ public:
     m_bytes += entry.size;
   }
 
-  /// Null if there is none left.
+  /// Returns null if there is none left.
   Entry* take() {
     Entry* entry = m_first;
     if (entry != nullptr) m_first = entry->next;
     return entry;
   }
 
-  /// Of all that were ever added.
+  /// Returns the size of all entries that were ever added.
   [[nodiscard]] std::uint64_t bytes() const { return m_bytes; }
 
 private:

@@ -6,14 +6,14 @@
 namespace jitstash::memory {
 namespace {
 
-constexpr std::uint64_t k_trial_part = 10;
+constexpr std::uint64_t k_small_queue_divisor = 10;
 
 std::uint32_t fingerprint(std::uint64_t hash) { return static_cast<std::uint32_t>(hash) | 1U; }
 
 } // namespace
 
 void Queues::add(Entry& entry) {
-  Queue& queue = entry.proven ? m_main : m_trial;
+  Queue& queue = entry.in_main ? m_main : m_small;
   entry.links_in(m_scope) = {queue.newest, nullptr};
   (queue.newest != nullptr ? queue.newest->links_in(m_scope).newer : queue.oldest) = &entry;
   queue.newest = &entry;
@@ -22,7 +22,7 @@ void Queues::add(Entry& entry) {
 }
 
 void Queues::remove(Entry& entry) {
-  Queue& queue = entry.proven ? m_main : m_trial;
+  Queue& queue = entry.in_main ? m_main : m_small;
   const auto [older, newer] = entry.links_in(m_scope);
   (older != nullptr ? older->links_in(m_scope).newer : queue.oldest) = newer;
   (newer != nullptr ? newer->links_in(m_scope).older : queue.newest) = older;
@@ -31,15 +31,16 @@ void Queues::remove(Entry& entry) {
 }
 
 Entry& Queues::candidate() const {
-  const bool trial_is_full = m_trial.oldest != nullptr && m_trial.bytes >= bytes() / k_trial_part;
-  return *(trial_is_full || m_main.oldest == nullptr ? m_trial : m_main).oldest;
+  const bool small_is_full =
+      m_small.oldest != nullptr && m_small.bytes >= bytes() / k_small_queue_divisor;
+  return *(small_is_full || m_main.oldest == nullptr ? m_small : m_main).oldest;
 }
 
 Entry* Queues::displaced_by(std::uint64_t size) const {
-  return m_trial.bytes >= bytes() / k_trial_part + size ? nullptr : m_main.oldest;
+  return m_small.bytes >= bytes() / k_small_queue_divisor + size ? nullptr : m_main.oldest;
 }
 
-void Queues::leave_ghost(std::uint64_t hash) {
+void Queues::add_ghost(std::uint64_t hash) {
   if (m_ghosts.size() < 2 * m_count || m_ghosts.size() / 8 > m_count) {
     try {
       m_ghosts = std::vector<std::uint32_t>(std::bit_ceil(2 * m_count));

@@ -19,8 +19,8 @@ std::size_t number_of_thread() {
 } // namespace
 
 ShardedRwLock::Reader::Reader(ShardedRwLock& rw_lock)
-    : m_lock(rw_lock), m_lane(number_of_thread() % k_lanes) {
-  auto& readers = rw_lock.m_lanes[m_lane].readers;
+    : m_lock(rw_lock), m_shard(number_of_thread() % k_shards) {
+  auto& readers = rw_lock.m_shards[m_shard].readers;
   ++readers;
   if (!rw_lock.m_closed) return;
   --readers;
@@ -29,11 +29,11 @@ ShardedRwLock::Reader::Reader(ShardedRwLock& rw_lock)
 }
 
 ShardedRwLock::Reader::~Reader() {
-  m_lock.m_lanes[m_lane].readers.fetch_sub(1, std::memory_order_release);
+  m_lock.m_shards[m_shard].readers.fetch_sub(1, std::memory_order_release);
 }
 
 ShardedRwLock::Pin* ShardedRwLock::Reader::pin(const void* object) const {
-  for (Pin& pin : m_lock.m_lanes[m_lane].pins) {
+  for (Pin& pin : m_lock.m_shards[m_shard].pins) {
     std::uintptr_t free = 0;
     if (pin.load(std::memory_order_relaxed) == free &&
         pin.compare_exchange_strong(free, reinterpret_cast<std::uintptr_t>(object))) {
@@ -46,8 +46,8 @@ ShardedRwLock::Pin* ShardedRwLock::Reader::pin(const void* object) const {
 void ShardedRwLock::lock() {
   m_writer.lock();
   m_closed = true;
-  for (std::size_t i = 0; i < lanes_in_use(); ++i) {
-    while (m_lanes[i].readers != 0) std::this_thread::yield();
+  for (std::size_t i = 0; i < shards_in_use(); ++i) {
+    while (m_shards[i].readers != 0) std::this_thread::yield();
   }
 }
 
@@ -57,8 +57,8 @@ void ShardedRwLock::unlock() {
 }
 
 void ShardedRwLock::unlock_in_child() {
-  // A thread that had just found the lock taken is not there to step back.
-  for (Lane& lane : m_lanes) lane.readers = 0;
+  // A thread that had just found the lock taken is not there to lower its count.
+  for (Shard& shard : m_shards) shard.readers = 0;
   unlock();
 }
 
@@ -66,16 +66,16 @@ bool ShardedRwLock::unpin(Pin& pin) { return (pin.exchange(0) & k_converted) != 
 
 void ShardedRwLock::convert_pins(const void* object, std::atomic<std::uint32_t>& references) {
   const auto address = reinterpret_cast<std::uintptr_t>(object);
-  for (std::size_t i = 0; i < lanes_in_use(); ++i) {
-    for (Pin& pin : m_lanes[i].pins) {
+  for (std::size_t i = 0; i < shards_in_use(); ++i) {
+    for (Pin& pin : m_shards[i].pins) {
       std::uintptr_t seen = pin;
       if (seen != address) continue;
-      ++references; // First: the holder may drop it as soon as it sees the mark.
+      ++references; // This comes first, since the holder may drop it once it sees the mark.
       if (!pin.compare_exchange_strong(seen, address | k_converted)) --references;
     }
   }
 }
 
-std::size_t ShardedRwLock::lanes_in_use() { return std::min(g_reader_threads.load(), k_lanes); }
+std::size_t ShardedRwLock::shards_in_use() { return std::min(g_reader_threads.load(), k_shards); }
 
 } // namespace jitstash::memory

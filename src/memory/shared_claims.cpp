@@ -29,9 +29,9 @@ struct SharedClaims::Table {
     std::atomic<bool> taken;
   };
 
-  std::atomic<std::uint32_t> epoch; ///< A futex.
+  std::atomic<std::uint32_t> epoch; ///< This is a futex.
   std::atomic<std::uint32_t> rows_used;
-  std::atomic<std::uint64_t> limit_plus_one; ///< 0 until the first member sets it.
+  std::atomic<std::uint64_t> limit_plus_one; ///< It is 0 until the first member sets it.
   std::array<Row, k_rows> rows;
 };
 
@@ -41,7 +41,7 @@ static_assert(std::atomic<std::uint64_t>::is_always_lock_free, "processes share 
 
 constexpr int k_claims_flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW;
 constexpr int k_join_attempts = 100;
-/// Low enough that the claims of all rows add up without overflow.
+/// This is low enough that the claims of all rows add up without overflow.
 constexpr std::uint64_t k_highest_limit = std::uint64_t{1} << 53U;
 
 /// The lock belongs to the open file, not to the process, so a parent can take one for its child.
@@ -168,7 +168,7 @@ std::uint32_t SharedClaims::members() const {
   return std::max(1U, static_cast<std::uint32_t>(count));
 }
 
-bool SharedClaims::is_overdrawn() const { return claimed() > limit(); }
+bool SharedClaims::exceeds_limit() const { return claimed() > limit(); }
 
 std::uint64_t SharedClaims::claimed() const {
   std::uint64_t sum = 0;
@@ -230,7 +230,7 @@ void SharedClaims::take_over(ClaimRow row) {
 void SharedClaims::leave() {
   const ClaimRow row = std::exchange(m_row, {});
   if (!is_ours(row.descriptor)) return;
-  // First, or else each of two that leave at once could count on the other.
+  // This comes first, or else each of two that leave at once could count on the other.
   lock_rows(row.descriptor, F_UNLCK, 0, 0);
   remove_if_unused(row.descriptor, m_path);
   close(row.descriptor);
@@ -258,7 +258,7 @@ bool SharedClaims::is_ours(int descriptor) const {
 
 int SharedClaims::reopen() const {
   if (m_path.empty()) return -1;
-  // Through /proc if we can, since systemd may empty /dev/shm when the user logs out.
+  // /proc is tried first, since systemd may empty /dev/shm when the user logs out.
   int descriptor = -1;
   if (is_ours(m_row.descriptor)) {
     descriptor =

@@ -11,7 +11,7 @@
 
 namespace jitstash::memory {
 
-/// What each process of a worker group may hold, in shared memory.
+/// Records in shared memory how much each process of a worker group may hold.
 ///
 /// A member has a row, and writes there how many bytes it claims. The claims never add up to more
 /// than the limit, except while members catch up with a lower one. A row is held by a lock that
@@ -23,10 +23,10 @@ class SharedClaims {
 public:
   static constexpr std::uint32_t k_rows = 1024;
 
-  /// A place in the claim table, and the open file that holds its lock.
+  /// Names a place in the claim table, and the open file that holds its lock.
   struct ClaimRow {
     int descriptor = -1;
-    std::uint32_t index = k_rows; ///< No row: a member without one can claim nothing.
+    std::uint32_t index = k_rows; ///< k_rows means no row, and so no claim.
   };
 
   /// Joins the worker group's claim table in `directory`, which is in RAM. `limit` holds unless the
@@ -34,7 +34,7 @@ public:
   /// behind.
   static Result<SharedClaims> join(const std::string& directory, const std::string& worker_group,
                                    std::uint64_t limit);
-  /// A claim table that is shared with nobody, and has no row for a forked child.
+  /// Returns a claim table that is shared with nobody, and has no row for a forked child.
   static SharedClaims alone(std::uint64_t limit);
 
   SharedClaims(SharedClaims&& other) noexcept;
@@ -43,10 +43,10 @@ public:
 
   [[nodiscard]] std::uint64_t limit() const;
   void set_limit(std::uint64_t bytes);
-  /// At least 1. The dead count until someone calls reap().
+  /// Returns at least 1. Members that have ended count until someone calls reap().
   [[nodiscard]] std::uint32_t members() const;
   [[nodiscard]] bool has_row() const { return m_row.index != k_rows; }
-  [[nodiscard]] bool is_overdrawn() const;
+  [[nodiscard]] bool exceeds_limit() const;
 
   /// Sets this member's claim to `bytes`, or to as much of it as the others leave, and returns the
   /// claim. It falls only if `bytes` is lower.
@@ -66,7 +66,7 @@ public:
   static void hand_over(ClaimRow row);
   void take_over(ClaimRow row);
 
-  /// For the end of the process: gives up the row, and removes the file if no one else has one.
+  /// Gives up the row when the process ends, and removes the file if no one else has one.
   void leave();
 
 private:
@@ -80,7 +80,7 @@ private:
   [[nodiscard]] std::uint64_t claimed() const;
 
   Table* m_table;
-  std::string m_path; ///< Empty if alone.
+  std::string m_path; ///< It is empty for a table from alone().
   std::pair<dev_t, ino_t> m_identity;
   ClaimRow m_row;
 };

@@ -22,16 +22,16 @@ Store::Store(Budget& budget, std::uint64_t limit)
     : m_budget(budget), m_salt(++budget.m_stores * 0xa0761d6478bd642fU), m_buckets(buckets_for(0)),
       m_limit(limit) {}
 
-// The path of every set: inlining it whole saves a tenth.
+// Every set runs this, so all that it calls is inlined.
 __attribute__((flatten)) bool Store::insert(Entry& entry, Entry* old, Released& released) {
   if (old != nullptr) {
-    entry.proven = old->proven;
+    entry.in_main = old->in_main;
     entry.uses.store(old->uses.load(std::memory_order_relaxed), std::memory_order_relaxed);
     remove(*old, released);
   } else {
-    entry.proven = readmits(m_queues, entry) || readmits(m_budget.m_queues, entry);
+    entry.in_main = readmits(m_queues, entry) || readmits(m_budget.m_queues, entry);
   }
-  if (entry.size > m_limit || !m_budget.make_way(entry.size, released)) {
+  if (entry.size > m_limit || !m_budget.make_room(entry.size, released)) {
     released.add(entry);
     return false;
   }
@@ -69,8 +69,8 @@ void Store::set_limit(std::uint64_t limit, Released& released) {
 void Store::shrink(Queues& queues, std::uint64_t bytes, Released& released) {
   while (queues.bytes() > bytes) {
     Entry& entry = queues.candidate();
-    if (spare(entry)) continue;
-    if (!entry.proven) queues.leave_ghost(entry.hash);
+    if (reinsert(entry)) continue;
+    if (!entry.in_main) queues.add_ghost(entry.hash);
     ++entry.store->m_evictions;
     entry.store->remove(entry, released);
   }
@@ -80,18 +80,18 @@ bool Store::readmits(Queues& queues, const Entry& entry) {
   if (!queues.take_ghost(entry.hash)) return false;
   // In a loop over more than fits, every miss has a ghost. If each displaced an entry that is in
   // use, the loop would evict what it is about to need.
-  Entry* rival = queues.displaced_by(entry.size);
-  if (rival == nullptr || !spare(*rival)) return true;
-  rival->uses.store(0, std::memory_order_relaxed); // If the work has moved on, it yields next time.
+  Entry* displaced = queues.displaced_by(entry.size);
+  if (displaced == nullptr || !reinsert(*displaced)) return true;
+  displaced->uses.store(0, std::memory_order_relaxed); // Unless it is hit again, it goes next time.
   return false;
 }
 
-bool Store::spare(Entry& entry) {
+bool Store::reinsert(Entry& entry) {
   const std::uint8_t uses = entry.uses.load(std::memory_order_relaxed);
   if (uses == 0) return false;
   entry.store->dequeue(entry);
-  entry.uses.store(entry.proven ? uses - 1 : 0, std::memory_order_relaxed);
-  entry.proven = true;
+  entry.uses.store(entry.in_main ? uses - 1 : 0, std::memory_order_relaxed);
+  entry.in_main = true;
   entry.store->enqueue(entry);
   return true;
 }

@@ -8,7 +8,7 @@ namespace jitstash::memory {
 
 class Budget;
 
-/// One cache's entries: a hash table under its own limit and under the budget.
+/// Holds one cache's entries in a hash table, within its own limit and the budget.
 ///
 /// It compares no keys, owns no entries and takes no lock. Const methods may run at once. Any other
 /// needs the whole budget to itself, since it can evict from every store.
@@ -27,7 +27,7 @@ public:
     return hash ^ (hash >> 32U);
   }
 
-  /// A chain that holds all entries with this hash, among others.
+  /// Returns a chain that holds all entries with this hash, among others.
   [[nodiscard]] Entry* bucket(std::uint64_t hash) const {
     return m_buckets[hash & (m_buckets.size() - 1)];
   }
@@ -49,17 +49,17 @@ public:
   static void shrink(Queues& queues, std::uint64_t bytes, Released& released);
 
 private:
-  /// Whether a new entry may skip its trial.
+  /// Tells whether a new entry may skip the small queue.
   static bool readmits(Queues& queues, const Entry& entry);
-  /// Gives the entry another round in the main queue, if it has a hit to pay with.
-  static bool spare(Entry& entry);
+  /// Gives the entry another round in the main queue, if it has a hit left.
+  static bool reinsert(Entry& entry);
   void enqueue(Entry& entry);
   void dequeue(Entry& entry);
   void fit_buckets();
 
   Budget& m_budget;
   std::uint64_t m_salt;
-  std::vector<Entry*> m_buckets; ///< A power of two.
+  std::vector<Entry*> m_buckets; ///< Its size is a power of two.
   std::uint64_t m_limit;
   Queues m_queues{Scope::store};
   std::uint64_t m_evictions = 0;

@@ -6,7 +6,7 @@
 
 namespace jitstash::memory {
 
-/// A name that a process has in common with its workers, and with no other process.
+/// Returns a name that a process has in common with its workers, and with no other process.
 ///
 /// A worker is a process that was forked and ran no other program, or one that Python's
 /// multiprocessing or joblib started. The name comes from /proc, and not from something inherited,
