@@ -13,14 +13,6 @@ constexpr std::uint64_t k_most_bytes = 64 * k_mib;
 
 } // namespace
 
-Result<ReadErrors> merge(std::span<const Pack> inputs, PackWriter& output) {
-  return merge(
-      inputs, [](const Digest&) { return true; },
-      [&](std::size_t, const Record& record) {
-        return output.add(record).map([] { return true; });
-      });
-}
-
 Result<ReadErrors>
 merge(std::span<const Pack> inputs, const std::function<bool(const Digest&)>& wanted,
       const std::function<Result<bool>(std::size_t input, const Record&)>& take) {

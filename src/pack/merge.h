@@ -1,7 +1,6 @@
 #pragma once
 
 #include "pack/pack.h"
-#include "pack/pack_writer.h"
 
 #include <span>
 
@@ -9,13 +8,9 @@ namespace jitstash {
 
 using ReadErrors = std::vector<std::optional<Error>>;
 
-/// Writes each key's best undamaged record from `inputs`. Returns, for each input, the I/O
-/// error that stopped its reading, if any; only the others may be deleted. Fails only if writing
-/// does.
-Result<ReadErrors> merge(std::span<const Pack> inputs, PackWriter& output);
-
-/// The same for the ids that are `wanted`. `take` returns false to ask for another record of that
-/// id.
+/// Gives `take` the best undamaged record of each id that is `wanted`. `take` returns false to ask
+/// for another record of that id. The result has, for each input, the I/O error that stopped its
+/// reading, if any; only the other inputs may be deleted. Fails only if `take` does.
 Result<ReadErrors> merge(std::span<const Pack> inputs,
                          const std::function<bool(const Digest&)>& wanted,
                          const std::function<Result<bool>(std::size_t input, const Record&)>& take);

@@ -4,6 +4,7 @@
 #include "util/time.h"
 
 #include <functional>
+#include <limits>
 #include <span>
 
 namespace jitstash {
@@ -17,5 +18,16 @@ struct Leftover {
   Time modified;
   std::function<Result<void>()> remove;
 };
+
+/// Says which leftovers to remove.
+struct Sweep {
+  Time now;                     ///< It must not be ahead of the server's clock.
+  Duration unfinished_lifetime; ///< An unfinished file of this age belongs to a dead writer.
+  std::size_t most_files = std::numeric_limits<std::size_t>::max();
+  bool dry_run = false;
+};
+
+/// Removes the leftovers that are old enough. Returns how many files it removed, or would remove.
+std::size_t remove_old(std::span<const Leftover> leftovers, const Sweep& sweep);
 
 } // namespace jitstash

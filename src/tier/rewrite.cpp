@@ -68,7 +68,7 @@ Result<void> PackSeries::add(const Record& record) {
   if (m_sink && m_pack->size() + record.bytes().size() > k_full_pack) TRY(finish());
   if (!m_sink) {
     while (!m_sink) m_sink = TRY(m_writer->begin(random_name()));
-    m_pack.emplace(*m_sink);
+    m_pack.emplace(*m_sink).give_up_at(m_deadline);
   }
   return m_pack->add(record);
 }
@@ -84,7 +84,7 @@ Result<void> PackSeries::finish() {
 Result<void> rewrite(const TierWriter& writer, std::span<const PackRef> packs,
                      const std::function<bool(const Digest&)>& stay, Progress& progress,
                      Deadline deadline) {
-  PackSeries series(writer);
+  PackSeries series(writer, deadline);
   EntryCopier copier(progress, stay, [&](const PackRef&, const Record& record) -> Result<bool> {
     if (has_passed(deadline)) return fail(ErrorKind::timeout, writer.path(), "no time is left");
     TRY(series.add(record));

@@ -56,8 +56,9 @@ private:
 /// Writes any number of records into as few packs as can still be scanned after damage.
 class PackSeries {
 public:
-  /// `writer` must outlive this object.
-  explicit PackSeries(const TierWriter& writer) : m_writer(&writer) {}
+  /// `writer` must outlive this object. Writing fails with `timeout` past the deadline.
+  explicit PackSeries(const TierWriter& writer, Deadline deadline = Deadline::max())
+      : m_writer(&writer), m_deadline(deadline) {}
   PackSeries(PackSeries&&) = delete;
 
   [[nodiscard]] Result<void> add(const Record& record);
@@ -65,6 +66,7 @@ public:
 
 private:
   const TierWriter* m_writer;
+  Deadline m_deadline;
   std::unique_ptr<PackSink> m_sink; ///< It is null between packs.
   std::optional<PackWriter> m_pack;
 };

@@ -13,8 +13,6 @@ namespace {
 
 // Rewriting a larger pack only to have fewer would cost more than it saves.
 constexpr std::uint64_t k_largest_to_compact = 64 * k_mib;
-// Jobs that run now may be about to write there.
-constexpr Duration k_empty_directory_lifetime = std::chrono::hours(1);
 
 /// The file server's time, by which its files' times are to be judged. It is that of a new file, or
 /// if none can be made that of the newest pack, which is no later.
@@ -46,30 +44,18 @@ Failure refuse_to_evict(const Error& unread) {
                                                             : "Make them readable"));
 }
 
-/// Removes, or only counts, the unfinished files and claims of dead writers.
-std::size_t remove_leftovers(const Tier& tier, const GcRequest& request, Time now) {
-  std::size_t count = 0;
-  for (const Leftover& leftover : tier.list_leftovers()) {
-    if (leftover.kind == Leftover::Kind::empty_namespace) {
-      if (now - leftover.modified > k_empty_directory_lifetime && !request.dry_run)
-        best_effort(leftover.remove());
-    } else if (now - leftover.modified >= request.unfinished_lifetime) {
-      count += request.dry_run || leftover.remove() ? 1U : 0U;
-    }
-  }
-  return count;
-}
-
-/// The time that ages are counted to. This node's clock may be ahead, so if anything is to go for
-/// its age, the server is asked. Otherwise nothing is touched.
-Time present_for(const Tier& tier, GcRequest request, const EvictionPlan& plan) {
-  const Time here = tier.local_time();
-  if (std::exchange(request.dry_run, true)) return here;
-  const bool has_old =
+/// Returns the time that ages are counted to. This node's clock, which says `here`, may be ahead.
+/// So if anything is to go for its age, the server is asked; otherwise the tier is not touched.
+Time present_for(const Tier& tier, const GcRequest& request, const EvictionPlan& plan,
+                 std::span<const Leftover> leftovers, Time here) {
+  if (request.dry_run) return here;
+  const bool has_old_entries =
       request.older_than && std::ranges::any_of(plan.copies, [&](const auto& copy) {
         return copy.used < here - *request.older_than;
       });
-  if (!has_old && remove_leftovers(tier, request, here) == 0) return here;
+  const Sweep trial{
+      .now = here, .unfinished_lifetime = request.unfinished_lifetime, .dry_run = true};
+  if (!has_old_entries && remove_old(leftovers, trial) == 0) return here;
   return std::min(here, server_time(tier, plan.packs));
 }
 
@@ -105,6 +91,28 @@ std::vector<PackRef> tally(const EvictionPlan& plan, GcOutcome& outcome) {
   return inputs;
 }
 
+/// Rewrites the `inputs` without the entries that the plan evicts.
+void carry_out(const Tier& tier, const EvictionPlan& plan, const std::vector<PackRef>& inputs,
+               Progress& progress, std::vector<Error>& problems) {
+  // It comes first, or after a kill warm nodes would publish the evicted entries again.
+  const auto record_eviction = [&]() -> Result<void> {
+    return plan.evicted_before == Time{}
+               ? Result<void>()
+               : write_evicted_before(*TRY(tier.open_own_usage(WritePolicy::named())),
+                                      plan.evicted_before);
+  };
+  auto recorded = record_eviction();
+  progress.expect(total_size(inputs));
+  for (const auto& [namespace_name, packs] : by_namespace(inputs)) {
+    const auto stays = [&](const Digest& id) { return plan.stays(id); };
+    const auto writer = tier.open_writer(namespace_name, WritePolicy::named());
+    const auto done = writer ? rewrite(**writer, packs, stays, progress) : Failure(writer.error());
+    if (!done) problems.push_back(done.error());
+  }
+  if (!recorded) recorded = record_eviction(); // A full tier may have room now.
+  if (!recorded) problems.push_back(recorded.error());
+}
+
 } // namespace
 
 Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Progress& progress) {
@@ -123,7 +131,9 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
   const UsageRecords records = evicts ? whole_usage(tier, request) : UsageRecords{};
   EvictionPlan plan(*whole, listing.packs, records.usage,
                     evicts ? Deadline::max() : Deadline::min());
-  const Time now = present_for(tier, request, plan);
+  const Time here = tier.local_time();
+  const auto leftovers = tier.list_leftovers();
+  const Time now = present_for(tier, request, plan, leftovers, here);
   const Time cutoff = request.older_than ? now - *request.older_than : Time{};
   plan.evict(cutoff, saturating_difference(request.max_size, usage_bytes(tier)), true);
   if (plan.evicted_before != Time{} && !records.problems.empty() && !request.force) {
@@ -136,26 +146,10 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
         return one.is_unread() && tier.may_hide_entries_of({tier.trust().self}, one);
       });
   const auto inputs = tally(plan, outcome);
-  outcome.leftovers = remove_leftovers(tier, request, now);
-  if (request.dry_run) return outcome;
-
-  // It comes first, or after a kill warm nodes would publish the evicted entries again.
-  const auto record_eviction = [&]() -> Result<void> {
-    return plan.evicted_before == Time{}
-               ? Result<void>()
-               : write_evicted_before(*TRY(tier.open_own_usage(WritePolicy::named())),
-                                      plan.evicted_before);
-  };
-  auto recorded = record_eviction();
-  progress.expect(total_size(inputs));
-  for (const auto& [namespace_name, packs] : by_namespace(inputs)) {
-    const auto stays = [&](const Digest& id) { return plan.stays(id); };
-    const auto writer = tier.open_writer(namespace_name, WritePolicy::named());
-    const auto done = writer ? rewrite(**writer, packs, stays, progress) : Failure(writer.error());
-    if (!done) outcome.problems.push_back(done.error());
-  }
-  if (!recorded) recorded = record_eviction(); // A full tier may have room now.
-  if (!recorded) outcome.problems.push_back(recorded.error());
+  outcome.leftovers = remove_old(
+      leftovers,
+      {.now = now, .unfinished_lifetime = request.unfinished_lifetime, .dry_run = request.dry_run});
+  if (!request.dry_run) carry_out(tier, plan, inputs, progress, outcome.problems);
   return outcome;
 }
 

@@ -162,7 +162,10 @@ bool read_pack(std::string_view bytes) {
 
   File output = file_of({}, "output");
   PackWriter writer(output);
-  require(!must(merge({&*pack, 1}, writer)).front());
+  const auto add = [&](std::size_t, const Record& record) {
+    return writer.add(record).map([] { return true; });
+  };
+  require(!must(merge({&*pack, 1}, [](const Digest&) { return true; }, add)).front());
   must(writer.finish());
   const Pack merged = must(Pack::open(std::move(output)));
   require(must(merged.has_sound_framing()) && merged.index().slots().size() == sound);

@@ -14,6 +14,13 @@ Record record_of(std::string_view key, std::string_view value) {
                         value);
 }
 
+Result<ReadErrors> merge(std::span<const Pack> inputs, PackWriter& output) {
+  const auto add = [&](std::size_t, const Record& record) {
+    return output.add(record).map([] { return true; });
+  };
+  return jitstash::merge(inputs, [](const Digest&) { return true; }, add);
+}
+
 class PackTest : public testing::Test {
 protected:
   std::string build(const std::function<void(PackWriter&)>& fill) {
