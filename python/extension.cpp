@@ -273,7 +273,7 @@ template <class Step> PyObject* broadcast_step(const Step& step) {
 
 PyObject* broadcast_place(PyObject* /*arguments*/) {
   Node* node = node_with_tiers();
-  const auto broadcast = node != nullptr ? node->broadcast() : nullptr;
+  const auto broadcast = node != nullptr ? node->broadcast().get() : nullptr;
   return Py_BuildValue(
       "NO",
       PyUnicode_DecodeFSDefault(node != nullptr ? node->directory().root().path().c_str() : ""),
@@ -300,9 +300,7 @@ PyObject* load_broadcast(PyObject* arguments) {
   int nodes = 0;
   parse(arguments, "pi", &agreed, &nodes);
   return broadcast_step([&](Node& node) {
-    const Job& job = node.context().job;
-    if (nodes > 0 && nodes == job.nodes) best_effort(BroadcastPack::confirm(node.directory(), job));
-    node.load_broadcast(agreed != 0);
+    node.broadcast().reload(agreed != 0, nodes);
     return Result<void>();
   });
 }
@@ -335,7 +333,7 @@ PyObject* warn(PyObject* arguments) {
   parse(arguments, "sy#p", &topic, &message.data, &message.size, &hides_compiles);
   const auto session = Session::current();
   if (session && (*session)->node() != nullptr) {
-    (*session)->node()->warn(topic, std::string(message.view()), hides_compiles != 0);
+    (*session)->node()->warnings().warn(topic, std::string(message.view()), hides_compiles != 0);
   } else if (Job::detect(Environment::current()).first_on_node) {
     say(message.view());
   }

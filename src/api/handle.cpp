@@ -48,7 +48,7 @@ std::optional<Value> Handle::get(std::string_view key) const {
 }
 
 bool Handle::is_agreed() const {
-  return m_cache != nullptr && m_session->node()->agreed_broadcast() != nullptr;
+  return m_cache != nullptr && m_session->node()->broadcast().get_agreed() != nullptr;
 }
 
 std::optional<Value> Handle::get_agreed(std::string_view key) const {

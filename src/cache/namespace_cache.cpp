@@ -32,13 +32,13 @@ NamespaceCache::NamespaceCache(Node& node, std::string namespace_name)
 std::optional<Value> NamespaceCache::get(std::string_view key) { return use(find(key)).value; }
 
 std::optional<Value> NamespaceCache::get_agreed(std::string_view key) {
-  const auto broadcast = m_node->agreed_broadcast();
+  const auto broadcast = m_node->broadcast().get_agreed();
   const Search search{key, entry_id(m_namespace, key), {}, {}};
   return broadcast ? use(accept(broadcast->read(search.id), search)).value : std::nullopt;
 }
 
 Lookup NamespaceCache::use(std::optional<Found> found, Counting counting) {
-  if (!found || !m_node->note_loaded(found->owners)) return {};
+  if (!found || !m_node->loaded_owners().add(found->owners)) return {};
   if (counting == Counting::at_once) {
     m_node->journal().add_hit(found->id, m_namespace, found->compile_time);
   }
@@ -73,7 +73,7 @@ void NamespaceCache::for_each(
       entries.emplace_back(slot.id, is_on_node ? 0 : slot.size);
     }
   };
-  const auto broadcast = m_node->broadcast();
+  const auto broadcast = m_node->broadcast().get();
   if (broadcast) add(broadcast->index_of(m_namespace), true);
   if (!broadcast || !broadcast->stands_for_tiers(m_node->directory().now())) {
     const Deadline deadline = deadline_in(timeout);
@@ -93,7 +93,7 @@ void NamespaceCache::for_each(
     if (2 * fetched > room || !seen.insert(id).second) continue;
     const auto found = find({std::nullopt, id, deadline_in(timeout), {}, !has_passed(last_fetch)});
     const std::uint64_t size = found ? fetched + found->value.bytes().size() : 0;
-    if (found && size <= room && m_node->note_loaded(found->owners)) {
+    if (found && size <= room && m_node->loaded_owners().add(found->owners)) {
       visit(found->key, found->value.bytes());
     }
     room -= size <= room ? size : fetched;
@@ -113,12 +113,13 @@ bool NamespaceCache::put(std::string_view key, std::string_view value, std::stri
   bool is_stored = false;
   try {
     const auto stored = store(info, value, reach, given);
-    if (!stored) m_node->note_local_failure(stored.error());
+    if (!stored) m_node->warnings().note_local_failure(stored.error());
     is_stored = stored.has_value();
   } catch (const std::bad_alloc&) {
-    m_node->warn("memory", fmt::format("there is no memory to store {} of {}; it is not cached. "
-                                       "Storing takes up to twice a value's size on top.",
-                                       human_size(value.size()), m_namespace));
+    m_node->warnings().warn("memory",
+                            fmt::format("there is no memory to store {} of {}; it is not cached. "
+                                        "Storing takes up to twice a value's size on top.",
+                                        human_size(value.size()), m_namespace));
   }
   if (!is_stored) decline(key, {}, {}, {});
   // One that could not be stored is a miss all the same.
@@ -129,7 +130,7 @@ bool NamespaceCache::put(std::string_view key, std::string_view value, std::stri
 Result<void> NamespaceCache::store(const EntryInfo& info, std::string_view value, Reach reach,
                                    const std::optional<Owners>& given) {
   if (find(info.key)) return {};
-  const Owners owners = given ? *given : m_node->loaded_by_process();
+  const Owners owners = given ? *given : m_node->loaded_owners().of_process();
   const LooseEntries& to_publish = reach == Reach::tiers ? m_compiled : m_restricted;
   TRY((reach == Reach::node ? m_kept : to_publish).write(Record::encode(info, value, owners)));
   if (reach != Reach::node) flag_pending();
@@ -164,8 +165,9 @@ std::shared_ptr<const View> NamespaceCache::current_view(Deadline deadline) {
   if (const auto lock = lock_process_state(); m_view) return m_view;
   if (m_node->settings().tier_is_fallback && !m_node->tiers().empty() &&
       m_node->context().job.nodes > 1 && m_node->context().job.on_first_node) {
-    m_node->warn("fallback", "neither JITSTASH_PATH nor SCRATCH is set, so each node keeps a cache "
-                             "of its own in /var/tmp. Set JITSTASH_PATH to a shared directory.");
+    m_node->warnings().warn("fallback",
+                            "neither JITSTASH_PATH nor SCRATCH is set, so each node keeps a cache "
+                            "of its own in /var/tmp. Set JITSTASH_PATH to a shared directory.");
   }
   auto view = remember(m_mirror.update({}, Mirror::Reason::first_use, deadline));
   // What an earlier job compiled here may have been purged from the tier since, or never got there.
@@ -182,7 +184,7 @@ std::optional<NamespaceCache::Found> NamespaceCache::find(std::string_view key) 
 }
 
 std::optional<NamespaceCache::Found> NamespaceCache::find(Search search) try {
-  if (const auto broadcast = m_node->broadcast()) {
+  if (const auto broadcast = m_node->broadcast().get()) {
     if (auto found = accept(broadcast->read(search.id), search)) return found;
     if (broadcast->stands_for_tiers(m_node->directory().now()) && !broadcast->holds(search.id)) {
       return find_in({}, search);
@@ -269,7 +271,7 @@ std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& s
 
 std::optional<Record> NamespaceCache::read_from_tier(const Candidate& candidate, Search& search) {
   const auto& tier = m_node->tiers()[candidate.tier];
-  if (m_node->is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
+  if (m_node->warnings().is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
   const PackRef& pack = candidate.pack->known.ref;
   const auto [device, inode] = m_node->directory().root().status().value_or(FileStatus{}).identity;
   auto record = AbandonableTask<Record>(tier->path(), [tier, pack, slot = *candidate.slot,
@@ -290,7 +292,7 @@ std::optional<Record> NamespaceCache::read_from_tier(const Candidate& candidate,
   if (record.error().kind == ErrorKind::damaged) {
     m_mirror.drop(candidate.tier, pack, search.id, ErrorKind::damaged);
   }
-  m_node->note_read_failure(*tier, record.error());
+  m_node->warnings().note_read_failure(*tier, record.error());
   return std::nullopt;
 }
 

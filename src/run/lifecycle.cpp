@@ -205,14 +205,15 @@ void RunLifecycle::leave_usage_record(const Usage& usage, bool may_fold, Deadlin
               [&](const auto& store) { return leave_usage(*store, usage, may_fold); });
         }).await(deadline);
     // Statistics are not worth a warning, but a wait is.
-    if (failed_as(left, ErrorKind::timeout)) m_node->note_write_failure(*tier, left.error());
+    if (failed_as(left, ErrorKind::timeout))
+      m_node->warnings().note_write_failure(*tier, left.error());
     if (!failed_as(left, &Error::is_refusal)) return;
   }
 }
 
 void RunLifecycle::limit_tier(const Published& published, const Usage& usage, Deadline deadline) {
   const auto& tier = m_node->tiers()[published.tier];
-  if (m_node->is_down(*tier) || !has_time(*m_node, deadline)) return;
+  if (m_node->warnings().is_down(*tier) || !has_time(*m_node, deadline)) return;
   const Settings& settings = m_node->settings();
   // It stops by itself a little early, since running out of time is no fault of the tier's.
   const Deadline soft = deadline - (settings.timeout / 8);
@@ -220,7 +221,8 @@ void RunLifecycle::limit_tier(const Published& published, const Usage& usage, De
                                                          lifetime = claim_lifetime(settings)] {
                       return keep_within(*tier, most, usage, published.server_time, lifetime, soft);
                     }).await(deadline);
-  if (failed_as(kept, ErrorKind::timeout)) m_node->note_write_failure(*tier, kept.error());
+  if (failed_as(kept, ErrorKind::timeout))
+    m_node->warnings().note_write_failure(*tier, kept.error());
 }
 
 int RunLifecycle::report_outcome(const Outcome& outcome) {
@@ -239,12 +241,12 @@ int RunLifecycle::report_outcome(const Outcome& outcome) {
   if (on_miss != OnMiss::compile && reason) {
     if (can_fail) status = k_not_warm;
     // Each failure must give its reason.
-    m_node->warn(can_fail ? "miss " + m_node->context().run.id : "miss", *reason);
+    m_node->warnings().warn(can_fail ? "miss " + m_node->context().run.id : "miss", *reason);
     std::ranges::move(m_node->journal().take_late(), std::back_inserter(m_events));
   }
   if (m_report) {
     const auto failure = m_report->write(m_events, status, m_node->any_tier_is_down());
-    if (failure) m_node->warn("storage", *failure);
+    if (failure) m_node->warnings().warn("storage", *failure);
   }
   if (m_verbose) say(summary_line(m_events));
   return status.value_or(0);

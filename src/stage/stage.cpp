@@ -163,7 +163,7 @@ Variables Stage::assign(const Declaration& declaration, const std::string& direc
   // Some frameworks fail if it is missing.
   const bool is_left_to_it = directory.empty() && declaration.makes_directory;
   if (const auto made = is_left_to_it ? Result<void>() : make(name, !directory.empty()); !made) {
-    m_node->note_local_failure(made.error());
+    m_node->warnings().note_local_failure(made.error());
     if (!declaration.ends_with_run) return {};
   }
   const auto lock = lock_process_state();
@@ -227,12 +227,13 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
       return {};
     }
     if (declaration->variable.empty()) return {};
-    m_node->warn("stage",
-                 fmt::format("{} keeps its own cache, since no local directory is safe from other "
-                             "users, allowed to run code, and not full. Set JITSTASH_LOCAL_DIR to "
-                             "one of yours that has room and is not noexec.",
-                             name),
-                 true);
+    m_node->warnings().warn(
+        "stage",
+        fmt::format("{} keeps its own cache, since no local directory is safe from other "
+                    "users, allowed to run code, and not full. Set JITSTASH_LOCAL_DIR to "
+                    "one of yours that has room and is not noexec.",
+                    name),
+        true);
     return {};
   }
   const std::string directory = directory_of(*declaration, variant, environment);

@@ -133,7 +133,7 @@ void StagedDirectory::fill() {
     };
     const auto placed =
         holds(path, content) ? Result<void>() : m_place->write(name_of(path), write);
-    if (!placed) return m_node->note_local_failure(placed.error());
+    if (!placed) return m_node->warnings().note_local_failure(placed.error());
     verified.insert(path);
   });
   sweep(verified);
@@ -182,7 +182,7 @@ void StagedDirectory::harvest() {
   if (due.empty()) return;
   const auto held = lock();
   // Any process of the node may have compiled them, from anything that it had loaded.
-  const Owners owners = m_node->loaded_on_node();
+  const Owners owners = m_node->loaded_owners().of_node();
   const Reach reach =
       m_place->root().status(name_of(k_owner_only_marker)) ? Reach::owner : Reach::tiers;
   for (const auto& path : due) best_effort(take(path, owners, reach));

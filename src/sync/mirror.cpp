@@ -114,7 +114,7 @@ View Mirror::refresh(const View& previous, const IsDue& is_due, Deadline deadlin
     view = load(known);
     std::vector<std::size_t> due;
     for (std::size_t tier = 0; tier < view.tiers.size(); ++tier) {
-      if (is_due(tier, *view.tiers[tier]) && !m_node->is_down(*m_node->tiers()[tier]) &&
+      if (is_due(tier, *view.tiers[tier]) && !m_node->warnings().is_down(*m_node->tiers()[tier]) &&
           !m_node->job_flags().is_set(k_cannot_mirror)) {
         due.push_back(tier);
       }
@@ -150,7 +150,7 @@ void Mirror::accept(std::size_t tier, const TierView& old, Result<Fetched> fetch
   // A tier that fails keeps the packs that the node already has.
   if (!fetched) fetched = Fetched{usable_packs(old), false, {fetched.error()}};
   for (const Error& problem : fetched->problems) {
-    m_node->note_read_failure(*m_node->tiers()[tier], problem);
+    m_node->warnings().note_read_failure(*m_node->tiers()[tier], problem);
   }
 
   Duration backoff = k_first_backoff;
@@ -174,7 +174,7 @@ void Mirror::save(std::size_t tier, const CachedListing& listing) const {
       m_node->directory().write(directory(tier) + '/' + CachedListing::k_file, listing.encode());
   if (saved) return;
   m_node->job_flags().set(k_cannot_mirror);
-  m_node->note_local_failure(saved.error());
+  m_node->warnings().note_local_failure(saved.error());
 }
 
 void Mirror::add(std::size_t tier, const StoredPack& stored,

@@ -54,7 +54,8 @@ public:
           return jitstash::compact(*written.writer, damaged, written.server_time, lifetime, soft);
         }).await(m_deadline);
     // Any other failure loses nothing, and the next publisher tries again.
-    if (failed_as(merged, ErrorKind::timeout)) m_node->note_write_failure(tier, merged.error());
+    if (failed_as(merged, ErrorKind::timeout))
+      m_node->warnings().note_write_failure(tier, merged.error());
   }
 
   [[nodiscard]] std::optional<Published> published() const {
@@ -80,7 +81,7 @@ private:
   void learn(View view) {
     m_view = std::move(view);
     m_ids = m_all;
-    const auto broadcast = m_node->broadcast();
+    const auto broadcast = m_node->broadcast().get();
     std::erase_if(m_ids, [&](const Digest& id) {
       return m_view.holds(id) || (broadcast && broadcast->holds(id));
     });
@@ -96,15 +97,15 @@ private:
       auto written = write_to(index, index != chosen.back());
       // A purge, or gc, can take the directory or the unfinished pack.
       if (failed_as(written, &Error::is_race)) written = write_to(index, index != chosen.back());
-      if (written && !m_ids.empty()) m_node->note_backlog(tier, m_ids.size());
+      if (written && !m_ids.empty()) m_node->warnings().note_backlog(tier, m_ids.size());
       if (written) return m_ids.empty();
       if (written.error().is_refusal()) {
         refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
       } else {
-        m_node->note_write_failure(tier, written.error());
+        m_node->warnings().note_write_failure(tier, written.error());
       }
     }
-    if (refusal) m_node->note_write_failure(*refusal->first, refusal->second);
+    if (refusal) m_node->warnings().note_write_failure(*refusal->first, refusal->second);
     return false;
   }
 
@@ -126,7 +127,8 @@ private:
     // Only now: NFS remembers that the directories were missing, until we try to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
     if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
-    if (m_node->is_down(*tier)) return fail(ErrorKind::timeout, tier->path(), "no answer in time");
+    if (m_node->warnings().is_down(*tier))
+      return fail(ErrorKind::timeout, tier->path(), "no answer in time");
     if (!writer->is_private()) {
       std::erase_if(m_ids, [restricted = m_restricted.ids()](const Digest& id) {
         return std::ranges::binary_search(restricted, id);

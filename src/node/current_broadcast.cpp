@@ -1,0 +1,31 @@
+#include "node/current_broadcast.h"
+
+#include "util/threads.h"
+
+namespace jitstash {
+
+std::shared_ptr<const BroadcastPack> CurrentBroadcast::get() {
+  if (const auto lock = lock_process_state(); m_pack) return *m_pack;
+  reload(false, 0);
+  return get();
+}
+
+std::shared_ptr<const BroadcastPack> CurrentBroadcast::get_agreed() {
+  auto found = get();
+  const auto lock = lock_process_state();
+  return m_is_agreed ? found : nullptr;
+}
+
+void CurrentBroadcast::reload(bool agreed, int nodes) {
+  const Job& job = m_context->job;
+  std::shared_ptr<const BroadcastPack> found;
+  if (m_context->uses_tiers()) {
+    if (nodes > 0 && nodes == job.nodes) best_effort(BroadcastPack::confirm(*m_directory, job));
+    found = BroadcastPack::find(*m_directory, job, m_context->run);
+  }
+  const auto lock = lock_process_state();
+  m_is_agreed = found && (agreed || found->is_confirmed());
+  m_pack = std::move(found);
+}
+
+} // namespace jitstash
