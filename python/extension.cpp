@@ -15,7 +15,7 @@ namespace jitstash {
 namespace {
 
 constexpr const char* k_handle = "jitstash.Handle";
-constexpr const char* k_key_lock = "jitstash.Turn";
+constexpr const char* k_key_lock = "jitstash.KeyLock";
 using KeyLock = std::optional<Lock>;
 
 /// Thrown when a Python exception is already set.
@@ -171,28 +171,46 @@ PyObject* unlock(PyObject* arguments) {
   return none();
 }
 
-/// The functions that store, and decline, all take a key, a value or reason, a label and a time.
-template <class Store> PyObject* store(PyObject* arguments, const Store& method) {
+Reach reach_named(std::string_view name) {
+  if (name == "tiers") return Reach::tiers;
+  if (name == "owner") return Reach::owner;
+  if (name == "node") return Reach::node;
+  throw std::invalid_argument("the reach must be tiers, owner or node");
+}
+
+PyObject* put(PyObject* arguments) {
   PyObject* capsule = nullptr;
   Bytes key;
-  Bytes content;
+  Bytes value;
   Bytes label;
+  Bytes notes;
   double seconds = 0;
-  parse(arguments, "Oy#y#y#d", &capsule, &key.data, &key.size, &content.data, &content.size,
-        &label.data, &label.size, &seconds);
+  const char* reach = nullptr;
+  int was_computed = 0;
+  parse(arguments, "Oy#y#y#y#dsp", &capsule, &key.data, &key.size, &value.data, &value.size,
+        &label.data, &label.size, &notes.data, &notes.size, &seconds, &reach, &was_computed);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
   without_gil([&](const auto&) {
-    std::invoke(method, handle, key.view(), content.view(), label.view(), from_seconds(seconds));
+    handle.put({key.view(), value.view(), label.view(), notes.view(), from_seconds(seconds)},
+               reach_named(reach), was_computed != 0 ? IfTooLarge::decline : IfTooLarge::raise);
   });
   return none();
 }
 
-PyObject* put(PyObject* arguments) { return store(arguments, &Handle::put); }
-template <Reach HowFar> PyObject* offer(PyObject* arguments) {
-  return store(arguments,
-               [](const Handle& handle, auto... entry) { handle.offer(entry..., HowFar); });
+PyObject* decline(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Bytes key;
+  Bytes reason;
+  Bytes label;
+  double seconds = 0;
+  parse(arguments, "Oy#y#y#d", &capsule, &key.data, &key.size, &reason.data, &reason.size,
+        &label.data, &label.size, &seconds);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  without_gil([&](const auto&) {
+    handle.decline(key.view(), reason.view(), label.view(), from_seconds(seconds));
+  });
+  return none();
 }
-PyObject* decline(PyObject* arguments) { return store(arguments, &Handle::decline); }
 
 PyObject* settings_as_variables(PyObject* arguments) {
   Flags flags;
@@ -295,7 +313,7 @@ PyObject* adopt_broadcast(PyObject* arguments) {
       [&](Node& node) { return BroadcastPack::adopt(node.directory(), node.context().job, name); });
 }
 
-PyObject* load_broadcast(PyObject* arguments) {
+PyObject* reload_broadcast(PyObject* arguments) {
   int agreed = 0;
   int nodes = 0;
   parse(arguments, "pi", &agreed, &nodes);
@@ -354,14 +372,11 @@ constinit std::array g_methods{
     method<get<&Handle::get>>("get"),
     method<get<&Handle::get_agreed>>("get_agreed"),
     method<is_agreed>("is_agreed"),
-    method<get_or_lock<Counting::at_once>>("get_or_take_turn"),
-    method<get_or_lock<Counting::deferred>>("peek_or_take_turn"),
+    method<get_or_lock<Counting::at_once>>("get_or_lock"),
+    method<get_or_lock<Counting::deferred>>("peek_or_lock"),
     method<count_hit>("count_hit"),
-    method<unlock>("end_turn"),
+    method<unlock>("unlock"),
     method<put>("put"),
-    method<offer<Reach::tiers>>("offer"),
-    method<offer<Reach::owner>>("offer_to_owner"),
-    method<offer<Reach::node>>("keep"),
     method<decline>("decline"),
     method<settings_as_variables>("settings_as_variables"),
     method<node_variables>("node_variables"),
@@ -370,10 +385,10 @@ constinit std::array g_methods{
     method<restore_directories>("restore_directories"),
     method<remember_environment>("remember_environment"),
     method<cache_mode>("cache_mode"),
-    method<broadcast_place>("delivery_place"),
-    method<write_broadcast>("make_parcel"),
-    method<adopt_broadcast>("adopt_delivery"),
-    method<load_broadcast>("take_delivery"),
+    method<broadcast_place>("broadcast_place"),
+    method<write_broadcast>("write_broadcast"),
+    method<adopt_broadcast>("adopt_broadcast"),
+    method<reload_broadcast>("reload_broadcast"),
     method<pytools_data>("pytools_data"),
     method<is_in_node_directory>("is_in_node_directory"),
     method<warn>("warn"),

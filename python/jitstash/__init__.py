@@ -96,9 +96,8 @@ class Cache:
 
     def put(self, key: _Bytes, value: _Bytes, *, label: str = "") -> None:
         """Store the value, unless the key has one. `label` is for `jitstash ls`."""
-        _core.put(
-            self._handle, _bytes("key", key), _bytes("value", value), _text("label", label), 0
-        )
+        entry = _bytes("key", key), _bytes("value", value), _text("label", label)
+        _core.put(self._handle, *entry, b"", 0, "tiers", False)
 
     def get_or_compute(
         self, key: _Bytes, compile: Callable[[], _Bytes], *, label: str = ""
@@ -109,15 +108,16 @@ class Cache:
         stored and the next waiter calls it.
         """
         key, described = _bytes("key", key), _text("label", label)
-        found = _core.get_or_take_turn(self._handle, key)
+        found = _core.get_or_lock(self._handle, key)
         if isinstance(found, bytes):
             return found
         try:
             start = time.perf_counter()
             value = _bytes("computed value", compile())
-            _core.offer(self._handle, key, value, described, time.perf_counter() - start)
+            seconds = time.perf_counter() - start
+            _core.put(self._handle, key, value, described, b"", seconds, "tiers", True)
         finally:
-            _core.end_turn(found)
+            _core.unlock(found)
         return value
 
 

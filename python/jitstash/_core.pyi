@@ -1,7 +1,7 @@
 from typing import Literal, NewType
 
 Handle = NewType("Handle", object)
-Turn = NewType("Turn", object)
+KeyLock = NewType("KeyLock", object)
 
 version: str
 
@@ -11,25 +11,31 @@ def open(name: bytes, /) -> Handle:
 def get(handle: Handle, key: bytes, /) -> bytes | None: ...
 def get_agreed(handle: Handle, key: bytes, /) -> bytes | None: ...
 def is_agreed(handle: Handle, /) -> bool: ...
-def get_or_take_turn(handle: Handle, key: bytes, /) -> bytes | Turn:
-    """Return the value, or else the turn to compile it, for which others on the node wait."""
+def get_or_lock(handle: Handle, key: bytes, /) -> bytes | KeyLock:
+    """Return the value, or else a lock on the key, for which others on the node wait."""
 
-def peek_or_take_turn(handle: Handle, key: bytes, /) -> tuple[bytes, float] | Turn:
-    """The same, but the value comes with its compile time, and is no hit until count_hit()."""
+def peek_or_lock(handle: Handle, key: bytes, /) -> tuple[bytes, float] | KeyLock:
+    """Like get_or_lock, but the value comes with its compile time, and count_hit() counts it."""
 
 def count_hit(handle: Handle, key: bytes, seconds: float, /) -> None: ...
-def end_turn(turn: Turn, /) -> None: ...
-def put(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None: ...
-def offer(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None:
-    """Like put, but a value over the limit is dropped and raises nothing."""
-
-def offer_to_owner(
-    handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /
+def unlock(lock: KeyLock, /) -> None: ...
+def put(
+    handle: Handle,
+    key: bytes,
+    value: bytes,
+    label: bytes,
+    notes: bytes,
+    seconds: float,
+    reach: Literal["tiers", "owner", "node"],
+    was_computed: bool,
+    /,
 ) -> None:
-    """Like offer, but the entry is published only where no other user can read it."""
+    """Store the value, unless the key has one. `notes` are lines of "topic<tab>hash".
 
-def keep(handle: Handle, key: bytes, value: bytes, label: bytes, seconds: float, /) -> None:
-    """Like offer, but the entry never leaves the node."""
+    With the reach "owner" the entry is published only where no other user can read it, and with
+    "node" it is never published. A value over the limit raises ValueError, unless it
+    `was_computed` after a miss: then it is only not stored.
+    """
 
 def decline(handle: Handle, key: bytes, reason: bytes, label: bytes, seconds: float, /) -> None:
     """Record a compile that is not stored, and let nobody wait for the key again."""
@@ -53,17 +59,17 @@ def remember_environment() -> None:
     """Keep the present settings even if the program clears its environment."""
 
 def cache_mode() -> Literal["marked", "all", "none"]: ...
-def delivery_place() -> tuple[str, bool]:
-    """Return the node directory, or "" if no tier is used, and if its delivery is confirmed."""
+def broadcast_place() -> tuple[str, bool]:
+    """Return the node directory, or "" if no tier is used, and if its broadcast is confirmed."""
 
-def make_parcel(path: bytes, /) -> None:
-    """Read the tiers into one file. Like adopt_delivery, it raises RuntimeError."""
+def write_broadcast(path: bytes, /) -> None:
+    """Read the tiers into one file. Like adopt_broadcast, it raises RuntimeError."""
 
-def adopt_delivery(name: str, /) -> None:
+def adopt_broadcast(name: str, /) -> None:
     """Verify that file of the node directory and make it the job's, or else remove it."""
 
-def take_delivery(agreed: bool, nodes: int, /) -> None:
-    """Use the delivery from now on, and confirm it if all the job's `nodes` have it."""
+def reload_broadcast(agreed: bool, nodes: int, /) -> None:
+    """Use the broadcast from now on, and confirm it if all the job's `nodes` have it."""
 
 def pytools_data() -> list[tuple[bytes, bytes]]:
     """Return the keys and values that version 0.1 stored for pytools, or raise RuntimeError."""

@@ -27,7 +27,7 @@ def preload(comm: Any = None) -> bool:
 
     comm = MPI.COMM_WORLD if comm is None else comm
     try:
-        directory, confirmed = _core.delivery_place()
+        directory, confirmed = _core.broadcast_place()
     except ValueError as error:  # Raising would leave the other ranks waiting.
         _attach.warn("settings", f"{error}. Nothing is preloaded.")
         directory, confirmed = "", False
@@ -48,9 +48,9 @@ def preload(comm: Any = None) -> bool:
     complete = bool(comm.allreduce(received, MPI.LAND))
     nodes = comm.allreduce(int(leads), MPI.SUM)
     if complete:
-        _core.take_delivery(comm.size == MPI.COMM_WORLD.size, nodes if leads else 0)
+        _core.reload_broadcast(comm.size == MPI.COMM_WORLD.size, nodes if leads else 0)
     elif directory:
-        _core.take_delivery(False, 0)
+        _core.reload_broadcast(False, 0)
     return complete
 
 
@@ -72,7 +72,7 @@ def _transfer(leaders: Any, directory: str) -> bool:
         file, size = None, 0
         with _noting(problems):
             if directory and sends:
-                _core.make_parcel(os.fsencode(path))
+                _core.write_broadcast(os.fsencode(path))
                 size = os.path.getsize(path)
             if directory:
                 file = files.enter_context(open(path, "rb" if sends else "xb", buffering=0))
@@ -89,7 +89,7 @@ def _transfer(leaders: Any, directory: str) -> bool:
                     file.write(piece)
     if file and size and not problems:
         with _noting(problems):
-            _core.adopt_delivery(name)
+            _core.adopt_broadcast(name)
     elif directory:
         with contextlib.suppress(OSError):
             os.unlink(path)

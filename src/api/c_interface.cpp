@@ -116,7 +116,7 @@ jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void*
     auto answer = client.get_or_lock(wanted);
     if (hand_over(answer, value, value_size)) return JITSTASH_OK;
     auto [computed, size] = call_back(compute, context);
-    client.offer(answer, wanted, {computed.get(), size}, {});
+    client.put(wanted, {computed.get(), size}, {}, &answer);
     *value = computed.release();
     *value_size = size;
     return JITSTASH_OK;

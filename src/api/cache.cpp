@@ -37,7 +37,7 @@ std::string Cache::get_or_compute(std::string_view key, const std::function<std:
   auto answer = m_impl->client.get_or_lock(key);
   if (auto found = copy_of(answer)) return std::move(*found);
   std::string value = compute();
-  m_impl->client.offer(answer, key, value, label);
+  m_impl->client.put(key, value, label, &answer);
   return value;
 }
 

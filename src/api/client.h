@@ -29,16 +29,13 @@ public:
   [[nodiscard]] Answer get(std::string_view key) const { return look_up(key, false); }
   [[nodiscard]] Answer get_or_lock(std::string_view key) const { return look_up(key, true); }
 
-  void put(std::string_view key, std::string_view value, std::string_view label) const {
-    check(abi::put(m_handle.get(), bytes_of(key), bytes_of(value), bytes_of(label)));
-  }
-
-  /// Stores what was computed since `miss`.
-  void offer(const Answer& miss, std::string_view key, std::string_view value,
-             std::string_view label) const {
-    const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - miss.given;
-    check(
-        abi::offer(m_handle.get(), bytes_of(key), bytes_of(value), bytes_of(label), time.count()));
+  /// Stores a value. If it was computed after a `miss`, the time since then is its compile time.
+  void put(std::string_view key, std::string_view value, std::string_view label,
+           const Answer* miss = nullptr) const {
+    std::chrono::nanoseconds time{};
+    if (miss != nullptr) time = std::chrono::steady_clock::now() - miss->given;
+    check(abi::put(m_handle.get(), bytes_of(key), bytes_of(value), bytes_of(label), time.count(),
+                   miss != nullptr));
   }
 
 private:

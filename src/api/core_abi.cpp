@@ -42,14 +42,12 @@ Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
 
 void release(Lookup* lookup) noexcept { delete lookup; }
 
-Status put(const Handle* handle, Bytes key, Bytes value, Bytes label) noexcept {
-  return status_of([&] { handle->put(view_of(key), view_of(value), view_of(label), {}); });
-}
-
-Status offer(const Handle* handle, Bytes key, Bytes value, Bytes label,
-             std::int64_t nanoseconds) noexcept {
-  return status_of(
-      [&] { handle->offer(view_of(key), view_of(value), view_of(label), Duration(nanoseconds)); });
+Status put(const Handle* handle, Bytes key, Bytes value, Bytes label, std::int64_t nanoseconds,
+           bool was_computed) noexcept {
+  return status_of([&] {
+    handle->put({view_of(key), view_of(value), view_of(label), {}, Duration(nanoseconds)},
+                Reach::tiers, was_computed ? IfTooLarge::decline : IfTooLarge::raise);
+  });
 }
 
 } // namespace jitstash::abi

@@ -33,8 +33,8 @@ Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
                Bytes* value) noexcept;
 void release(Lookup* lookup) noexcept;
 
-Status put(const Handle* handle, Bytes key, Bytes value, Bytes label) noexcept;
-Status offer(const Handle* handle, Bytes key, Bytes value, Bytes label,
-             std::int64_t nanoseconds) noexcept;
+/// A value over the limit is a wrong argument, unless it `was_computed` after a miss.
+Status put(const Handle* handle, Bytes key, Bytes value, Bytes label, std::int64_t nanoseconds,
+           bool was_computed) noexcept;
 
 } // namespace jitstash::abi

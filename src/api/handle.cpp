@@ -66,20 +66,17 @@ void Handle::count_hit(std::string_view key, Duration compile_time) const {
   if (m_cache != nullptr) m_cache->count_hit(key, compile_time);
 }
 
-void Handle::put(std::string_view key, std::string_view value, std::string_view label,
-                 Duration compile_time) const {
-  check_size("value", value, k_largest_value, "store it in parts");
-  offer(key, value, label, compile_time);
-}
-
-void Handle::offer(std::string_view key, std::string_view value, std::string_view label,
-                   Duration compile_time, Reach reach) const {
-  check_key(key);
-  if (value.size() > k_largest_value) {
-    return decline(key, "the value is over the limit of 1 GiB", label, compile_time);
+void Handle::put(const NewEntry& entry, Reach reach, IfTooLarge if_too_large) const {
+  if (if_too_large == IfTooLarge::raise) {
+    check_size("value", entry.value, k_largest_value, "store it in parts");
+  }
+  check_key(entry.key);
+  if (entry.value.size() > k_largest_value) {
+    return decline(entry.key, "the value is over the limit of 1 GiB", entry.label,
+                   entry.compile_time);
   }
   if (m_cache == nullptr) return;
-  m_cache->put(key, value, label, compile_time, reach);
+  m_cache->put(entry, reach);
   m_session->note_put();
 }
 

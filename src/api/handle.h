@@ -4,6 +4,12 @@
 
 namespace jitstash {
 
+/// Says what a value over the limit leads to.
+enum class IfTooLarge : std::uint8_t {
+  raise,   ///< The caller asked only for storing, so it is a wrong argument.
+  decline, ///< The caller has computed the value and wants it, so it is only not stored.
+};
+
 /// A namespace as the C++, C and Python interfaces use it. It checks their arguments, throws
 /// std::invalid_argument for wrong ones, and always misses if caching is off.
 class Handle {
@@ -17,11 +23,8 @@ public:
                                    const std::function<bool()>& interrupted = {},
                                    Counting counting = Counting::at_once) const;
   void count_hit(std::string_view key, Duration compile_time) const;
-  void put(std::string_view key, std::string_view value, std::string_view label,
-           Duration compile_time) const;
-  /// Like put(), but a value that is too large is no error: the caller has it, and wants it.
-  void offer(std::string_view key, std::string_view value, std::string_view label,
-             Duration compile_time, Reach reach = Reach::tiers) const;
+  /// Stores the entry, unless its key has a value.
+  void put(const NewEntry& entry, Reach reach, IfTooLarge if_too_large) const;
   void decline(std::string_view key, std::string_view reason, std::string_view label,
                Duration compile_time) const;
 

@@ -100,28 +100,26 @@ void NamespaceCache::for_each(
   }
 }
 
-bool NamespaceCache::put(std::string_view key, std::string_view value, std::string_view label,
-                         Duration compile_time, Reach reach, const std::optional<Owners>& given) {
-  EntryInfo info{m_namespace, key, {}, compile_time, m_node->directory().now()};
-  info.describe(label);
+bool NamespaceCache::put(const NewEntry& entry, Reach reach, const std::optional<Owners>& given) {
   // Each framework names the CPU in its own way; `doctor` needs one that it can compare.
-  const bool for_cpu = topics_in(info.notes).contains("cpu");
+  const bool for_cpu = topics_in(entry.notes).contains("cpu");
   std::string notes = for_cpu ? fmt::format("{}\t{}\n", k_host_topic, cpu_identity()) : "";
   if (reach == Reach::owner) notes += fmt::format("{}\tyes\n", k_owner_only_topic);
-  notes += info.notes;
-  info.notes = notes;
+  notes += entry.notes;
+  const EntryInfo info{
+      m_namespace, entry.key, entry.label, entry.compile_time, m_node->directory().now(), notes};
   bool is_stored = false;
   try {
-    const auto stored = store(info, value, reach, given);
+    const auto stored = store(info, entry.value, reach, given);
     if (!stored) m_node->warnings().note_local_failure(stored.error());
     is_stored = stored.has_value();
   } catch (const std::bad_alloc&) {
     m_node->warnings().warn("memory",
                             fmt::format("there is no memory to store {} of {}; it is not cached. "
                                         "Storing takes up to twice a value's size on top.",
-                                        human_size(value.size()), m_namespace));
+                                        human_size(entry.value.size()), m_namespace));
   }
-  if (!is_stored) decline(key, {}, {}, {});
+  if (!is_stored) decline(entry.key, {}, {}, {});
   // One that could not be stored is a miss all the same.
   m_node->journal().add_compile(info, {}, reach == Reach::node);
   return is_stored;

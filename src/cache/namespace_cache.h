@@ -25,6 +25,15 @@ enum class Reach : std::uint8_t {
   node,  ///< It stays here.
 };
 
+/// What a caller has compiled. The views need to last only for the call that takes it.
+struct NewEntry {
+  std::string_view key;
+  std::string_view value;
+  std::string_view label{};
+  std::string_view notes{}; ///< They have the form of EntryInfo::notes.
+  Duration compile_time{};
+};
+
 /// One namespace, through the node directory and all tiers. No failure of storage leaves it:
 /// each is a miss. It is thread-safe, and works on in a forked child.
 class NamespaceCache {
@@ -48,11 +57,10 @@ public:
   void for_each(std::uint64_t room,
                 const std::function<void(std::string_view, std::string_view)>& visit);
 
-  /// Stores the entry on the node. A key that has a value keeps it. `label` may hold notes.
+  /// Stores the entry on the node. A key that has a value keeps it.
   /// Its further owners are those `given`, or else those of all that this process has loaded.
   /// Returns whether the cache has the key now.
-  bool put(std::string_view key, std::string_view value, std::string_view label,
-           Duration compile_time, Reach reach, const std::optional<Owners>& given = {});
+  bool put(const NewEntry& entry, Reach reach, const std::optional<Owners>& given = {});
 
   /// Notes a compile whose result cannot be stored. Until the job ends, nobody waits for that
   /// key, so that ranks do not compile it one after another. `key` is empty if there is none,

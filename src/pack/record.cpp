@@ -10,6 +10,8 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_checksum_size = 16;
+// A record stores its label and its notes in one field, with this between them.
+constexpr std::string_view k_notes_separator{"\0notes\0", 7};
 constexpr std::uint8_t k_plain = 0;
 constexpr std::uint8_t k_zstd = 1;
 constexpr int k_zstd_level = 3;
@@ -40,7 +42,10 @@ Fields fields_of(std::string_view bytes) {
   fields.info.created = in.time();
   fields.info.namespace_name = in.bytes(namespace_size);
   fields.info.key = in.bytes(key_size);
-  fields.info.describe(in.bytes(label_size));
+  const std::string_view described = in.bytes(label_size);
+  fields.info.label = described.substr(0, described.find(k_notes_separator));
+  fields.info.notes = described.substr(
+      std::min(described.size(), fields.info.label.size() + k_notes_separator.size()));
   fields.owners = in.bytes(owner_count * sizeof(std::uint32_t));
   fields.stored = in.rest();
   fields.valid = in.ok() && owner_count <= k_most_owners && key_size <= k_longest_key &&
@@ -61,11 +66,6 @@ std::optional<std::string> compress(std::string_view value) {
 }
 
 } // namespace
-
-void EntryInfo::describe(std::string_view text) {
-  label = text.substr(0, text.find(k_notes_separator));
-  notes = text.substr(std::min(text.size(), label.size() + k_notes_separator.size()));
-}
 
 std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes) {
   std::map<std::string, std::string, std::less<>> topics;

@@ -16,8 +16,6 @@ constexpr std::size_t k_longest_name = 80; // Escaped, it still fits in one file
 constexpr std::size_t k_longest_key = k_mib;
 constexpr std::size_t k_longest_label = k_kib;
 constexpr std::size_t k_longest_notes = 16 * k_kib;
-/// Stands between a label and its notes.
-constexpr std::string_view k_notes_separator{"\0notes\0", 7};
 constexpr std::size_t k_largest_value = 1024 * k_mib;
 constexpr std::size_t k_largest_record = k_largest_value + 2 * k_mib;
 
@@ -36,9 +34,6 @@ struct EntryInfo {
   Time created;
   /// Lines of "topic<tab>hash" for the key's ingredients. Cut to k_longest_notes bytes.
   std::string_view notes{};
-
-  /// Sets the label and the notes from the one text that holds both.
-  void describe(std::string_view text);
 };
 
 /// The topic of the note that holds cpu_identity(), in entries whose code is for one CPU.

@@ -164,11 +164,10 @@ Result<void> StagedDirectory::take(const std::string& path, const Owners& owners
     m_cache.decline(path, "the file is over the limit of 1 GiB", path, {});
   } else {
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
-    const std::string notes =
-        for_cpu ? fmt::format("{}cpu\t{}", k_notes_separator, cpu_identity()) : "";
+    const std::string notes = for_cpu ? "cpu\t" + cpu_identity() : "";
     const std::string content = TRY(file.read(0, status.size));
     // Without the mark, the next harvest tries again.
-    if (!m_cache.put(path, content, path + notes, {}, reach, owners)) return {};
+    if (!m_cache.put({path, content, path, notes}, reach, owners)) return {};
   }
   return mark_as_cached(file);
 }

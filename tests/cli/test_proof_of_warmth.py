@@ -64,7 +64,7 @@ def test_nor_one_whose_directory_cache_is_empty_or_the_users_own(warm):
 
 
 def test_nor_one_whose_adapter_has_failed(warm):
-    program = f"{CLIENT}\njitstash._core.peek_or_take_turn = None\n{NUMBA}"
+    program = f"{CLIENT}\njitstash._core.peek_or_lock = None\n{NUMBA}"
     warm.call(*PROVE, PYTHON, warm.write("main.py", program), "a", status=123)
 
 

@@ -89,7 +89,7 @@ protected:
         EXPECT_EQ(found.value->bytes(), value_for(key));
         hits.insert(key);
       } else {
-        cache.put(key, value_for(key), key, {}, Reach::tiers);
+        cache.put({key, value_for(key), key}, Reach::tiers);
       }
     }
     publish(**node, Merging::allowed);

@@ -123,7 +123,7 @@ Process::Process(FileSystem& file_system, Context context)
 }
 
 void Process::put(const Entries& entries, Reach reach) {
-  for (const auto& [key, value] : entries) cache.put(key, value, key, {}, reach);
+  for (const auto& [key, value] : entries) cache.put({key, value, key}, reach);
 }
 
 Entries Process::find(const Entries& wanted) {

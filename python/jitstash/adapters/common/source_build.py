@@ -40,7 +40,7 @@ class SourceBuild:
             return None
         with self._store.guard:
             key = key_of(inputs, sorted(self.headers.digests.items()))
-            found = self._turn.enter_context(self._store.get_or_take_turn(key))
+            found = self._turn.enter_context(self._store.get_or_lock(key))
             self._missed = key if found is None else b""
             self._start = time.perf_counter()
             return found

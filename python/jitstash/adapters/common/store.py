@@ -12,9 +12,6 @@ from ... import _core
 from ..._attach import encode, stores, surviving
 from .privacy import Reach
 
-_NOTES = "\0notes\0"  # As in src/pack/record.h.
-_OFFERS = {Reach.TIERS: "offer", Reach.OWNER: "offer_to_owner", Reach.NODE: "keep"}
-
 
 class Store:
     def __init__(self, namespace: str) -> None:
@@ -36,16 +33,16 @@ class Store:
         """Return the value from that snapshot alone, so that all ranks hit or miss alike."""
         return cast("bytes | None", self._call("get_agreed", key))
 
-    def get_or_take_turn(self, key: bytes) -> AbstractContextManager[bytes | None]:
+    def get_or_lock(self, key: bytes) -> AbstractContextManager[bytes | None]:
         """Give the value, or else None while the node's other processes wait for the key."""
-        return self._value_or_turn("get_or_take_turn", key)
+        return self._value_or_lock("get_or_lock", key)
 
-    def peek_or_take_turn(self, key: bytes) -> AbstractContextManager[tuple[bytes, float] | None]:
+    def peek_or_lock(self, key: bytes) -> AbstractContextManager[tuple[bytes, float] | None]:
         """The same, for a value that has yet to pass a check. It comes with its compile time."""
-        return self._value_or_turn("peek_or_take_turn", key)
+        return self._value_or_lock("peek_or_lock", key)
 
     def count_hit(self, key: bytes, seconds: float) -> None:
-        """Record that a value from peek_or_take_turn() has served."""
+        """Record that a value from peek_or_lock() has served."""
         self._call("count_hit", key, seconds)
 
     def put(
@@ -65,8 +62,8 @@ class Store:
         apart. It knows the topics "cpu", "gpu", "version", "options", "source" and "source NAME".
         """
         lines = (f"{topic}\t{_short(content)}" for topic, content in (notes or {}).items())
-        described = label + _NOTES + "\n".join(lines) if notes else label
-        self._call(_OFFERS[reach], key, value, encode(described), seconds)
+        encoded = encode(label), encode("\n".join(lines))
+        self._call("put", key, value, *encoded, seconds, reach.name.lower(), True)
 
     def decline(self, key: bytes, reason: str = "", label: str = "", seconds: float = 0) -> None:
         """Record a compile that cannot be stored, or with no reason one that failed.
@@ -83,7 +80,7 @@ class Store:
         return None
 
     @contextlib.contextmanager
-    def _value_or_turn(self, function: str, key: bytes) -> Iterator[Any]:
+    def _value_or_lock(self, function: str, key: bytes) -> Iterator[Any]:
         found = self._call(function, key)
         if found is None or isinstance(found, (bytes, tuple)):
             yield found
@@ -92,7 +89,7 @@ class Store:
             yield None
         finally:
             with self.guard:
-                _core.end_turn(found)
+                _core.unlock(found)
 
 
 def store_for(namespace: str) -> Store:

@@ -108,7 +108,7 @@ class Attempt:
 
     def _peek(self, digest: bytes) -> tuple[bytes, float] | None:
         self._digest = digest
-        return self._until_exit.enter_context(self._store.peek_or_take_turn(digest))
+        return self._until_exit.enter_context(self._store.peek_or_lock(digest))
 
     def _notes(self, entry: _Entry) -> dict[str, object]:
         return entry.key.notes()

@@ -62,7 +62,7 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         if attempt:
             with surviving("triton"):
                 key = self._group_key(filename)
-                entry = attempt.turn.enter_context(_store().get_or_take_turn(key))
+                entry = attempt.turn.enter_context(_store().get_or_lock(key))
                 if entry is not None:
                     return self._restore_group(filename, pickle.loads(entry))
                 attempt.missed_key, self._start = key, time.perf_counter()
