@@ -154,13 +154,13 @@ void NamespaceCache::flag_pending() {
 std::shared_ptr<const View> NamespaceCache::remember(View view) {
   auto shared = std::make_shared<const View>(std::move(view));
   auto replaced = shared; // Its files close after the lock is gone.
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_view.swap(replaced);
   return shared;
 }
 
 std::shared_ptr<const View> NamespaceCache::current_view(Deadline deadline) {
-  if (const auto lock = lock_process_state(); m_view) return m_view;
+  if (const MutexLock lock(g_process_mutex); m_view) return m_view;
   if (m_node->settings().tier_is_fallback && !m_node->tiers().empty() &&
       m_node->context().job.nodes > 1 && m_node->context().job.on_first_node) {
     m_node->warnings().warn("fallback",

@@ -2,6 +2,7 @@
 
 #include "node/loose.h"
 #include "sync/mirror.h"
+#include "util/mutex.h"
 
 namespace jitstash {
 
@@ -109,7 +110,7 @@ private:
   LooseEntries m_compiled;
   LooseEntries m_restricted;
   LooseEntries m_kept;
-  std::shared_ptr<const View> m_view; ///< Null until the first lookup.
+  std::shared_ptr<const View> m_view GUARDED_BY(g_process_mutex); ///< Null until the first lookup.
 };
 
 } // namespace jitstash

@@ -1,18 +1,16 @@
 #include "node/current_broadcast.h"
 
-#include "util/threads.h"
-
 namespace jitstash {
 
 std::shared_ptr<const BroadcastPack> CurrentBroadcast::get() {
-  if (const auto lock = lock_process_state(); m_pack) return *m_pack;
+  if (const MutexLock lock(g_process_mutex); m_pack) return *m_pack;
   reload(false, 0);
   return get();
 }
 
 std::shared_ptr<const BroadcastPack> CurrentBroadcast::get_agreed() {
   auto found = get();
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return m_is_agreed ? found : nullptr;
 }
 
@@ -23,7 +21,7 @@ void CurrentBroadcast::reload(bool agreed, int nodes) {
     if (nodes > 0 && nodes == job.nodes) best_effort(BroadcastPack::confirm(*m_directory, job));
     found = BroadcastPack::find(*m_directory, job, m_context->run);
   }
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_is_agreed = found && (agreed || found->is_confirmed());
   m_pack = std::move(found);
 }

@@ -2,6 +2,7 @@
 
 #include "node/broadcast_pack.h"
 #include "node/context.h"
+#include "util/mutex.h"
 
 namespace jitstash {
 
@@ -24,8 +25,9 @@ public:
 private:
   const NodeDirectory* m_directory;
   const Context* m_context;
-  std::optional<std::shared_ptr<const BroadcastPack>> m_pack; ///< It is unset until it is needed.
-  bool m_is_agreed = false;
+  std::optional<std::shared_ptr<const BroadcastPack>>
+      m_pack GUARDED_BY(g_process_mutex); ///< It is unset until it is needed.
+  bool m_is_agreed GUARDED_BY(g_process_mutex) = false;
 };
 
 } // namespace jitstash

@@ -1,7 +1,6 @@
 #include "node/job_flags.h"
 
 #include "util/bytes.h"
-#include "util/threads.h"
 
 namespace jitstash {
 namespace {
@@ -19,7 +18,7 @@ Digest stand_in_for(const Digest& name) { return {name.low, name.high}; }
 
 bool JobFlags::is_set(std::string_view fact) const {
   const Digest name = digest(fact);
-  if (const auto lock = lock_process_state(); m_set_here.contains(name)) return true;
+  if (const MutexLock lock(g_process_mutex); m_set_here.contains(name)) return true;
   if (m_locks->others_present(stand_in_for(name))) return true;
 
   const std::string content = m_directory->read(path_of(name)).value_or("");
@@ -37,7 +36,7 @@ bool JobFlags::set(std::string_view fact) {
   std::string content;
   append_time(content, m_directory->now());
   if (!m_directory->write(path_of(name), content + m_job)) m_locks->enter(stand_in_for(name));
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   if (m_set_here.size() >= k_most_flags_in_memory) m_set_here.clear();
   m_set_here.insert(name);
   return true;

@@ -2,6 +2,7 @@
 
 #include "node/locks.h"
 #include "node/node_directory.h"
+#include "util/mutex.h"
 
 #include <set>
 
@@ -24,7 +25,8 @@ private:
   Locks* m_locks;
   std::string m_job;
   Time m_run_start;
-  std::set<Digest> m_set_here; ///< Holds even if the node directory is full.
+  std::set<Digest>
+      m_set_here GUARDED_BY(g_process_mutex); ///< Holds even if the node directory is full.
 };
 
 } // namespace jitstash

@@ -1,7 +1,6 @@
 #include "node/journal.h"
 
 #include "util/quantity.h"
-#include "util/threads.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -81,7 +80,7 @@ void Journal::start(const Run& run, Precision precision) {
     return;
   }
   if (is_sampled()) return m_name.clear();
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_late.emplace(); // The report gets this process's own events at least.
 }
 
@@ -123,14 +122,14 @@ std::vector<Event> Journal::close() {
   flush();
   auto events = is_recording() && !is_sampled() ? read_back() : std::vector<Event>{};
   m_locks->leave(presence_of(m_name));
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   if (m_late) std::ranges::move(*m_late, std::back_inserter(events));
   m_late.emplace();
   return events;
 }
 
 std::vector<Event> Journal::take_late() {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return m_late ? std::exchange(*m_late, {}) : std::vector<Event>{};
 }
 
@@ -150,7 +149,7 @@ Time Journal::collect(Time start, const std::function<void(const Event&)>& visit
 void Journal::append(std::string_view lines, bool may_wait) {
   std::string due;
   {
-    const auto lock = lock_process_state();
+    const MutexLock lock(g_process_mutex);
     // A forked child leaves the earlier events to its parent, and may end with no exit handler.
     if (m_process != getpid()) {
       due = lines;
@@ -172,12 +171,12 @@ void Journal::flush() { append({}, false); }
 
 void Journal::add(const Event& event) {
   if (!is_recording()) return;
-  if (const auto lock = lock_process_state(); m_late) return m_late->push_back(event);
+  if (const MutexLock lock(g_process_mutex); m_late) return m_late->push_back(event);
   append(encode_event(event), event.kind == Event::Kind::hit && is_sampled());
 }
 
 bool Journal::first_use(const Digest& id) {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   if (m_used.size() >= k_most_entries_remembered) m_used.clear();
   return m_used.insert(id).second;
 }

@@ -4,6 +4,7 @@
 #include "node/node_directory.h"
 #include "pack/record.h"
 #include "usage/event.h"
+#include "util/mutex.h"
 
 #include <unordered_set>
 
@@ -59,10 +60,10 @@ private:
   bool m_has_joined = false;     ///< Another process has started it.
   std::optional<File> m_started; ///< An exact journal's file, which outlasts its deletion.
   pid_t m_process;
-  std::unordered_set<Digest, LowHalf> m_used;
-  std::string m_unwritten;
-  Deadline m_burst_end;
-  std::optional<std::vector<Event>> m_late; ///< Set by close().
+  std::unordered_set<Digest, LowHalf> m_used GUARDED_BY(g_process_mutex);
+  std::string m_unwritten GUARDED_BY(g_process_mutex);
+  Deadline m_burst_end GUARDED_BY(g_process_mutex);
+  std::optional<std::vector<Event>> m_late GUARDED_BY(g_process_mutex); ///< Set by close().
 };
 
 } // namespace jitstash

@@ -1,16 +1,15 @@
 #include "node/loaded_owners.h"
 
 #include "util/quantity.h"
-#include "util/threads.h"
 
 namespace jitstash {
 
 bool LoadedOwners::add(const Owners& owners) {
   for (const Owner owner : owners) {
-    if (const auto lock = lock_process_state(); m_recorded.contains(owner)) continue;
+    if (const MutexLock lock(g_process_mutex); m_recorded.contains(owner)) continue;
     const std::string name = node_path::within(node_path::k_extra_owners, std::to_string(owner));
     if (!m_directory->root().status(name) && !m_directory->write(name, "")) return false;
-    const auto lock = lock_process_state();
+    const MutexLock lock(g_process_mutex);
     m_recorded.insert(owner);
     m_of_process->insert(owner);
   }
@@ -18,7 +17,7 @@ bool LoadedOwners::add(const Owners& owners) {
 }
 
 Owners LoadedOwners::of_process() const {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return *m_of_process;
 }
 

@@ -2,6 +2,7 @@
 
 #include "node/node_directory.h"
 #include "pack/record.h"
+#include "util/mutex.h"
 
 namespace jitstash {
 
@@ -23,8 +24,8 @@ public:
 
 private:
   const NodeDirectory* m_directory;
-  std::shared_ptr<Owners> m_of_process;
-  Owners m_recorded; ///< These have their file in the node directory.
+  std::shared_ptr<Owners> m_of_process PT_GUARDED_BY(g_process_mutex);
+  Owners m_recorded GUARDED_BY(g_process_mutex); ///< These have their file in the node directory.
 };
 
 } // namespace jitstash

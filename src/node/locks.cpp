@@ -2,12 +2,12 @@
 
 #include "os/files.h"
 #include "os/job.h"
-#include "util/threads.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace jitstash {
 namespace {
@@ -51,8 +51,9 @@ Lock::~Lock() {
 }
 
 Result<Locks*> Locks::in(const File& directory) {
-  static auto* const instances = new std::map<std::pair<dev_t, ino_t>, Locks*>;
-  const auto lock = lock_process_state();
+  static auto* const instances PT_GUARDED_BY(g_process_mutex) =
+      new std::map<std::pair<dev_t, ino_t>, Locks*>;
+  const MutexLock lock(g_process_mutex);
   if (const auto status = directory.status(k_file)) {
     if (const auto known = instances->find(status->identity); known != instances->end()) {
       return known->second;
@@ -65,12 +66,13 @@ Result<Locks*> Locks::in(const File& directory) {
   return (*instances)[identity] = new Locks(std::move(file));
 }
 
-Locks::Locks(File file) : m_file(std::move(file)) {
-  m_file.replace_with([this] { return move_to_new_file(); });
+Locks::Locks(File file) : m_file_system(&file.file_system()), m_file(std::move(file)) {
+  // Only a call of m_file leads here, and each is made under the mutex.
+  m_file.replace_with([this]() REQUIRES(g_process_mutex) { return move_to_new_file(); });
 }
 
 Result<File> Locks::move_to_new_file() const {
-  const File directory = TRY(m_file.file_system().top().directory(parent_of(m_file.path())));
+  const File directory = TRY(m_file_system->top().directory(parent_of(m_file.path())));
   if (TRY(directory.status()).owner != geteuid()) {
     return fail(ErrorKind::untrusted, directory.path(), "another user owns it");
   }
@@ -82,7 +84,7 @@ Result<File> Locks::move_to_new_file() const {
 }
 
 bool Locks::try_acquire(std::uint64_t byte, LockUse use) {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   const pid_t self = getpid();
   // A forked child inherits the table, but none of the locks.
   if (const auto held = m_held.find(byte); held != m_held.end() && held->second.process == self) {
@@ -95,13 +97,13 @@ bool Locks::try_acquire(std::uint64_t byte, LockUse use) {
 }
 
 void Locks::release(std::uint64_t byte) {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   best_effort(m_file.try_lock(byte, LockMode::unlocked));
   m_held.erase(byte);
 }
 
 bool Locks::this_thread_compiles() const {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return std::ranges::any_of(m_held, [](const auto& held) {
     const Holder& holder = held.second;
     return holder.use == LockUse::compile && holder.thread == std::this_thread::get_id() &&
@@ -110,10 +112,12 @@ bool Locks::this_thread_compiles() const {
 }
 
 bool Locks::holder_is_stopped(std::uint64_t byte) const {
-  auto lock = lock_process_state();
-  const auto holder = m_file.lock_holder(byte).value_or(std::nullopt);
-  lock.unlock();
-  return holder && is_stopped(m_file.file_system(), *holder);
+  std::optional<pid_t> holder;
+  {
+    const MutexLock lock(g_process_mutex);
+    holder = m_file.lock_holder(byte).value_or(std::nullopt);
+  }
+  return holder && is_stopped(*m_file_system, *holder);
 }
 
 std::optional<Lock> Locks::acquire(const Digest& name, LockUse use, Deadline deadline,
@@ -133,19 +137,19 @@ std::optional<Lock> Locks::acquire(const Digest& name, LockUse use, Deadline dea
 }
 
 void Locks::enter(const Digest& name) {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_entered.emplace(getpid(), byte_of(name));
   best_effort(m_file.try_lock(byte_of(name), LockMode::shared));
 }
 
 void Locks::leave(const Digest& name) {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_entered.erase({getpid(), byte_of(name)});
   best_effort(m_file.try_lock(byte_of(name), LockMode::unlocked));
 }
 
 bool Locks::others_present(const Digest& name) const {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return m_file.lock_holder(byte_of(name)).value_or(std::nullopt).has_value();
 }
 

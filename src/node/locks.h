@@ -2,6 +2,7 @@
 
 #include "os/file_system.h"
 #include "util/hash.h"
+#include "util/mutex.h"
 
 #include <functional>
 #include <map>
@@ -68,17 +69,18 @@ private:
   };
 
   explicit Locks(File file);
-  [[nodiscard]] Result<File> move_to_new_file() const;
+  [[nodiscard]] Result<File> move_to_new_file() const REQUIRES(g_process_mutex);
 
   bool try_acquire(std::uint64_t byte, LockUse use);
   void release(std::uint64_t byte);
   [[nodiscard]] bool holder_is_stopped(std::uint64_t byte) const;
   [[nodiscard]] bool this_thread_compiles() const;
 
-  // lock_process_state() guards all three.
-  File m_file;
-  std::set<std::pair<pid_t, std::uint64_t>> m_entered;
-  std::map<std::uint64_t, Holder> m_held; ///< The kernel does not tell threads apart.
+  FileSystem* m_file_system;
+  File m_file GUARDED_BY(g_process_mutex);
+  std::set<std::pair<pid_t, std::uint64_t>> m_entered GUARDED_BY(g_process_mutex);
+  std::map<std::uint64_t, Holder>
+      m_held GUARDED_BY(g_process_mutex); ///< The kernel does not tell threads apart.
 };
 
 } // namespace jitstash

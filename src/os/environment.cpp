@@ -2,9 +2,9 @@
 
 #include "os/accounts.h"
 #include "os/file_system.h"
+#include "util/mutex.h"
 #include "util/quantity.h"
 #include "util/text.h"
-#include "util/threads.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -32,8 +32,7 @@ void add_assignment(Variables& variables, std::string_view text) {
   }
 }
 
-/// It is guarded by lock_process_state().
-std::optional<Variables>& remembered() {
+std::optional<Variables>& remembered() REQUIRES(g_process_mutex) {
   static auto* const variables = new std::optional<Variables>; // Exit handlers use it.
   return *variables;
 }
@@ -73,10 +72,10 @@ Variables Environment::at_start() {
 
 Environment Environment::of_job() {
   Environment environment = current();
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   if (!remembered()) remembered() = at_start();
   // It stays so, though the program and jitstash set some of the variables again.
-  static bool is_cleared = false;
+  static bool is_cleared GUARDED_BY(g_process_mutex) = false;
   is_cleared = is_cleared || were_cleared(*remembered(), environment.variables);
   if (!is_cleared) return environment;
   for (const auto& [name, value] : *remembered()) {
@@ -90,7 +89,7 @@ Environment Environment::of_job() {
 
 void Environment::remember() {
   Variables variables = of_job().variables;
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   remembered() = std::move(variables);
 }
 

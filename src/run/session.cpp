@@ -13,7 +13,7 @@ namespace {
 
 using Sessions = std::map<Variables, Session*>;
 
-Sessions& sessions() {
+Sessions& sessions() REQUIRES(g_process_mutex) {
   static auto* const instance = new Sessions; // Other threads may use the cache during exit.
   return *instance;
 }
@@ -31,7 +31,7 @@ Variables settings_in(const Environment& environment) {
 Result<Session*> Session::current() {
   const Environment environment = Environment::of_job();
   const Variables key = settings_in(environment);
-  if (const auto lock = lock_process_state(); sessions().contains(key)) return sessions().at(key);
+  if (const MutexLock lock(g_process_mutex); sessions().contains(key)) return sessions().at(key);
 
   FileSystem& file_system = FileSystem::real();
   const Install install = Install::of_library(file_system);
@@ -41,7 +41,7 @@ Result<Session*> Session::current() {
       new Session(Context::of(std::move(settings), run, environment, install)));
 
   [[maybe_unused]] static const int registered = std::atexit(finish_all);
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   const auto [place, is_new] = sessions().emplace(key, nullptr);
   if (is_new) place->second = session.release();
   return place->second;
@@ -60,7 +60,7 @@ Session::Session(const Context& context) {
 
 NamespaceCache* Session::cache(std::string_view namespace_name) {
   if (!m_node || m_node->settings().cache == CacheMode::none) return nullptr;
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   auto& cache = m_caches[std::string(namespace_name)];
   if (!cache) cache = std::make_unique<NamespaceCache>(*m_node, std::string(namespace_name));
   return cache.get();
@@ -68,16 +68,16 @@ NamespaceCache* Session::cache(std::string_view namespace_name) {
 
 void Session::note_put() {
   {
-    const auto lock = lock_process_state();
+    const MutexLock lock(g_process_mutex);
     m_has_put = true;
     if (m_watched_by == getpid()) return;
   }
   if (m_lifecycle->is_supervised()) return;
-  if (const auto lock = lock_process_state(); std::exchange(m_watched_by, getpid()) == getpid()) {
+  if (const MutexLock lock(g_process_mutex); std::exchange(m_watched_by, getpid()) == getpid()) {
     return;
   }
   if (auto thread = start_thread([this] { do_maintenance(); })) return thread->detach();
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_watched_by = 0;
 }
 
@@ -88,12 +88,12 @@ void Session::do_maintenance() {
     bool awaits_quiet = false;
     run_guarded([&] {
       if (m_lifecycle->is_maintenance_due()) {
-        if (const auto lock = lock_process_state(); m_has_put) m_has_put = false;
+        if (const MutexLock lock(g_process_mutex); m_has_put) m_has_put = false;
         m_lifecycle->do_maintenance();
       }
       awaits_quiet = m_node->context().job.on_first_node && has_pending(*m_node);
     });
-    const auto lock = lock_process_state();
+    const MutexLock lock(g_process_mutex);
     if (awaits_quiet || m_has_put) continue;
     m_watched_by = 0;
     return;
@@ -108,7 +108,7 @@ void Session::finish() {
 void Session::finish_all() noexcept {
   try {
     Sessions all;
-    if (const auto lock = lock_process_state(); !sessions().empty()) all = sessions();
+    if (const MutexLock lock(g_process_mutex); !sessions().empty()) all = sessions();
     for (const auto& [settings, session] : all) {
       if (session->m_lifecycle) session->m_lifecycle->close_journal({});
     }

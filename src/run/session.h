@@ -2,6 +2,7 @@
 
 #include "cache/namespace_cache.h"
 #include "run/lifecycle.h"
+#include "util/mutex.h"
 
 namespace jitstash {
 
@@ -34,11 +35,12 @@ private:
 
   std::unique_ptr<Node> m_node;
   std::optional<RunLifecycle> m_lifecycle;
-  std::map<std::string, std::unique_ptr<NamespaceCache>, std::less<>> m_caches;
+  std::map<std::string, std::unique_ptr<NamespaceCache>, std::less<>>
+      m_caches GUARDED_BY(g_process_mutex);
   std::optional<RunWithoutNode> m_without_node;
-  // lock_process_state() guards these two.
-  pid_t m_watched_by = 0; ///< The process whose thread does the chores.
-  bool m_has_put = false; ///< There has been a put since the chores were last done.
+  pid_t m_watched_by GUARDED_BY(g_process_mutex) = 0; ///< The process whose thread does the chores.
+  bool m_has_put GUARDED_BY(g_process_mutex) =
+      false; ///< There has been a put since the chores were last done.
 };
 
 } // namespace jitstash

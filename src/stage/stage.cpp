@@ -5,7 +5,6 @@
 #include "stage/staged_directory.h"
 #include "util/quantity.h"
 #include "util/text.h"
-#include "util/threads.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -152,9 +151,11 @@ Result<void> Stage::make(const std::string& name, bool is_shared) const {
 }
 
 void Stage::restore() const {
-  auto lock = lock_process_state();
-  const auto made = m_made;
-  lock.unlock();
+  std::map<std::string, bool> made;
+  {
+    const MutexLock lock(g_process_mutex);
+    made = m_made;
+  }
   for (const auto& [name, is_shared] : made) best_effort(make(name, is_shared));
 }
 
@@ -166,7 +167,7 @@ Variables Stage::assign(const Declaration& declaration, const std::string& direc
     m_node->warnings().note_local_failure(made.error());
     if (!declaration.ends_with_run) return {};
   }
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   m_made.emplace(name, !directory.empty());
   if (declaration.files.empty() && !directory.empty()) m_node_caches.insert(directory);
   return {{declaration.variable, m_place->root().path_of(name)}};
@@ -197,7 +198,7 @@ Variables Stage::variables(const Environment& environment) const {
   if (auto modules = modules_of(m_node->settings().frameworks); !modules.empty()) {
     variables.emplace(k_modules_variable, std::move(modules));
   }
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   for (const auto& [variable, path] : m_filled) {
     if (variables.contains(variable)) variables[variable] = path;
   }
@@ -247,7 +248,7 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
     }
     if (m_moved_for_room) note_unseen(*declaration, "has moved, since the node directory is full");
   }
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   for (const auto& [variable, path] : variables) m_filled[variable] = path;
   return variables;
 }
@@ -309,7 +310,7 @@ void Stage::harvest_in(const NodeDirectory& place, bool in_place) const {
 }
 
 bool Stage::has_changed_since(Time time) const {
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return std::ranges::any_of(m_node_caches, [&](const std::string& directory) {
     return m_place->root().status(directory).value_or(FileStatus{}).modified > time;
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "node/node.h"
+#include "util/mutex.h"
 #include <atomic>
 
 namespace jitstash {
@@ -76,9 +77,11 @@ private:
   bool m_is_full = false;
   bool m_moved_for_room = false;
   mutable std::atomic<bool> m_has_filled = false;
-  mutable std::map<std::string, bool> m_made; ///< The value says whether it outlives the run.
-  mutable Variables m_filled;
-  mutable std::set<std::string> m_node_caches; ///< Those that were lent.
+  mutable std::map<std::string, bool>
+      m_made GUARDED_BY(g_process_mutex); ///< The value says whether it outlives the run.
+  mutable Variables m_filled GUARDED_BY(g_process_mutex);
+  mutable std::set<std::string>
+      m_node_caches GUARDED_BY(g_process_mutex); ///< Those that were lent.
 };
 
 } // namespace jitstash

@@ -1,6 +1,7 @@
 #include "tier/trust.h"
 
 #include "os/accounts.h"
+#include "util/mutex.h"
 #include "util/threads.h"
 
 #include <fmt/format.h>
@@ -23,8 +24,9 @@ Owner owner_for_rule(std::string_view kind, std::string_view name) {
 Owner owner_for_group(gid_t group) { return owner_for_rule("group", std::to_string(group)); }
 
 std::optional<bool> is_member(uid_t user, gid_t group) {
-  static auto* const known = new std::map<std::pair<uid_t, gid_t>, std::optional<bool>>;
-  if (const auto lock = lock_process_state(); known->contains({user, group})) {
+  static auto* const known PT_GUARDED_BY(g_process_mutex) =
+      new std::map<std::pair<uid_t, gid_t>, std::optional<bool>>;
+  if (const MutexLock lock(g_process_mutex); known->contains({user, group})) {
     return known->at({user, group});
   }
   const auto answer =
@@ -36,7 +38,7 @@ std::optional<bool> is_member(uid_t user, gid_t group) {
           })
           .await(deadline_in(k_account_lookup_timeout))
           .value_or(false);
-  const auto lock = lock_process_state();
+  const MutexLock lock(g_process_mutex);
   return (*known)[{user, group}] = answer;
 }
 

@@ -49,4 +49,8 @@ private:
   Mutex* m_mutex;
 };
 
+/// Guards all state that threads of the core share. It is held across fork(), so a child never
+/// inherits it locked. Hold it briefly, and never during I/O on a shared file system.
+extern constinit Mutex g_process_mutex;
+
 } // namespace jitstash

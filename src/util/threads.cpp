@@ -6,18 +6,6 @@
 #include <system_error>
 
 namespace jitstash {
-namespace {
-
-constinit std::mutex g_process_state;
-
-void before_fork() { g_process_state.lock(); }
-void after_fork() { g_process_state.unlock(); }
-
-[[maybe_unused]] const int k_registered = pthread_atfork(before_fork, after_fork, after_fork);
-
-} // namespace
-
-std::unique_lock<std::mutex> lock_process_state() { return std::unique_lock(g_process_state); }
 
 Result<std::thread> start_thread(std::function<void()> work) {
   sigset_t all;

@@ -7,14 +7,9 @@
 #include <functional>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 namespace jitstash {
-
-/// Guards all state that threads of the core share. It is held across fork(), so a child never
-/// inherits it locked. Hold it briefly, and never during I/O on a shared file system.
-[[nodiscard]] std::unique_lock<std::mutex> lock_process_state();
 
 /// Starts a thread that takes none of the program's signals.
 Result<std::thread> start_thread(std::function<void()> work);

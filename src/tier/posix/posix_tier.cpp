@@ -4,7 +4,6 @@
 #include "os/open_once.h"
 #include "pack/pack.h"
 #include "tier/posix/layout.h"
-#include "util/threads.h"
 
 #include <fcntl.h>
 
@@ -18,14 +17,14 @@ Result<Record> PosixTier::read(const PackRef& pack, const Slot& slot, std::strin
   constexpr std::size_t k_most_open_packs = 32;
   const std::string version = pack.version();
   std::shared_ptr<const File> file;
-  if (const auto lock = lock_process_state(); m_open_packs.contains(version)) {
+  if (const MutexLock lock(g_process_mutex); m_open_packs.contains(version)) {
     file = m_open_packs.at(version);
   }
   if (!file) {
     file = TRY(open_once(*m_file_system, digest_of_parts({node, path(), version}), path_of(pack),
                          [&] { return open_file(pack); }));
     decltype(m_open_packs) to_close; // Closing can block, so it waits until the lock is gone.
-    const auto lock = lock_process_state();
+    const MutexLock lock(g_process_mutex);
     if (m_open_packs.size() >= k_most_open_packs) to_close.swap(m_open_packs);
     m_open_packs.emplace(version, file);
   }

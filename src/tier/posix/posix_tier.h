@@ -2,6 +2,7 @@
 
 #include "os/file_system.h"
 #include "tier/tier.h"
+#include "util/mutex.h"
 
 namespace jitstash {
 
@@ -32,7 +33,8 @@ private:
   virtual std::string path_of(const PackRef& pack) const = 0;
 
   FileSystem* m_file_system;
-  mutable std::map<std::string, std::shared_ptr<const File>> m_open_packs;
+  mutable std::map<std::string, std::shared_ptr<const File>>
+      m_open_packs GUARDED_BY(g_process_mutex);
 };
 
 } // namespace jitstash
