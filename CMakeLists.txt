@@ -37,11 +37,8 @@ set(core_folders util os config pack tier usage node sync cache stage upkeep ins
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp src/api/core_abi.cpp)
-set_source_files_properties(src/util/hash.cpp src/util/hash_avx2.cpp # They configure a header.
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(src/util/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
-endif()
+# This file configures a header.
+set_source_files_properties(src/util/hash.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 include(src/config/frameworks.cmake)
 target_include_directories(jitstash_core PUBLIC src include)
 target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"

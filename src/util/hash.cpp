@@ -12,10 +12,9 @@
 #include <array>
 #include <charconv>
 #include <chrono>
+#include <tuple>
 
 namespace jitstash {
-
-std::array<std::uint64_t, 2> xxh3_with_avx2(const char* bytes, std::size_t size);
 
 std::string Digest::hex() const { return fmt::format("{:016x}{:016x}", high, low); }
 
@@ -32,12 +31,6 @@ std::optional<Digest> Digest::from_hex(std::string_view text) {
 }
 
 Digest digest(std::string_view bytes) {
-#ifdef __x86_64__
-  if (bytes.size() > k_kib && __builtin_cpu_supports("avx2")) {
-    const auto [high, low] = xxh3_with_avx2(bytes.data(), bytes.size());
-    return {high, low};
-  }
-#endif
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return {hash.high64, hash.low64};
 }
@@ -55,13 +48,11 @@ Digest digest_of_parts(std::initializer_list<std::string_view> parts) {
 }
 
 std::string random_name() {
-  Digest bits;
-  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits) {
-    // A sandbox may forbid the call. Files are created with O_EXCL, so a clash is still noticed.
-    bits.high = static_cast<std::uint64_t>(getpid());
-    bits.low =
-        static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
-  }
+  // The first value stays if a sandbox forbids the call. A constant would give all files one name.
+  Digest bits{
+      static_cast<std::uint64_t>(getpid()),
+      static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count())};
+  std::ignore = getrandom(&bits, sizeof bits, GRND_NONBLOCK);
   return bits.hex();
 }
 

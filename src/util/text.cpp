@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <fmt/ranges.h>
 #include <numeric>
 #include <utility>
 
@@ -71,12 +72,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string result;
-  for (const auto& part : parts) {
-    if (&part != parts.data()) result += separator;
-    result += part;
-  }
-  return result;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
