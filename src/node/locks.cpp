@@ -1,7 +1,7 @@
 #include "node/locks.h"
 
 #include "os/files.h"
-#include "os/job.h"
+#include "os/process.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,9 +1,8 @@
 #include "os/environment.h"
 
 #include "os/accounts.h"
-#include "os/file_system.h"
+#include "os/files.h"
 #include "util/mutex.h"
-#include "util/quantity.h"
 #include "util/text.h"
 
 #include <fmt/format.h>
@@ -63,8 +62,7 @@ Environment Environment::current() {
 
 Variables Environment::at_start() {
   Variables variables;
-  const auto file = FileSystem::real().top().open_to_read("/proc/self/environ");
-  for (const auto& text : split(file ? file->read_to_end(16 * k_mib).value_or("") : "", '\0')) {
+  for (const auto& text : split(read_system_file(FileSystem::real(), "/proc/self/environ"), '\0')) {
     add_assignment(variables, text);
   }
   return variables;

@@ -2,6 +2,7 @@
 
 #include "os/accounts.h"
 #include "os/environment.h"
+#include "util/bytes.h"
 #include "util/hash.h"
 #include "util/text.h"
 
@@ -104,6 +105,11 @@ Result<void> write_users_file(FileSystem& file_system, const std::string& path,
   File file = TRY(std::move(opened));
   TRY(file.write(text));
   return file.close();
+}
+
+std::string read_system_file(FileSystem& file_system, const std::string& path) {
+  const auto file = file_system.top().open_to_read(path, Links::follow);
+  return file ? file->read_to_end(16 * k_mib).value_or("") : "";
 }
 
 Result<std::string> read_plain_file(const File& directory, const std::string& name,

@@ -29,6 +29,9 @@ Result<File> ensure_common_path(const File& top, const std::string& path, mode_t
 Result<void> write_users_file(FileSystem& file_system, const std::string& path,
                               std::string_view text);
 
+/// Returns the text of a file such as those in /proc and /sys, or "" if it cannot be read.
+std::string read_system_file(FileSystem& file_system, const std::string& path);
+
 /// Returns a whole file. Fails with `damaged` if it is no plain file or has over `limit` bytes.
 Result<std::string> read_plain_file(const File& directory, const std::string& name,
                                     std::uint64_t limit);

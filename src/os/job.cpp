@@ -1,5 +1,6 @@
 #include "os/job.h"
 
+#include "os/process.h"
 #include "util/bytes.h"
 #include "util/hash.h"
 #include "util/quantity.h"
@@ -14,24 +15,6 @@
 
 namespace jitstash {
 namespace {
-
-/// The fields of /proc/PID/stat that follow the program's name.
-std::vector<std::string> process_fields(FileSystem& file_system, std::string_view process) {
-  const auto file = file_system.top().open_to_read(fmt::format("/proc/{}/stat", process));
-  const std::string text = file ? file->read_to_end(4 * k_kib).value_or("") : "";
-  return split(text.substr(text.rfind(')') + 1), ' ');
-}
-
-Duration age_of_process(FileSystem& file_system) {
-  constexpr std::size_t k_start_field = 19; // "starttime" in proc(5), in ticks since boot
-  const auto fields = process_fields(file_system, "self");
-  timespec since_boot{};
-  if (fields.size() <= k_start_field || clock_gettime(CLOCK_BOOTTIME, &since_boot) != 0) return {};
-  const auto ticks = static_cast<double>(leading_number<std::int64_t>(fields[k_start_field]));
-  const Duration started = from_seconds(ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
-  const Duration now = std::chrono::seconds(since_boot.tv_sec) + Duration(since_boot.tv_nsec);
-  return std::max(Duration::zero(), now - started);
-}
 
 /// One node's count in a list of Slurm's: "2(x3),1" gives 2 tasks to three nodes and 1 to the last.
 int slurm_tasks_on(int node, std::string_view list) {
@@ -101,16 +84,11 @@ Run Run::begin(Time start) {
 
 Run Run::of_process(FileSystem& file_system, const Environment& environment) {
   const std::string id = environment.get(k_variable);
-  const Time started = file_system.now() - age_of_process(file_system);
+  const Time started = file_system.now() - age_of_this_process(file_system);
   if (id.empty()) return begin(started);
   // The launcher's node may have a clock that is ahead of this one's.
   const Time launched = from_nanoseconds(leading_number<std::int64_t>(id));
   return {to_file_name(id), std::min(launched, started), true};
-}
-
-bool is_stopped(FileSystem& file_system, pid_t process) {
-  const auto fields = process_fields(file_system, std::to_string(process));
-  return !fields.empty() && lower_case(fields.front()) == "t";
 }
 
 } // namespace jitstash

@@ -36,7 +36,4 @@ struct Run {
   static Run of_process(FileSystem& file_system, const Environment& environment);
 };
 
-/// Whether a signal or a debugger has stopped the process. False if it cannot be seen from here.
-bool is_stopped(FileSystem& file_system, pid_t process);
-
 } // namespace jitstash

@@ -1,5 +1,6 @@
 #include "os/machine.h"
 
+#include "os/files.h"
 #include "util/bytes.h"
 
 #include <fmt/format.h>
@@ -15,11 +16,6 @@
 
 namespace jitstash {
 namespace {
-
-std::string short_file(FileSystem& file_system, const std::string& path) {
-  const auto file = file_system.top().open_to_read(path, Links::follow);
-  return file ? file->read_to_end(4 * k_kib).value_or("") : "";
-}
 
 // Not /proc/cpuinfo: reading it takes longer than all else that the launcher does.
 std::string describe_cpu() {
@@ -47,10 +43,10 @@ std::string describe_cpu() {
 #else
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the text's address as a number.
   const auto* platform = reinterpret_cast<const char*>(getauxval(AT_PLATFORM));
-  return fmt::format(
-      "{} {:x} {:x} {}", platform == nullptr ? "" : platform, getauxval(AT_HWCAP),
-      getauxval(AT_HWCAP2),
-      short_file(FileSystem::real(), "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"));
+  return fmt::format("{} {:x} {:x} {}", platform == nullptr ? "" : platform, getauxval(AT_HWCAP),
+                     getauxval(AT_HWCAP2),
+                     read_system_file(FileSystem::real(),
+                                      "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"));
 #endif
 }
 
@@ -62,8 +58,8 @@ const std::string& cpu_identity() {
 }
 
 std::string gpu_driver_identity(FileSystem& file_system) {
-  return short_file(file_system, "/sys/module/nvidia/version") +
-         short_file(file_system, "/sys/module/amdgpu/version");
+  return read_system_file(file_system, "/sys/module/nvidia/version") +
+         read_system_file(file_system, "/sys/module/amdgpu/version");
 }
 
 std::string libc_identity() {

@@ -38,8 +38,7 @@ std::shared_ptr<const NodeDirectory> exec_directory_of(const Node& node) {
 
 /// Whether what this process makes is closed to its own user. umask(2) cannot only be asked.
 bool umask_shuts_owner_out(FileSystem& file_system) {
-  const auto file = file_system.top().open_to_read("/proc/self/status");
-  const std::string text = file ? file->read_to_end(64 * k_kib).value_or("") : "";
+  const std::string text = read_system_file(file_system, "/proc/self/status");
   return text.find("Umask:") != std::string::npos && text.find("Umask:\t00") == std::string::npos;
 }
 
