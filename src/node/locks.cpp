@@ -27,7 +27,7 @@ Result<File> open_lock_file(const File& directory) {
   auto file = open();
   if (!failed_as(file, ErrorKind::denied)) return file;
   // The umask of the job that made it has shut its owner out.
-  TRY(TRY(directory.open(Locks::k_file, O_PATH | O_NOFOLLOW)).set_mode(k_mode));
+  TRY(TRY(directory.open(Locks::k_file, O_PATH | O_NOFOLLOW)).undo_umask(k_mode));
   return open();
 }
 

@@ -111,7 +111,8 @@ NodeDirectory::open(FileSystem& file_system, const Settings& settings, const Tru
                     const std::vector<std::string>& candidates) {
   const File top = file_system.top();
   if (!settings.local_dir.empty()) {
-    const File base = TRY(ensure_common_path(top, settings.local_dir, k_common_directory));
+    const File base =
+        TRY(ensure_path(top, settings.local_dir, k_common_directory, Parents::common));
     return open_in(base, subtree_for(settings, trust), trust.self);
   }
   for (const auto& path : candidates) {
@@ -155,7 +156,7 @@ Result<void> NodeDirectory::make_directories(const std::string& name) const {
   if (name.empty()) return {};
   if (const auto status = m_root.status(name)) {
     if ((status->mode & S_IRWXU) == S_IRWXU) return {};
-    return TRY(m_root.directory(name)).set_mode(k_private_directory);
+    return TRY(m_root.directory(name)).undo_umask(k_private_directory);
   }
   if (failed_as(m_root.status(), ErrorKind::missing)) {
     // Only one who has something to write makes local_dir again, and none of its parents.

@@ -153,8 +153,7 @@ File::~File() {
 }
 
 int File::release() {
-  Opening* latest = m_latest;
-  return std::exchange(latest != nullptr ? latest->descriptor : m_first, {}).number();
+  return std::exchange(const_cast<Descriptor&>(in_use(m_latest)), {}).number();
 }
 
 Result<File> File::reopen(const Descriptor& lost) const {
@@ -169,7 +168,7 @@ Result<File> File::reopen(const Descriptor& lost) const {
 Result<int> File::descriptor() const {
   using State = Descriptor::State;
   Opening* latest = m_latest;
-  const Descriptor& present = latest != nullptr ? latest->descriptor : m_first;
+  const Descriptor& present = in_use(latest);
   const State state = present.state();
   if (state == State::open || (state == State::deleted && !m_remake)) return present.number();
 
@@ -223,11 +222,11 @@ Result<File> File::open_to_read(const std::string& name, Links links) const {
 
 Result<File> File::create(const std::string& name, mode_t mode) const {
   File file = TRY(open(name, O_WRONLY | O_CREAT | O_EXCL, mode));
-  const mode_t actual = file.m_first.mode();
-  if ((actual & mode & S_IRWXU) != (mode & S_IRWXU)) {
-    best_effort(file.set_mode((actual & ALLPERMS) | (mode & S_IRWXU)));
-  }
-  return file;
+  const auto granted = file.undo_umask(mode);
+  if (granted) return file;
+  best_effort(file.close());
+  best_effort(remove(name));
+  return Failure(granted.error());
 }
 
 Result<FileStatus> File::status() const {
@@ -322,6 +321,12 @@ Result<void> File::set_mode(mode_t mode) const {
   });
 }
 
+Result<void> File::undo_umask(mode_t mode) const {
+  // Where a sandbox forbids statx, the descriptor knows no mode.
+  const mode_t actual = m_first.mode() != 0 ? m_first.mode() : TRY(status()).mode;
+  return (actual & mode) == mode ? Result<void>() : set_mode((actual & ALLPERMS) | mode);
+}
+
 Result<void> File::set_group(gid_t group) const {
   return change(FileOperation::set_mode, ".", [&](int own) {
     return ::fchownat(own, "", static_cast<uid_t>(-1), group, AT_EMPTY_PATH);
@@ -351,8 +356,7 @@ Result<std::string> File::read(std::uint64_t offset, std::size_t size) const {
 }
 
 std::optional<std::string> File::read_unverified(std::uint64_t offset, std::size_t size) const {
-  const Opening* latest = m_latest;
-  const int number = (latest != nullptr ? latest->descriptor : m_first).number();
+  const int number = in_use(m_latest).number();
   std::string bytes(size, '\0');
   const long got = m_file_system->call(FileOperation::read, m_path, [&] {
     return ::pread(number, bytes.data(), size, static_cast<off_t>(offset));

@@ -113,7 +113,7 @@ public:
   /// Never waits for the other end of a FIFO.
   [[nodiscard]] Result<File> open_to_read(const std::string& name,
                                           Links links = Links::refuse) const;
-  /// Fails with `exists` if the name is taken. Its owner keeps their access, whatever the umask.
+  /// Makes a file with that mode, whatever the umask. Fails with `exists` if the name is taken.
   [[nodiscard]] Result<File> create(const std::string& name, mode_t mode) const;
   /// open(2) with any flags.
   [[nodiscard]] Result<File> open(const std::string& name, int flags, mode_t mode = 0) const;
@@ -131,6 +131,11 @@ public:
   [[nodiscard]] Result<void> remove(const std::string& name) const;
   [[nodiscard]] Result<void> remove_directory(const std::string& name) const;
   [[nodiscard]] Result<void> set_mode(mode_t mode) const;
+  /// Adds those bits of `mode` that the file lacked when it was opened. Its other bits stay, such
+  /// as
+  /// the setgid bit that keeps a project's files in its group. If it lacked none, this costs
+  /// nothing.
+  [[nodiscard]] Result<void> undo_umask(mode_t mode) const;
   [[nodiscard]] Result<void> set_group(gid_t group) const;
   [[nodiscard]] Result<void> set_accessed(Time time) const;
 
@@ -165,6 +170,10 @@ private:
   };
 
   File(FileSystem& file_system, int descriptor, std::string path, int flags);
+  /// Returns the descriptor in use, given a value of m_latest.
+  [[nodiscard]] const Descriptor& in_use(const Opening* latest) const {
+    return latest != nullptr ? latest->descriptor : m_first;
+  }
   [[nodiscard]] Result<File> reopen(const Descriptor& lost) const;
   Result<long> call(FileOperation operation, const std::string& path,
                     const SystemCall& system_call) const;

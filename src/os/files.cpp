@@ -60,25 +60,15 @@ Result<File> ensure_directory(const File& parent, const std::string& name, mode_
   if (failed_as(made, ErrorKind::exists)) return parent.directory(name, links);
   TRY(made);
   File directory = TRY(parent.directory(name));
-  const mode_t actual = TRY(directory.status()).mode;
-  // The setgid bit comes from the parent, and keeps a project's files in its group.
-  if ((actual & mode) != mode) TRY(directory.set_mode(mode | (actual & S_ISGID)));
+  TRY(directory.undo_umask(mode));
   return directory;
 }
 
-Result<File> ensure_path(const File& top, const std::string& path, mode_t mode) {
-  auto directory = ensure_directory(top, path, mode, Links::follow);
-  const std::string parent = parent_of(path);
-  if (!failed_as(directory, ErrorKind::missing) || parent.empty()) return directory;
-  TRY(ensure_path(top, parent, mode & 0755));
-  return ensure_directory(top, path, mode, Links::follow);
-}
-
-Result<File> ensure_common_path(const File& top, const std::string& path, mode_t mode) {
+Result<File> ensure_path(const File& top, const std::string& path, mode_t mode, Parents parents) {
   auto directory = ensure_directory(top, path, mode, Links::follow);
   if (!failed_as(directory, ErrorKind::missing)) return directory;
   const auto parts = split(path, '/');
-  const auto names = names_of_user();
+  const auto names = parents == Parents::common ? names_of_user() : std::vector<std::string>{};
   const auto is_users = [&](const std::string& part) {
     return std::ranges::any_of(names, [&](const auto& name) { return has_word(part, name); });
   };

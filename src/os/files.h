@@ -17,13 +17,18 @@ std::string tidy_path(std::string_view path);
 Result<File> ensure_directory(const File& parent, const std::string& name, mode_t mode,
                               Links links = Links::refuse);
 
-/// The same for a path of the user's: links are followed, and missing parents are made too,
-/// writable by their owner alone.
-Result<File> ensure_path(const File& top, const std::string& path, mode_t mode);
+/// Says who may write the parents that ensure_path() makes.
+enum class Parents : std::uint8_t {
+  own, ///< Only their owner may.
+  /// A site may name the path for all its users, as in /local/site/$USER. So a parent above the
+  /// part that names this user is writable by all who could have made it.
+  common,
+};
 
-/// The same for a place that a site may name for all its users, as in /local/site/$USER. A missing
-/// parent above the part that names this user is writable by all who could have made it.
-Result<File> ensure_common_path(const File& top, const std::string& path, mode_t mode);
+/// Does what ensure_directory() does for an absolute path of the user's. It follows links, and
+/// makes missing parents too.
+Result<File> ensure_path(const File& top, const std::string& path, mode_t mode,
+                         Parents parents = Parents::own);
 
 /// Writes output that the user asked for, in place, since `path` may be a pipe or /dev/stdout.
 Result<void> write_users_file(FileSystem& file_system, const std::string& path,

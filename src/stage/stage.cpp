@@ -48,7 +48,7 @@ void open_to_owner(const NodeDirectory& place, const std::string& name) {
   if (const mode_t wanted = status.is_file() ? S_IRUSR | S_IWUSR : S_IRWXU;
       (status.mode & wanted) != wanted) {
     best_effort(place.root().open(name, O_PATH | O_NOFOLLOW).and_then([&](const File& file) {
-      return file.set_mode((status.mode & ALLPERMS) | wanted);
+      return file.undo_umask(wanted);
     }));
   }
   for (const auto& child : place.list(name)) open_to_owner(place, node_path::within(name, child));
@@ -210,7 +210,7 @@ void Stage::note_unseen(const Declaration& declaration, std::string_view why) co
   m_node->journal().add(Event::problem(fmt::format("{} {}.", declaration.name, why), true));
 }
 
-void Stage::undo_umask(const std::string& directory) const {
+void Stage::repair_modes(const std::string& directory) const {
   // A framework's own files follow its job's umask, so such a job tells the next one.
   const std::string marker = directory + ".umask";
   if (m_place->root().remove(marker)) open_to_owner(*m_place, directory);
@@ -238,7 +238,7 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
   }
   const std::string directory = directory_of(*declaration, variant, environment);
   Variables variables = assign(*declaration, directory);
-  if (!directory.empty()) undo_umask(directory);
+  if (!directory.empty()) repair_modes(directory);
   if (!directory.empty() && !variables.empty() && !declaration->files.empty()) {
     StagedDirectory(*m_node, *m_place, *declaration, directory).fill();
     if (!m_place->root().volume().value_or(Volume{}).shows_reads &&

@@ -68,7 +68,7 @@ private:
   void harvest(bool in_place) const;
   void harvest_in(const NodeDirectory& place, bool in_place) const;
   void note_unseen(const Declaration& declaration, std::string_view why) const;
-  void undo_umask(const std::string& directory) const;
+  void repair_modes(const std::string& directory) const;
 
   Node* m_node;
   std::vector<Declaration> m_declarations;

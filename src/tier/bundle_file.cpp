@@ -19,7 +19,6 @@ Result<void> write_bundle(FileSystem& file_system, const std::string& path, mode
   }
   AtomicFile unfinished = TRY(AtomicFile::create(
       directory, prefix + random_name() + std::string(k_unfinished_suffix), mode));
-  TRY(unfinished.file().set_mode(mode));
   BundleWriter bundle(unfinished.file());
   TRY(bundle.finish(TRY(fill(bundle))));
   TRY(unfinished.file().sync());

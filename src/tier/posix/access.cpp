@@ -11,7 +11,7 @@ namespace {
 /// Whoever may use the tier must be able to make it again after a purge.
 Result<void> ensure_parent(const File& top, const std::string& path, TierAccess access) {
   if (top.directory(path, Links::follow)) return {};
-  const File parent = TRY(ensure_common_path(top, path, k_tier_directory_mode));
+  const File parent = TRY(ensure_path(top, path, k_tier_directory_mode, Parents::common));
   if (TRY(parent.status()).owner != geteuid()) return {};
   if (access.kind == TierAccess::Kind::shared) return set_access(parent, access);
   TRY(parent.set_group(access.group));
@@ -22,7 +22,8 @@ Result<void> ensure_parent(const File& top, const std::string& path, TierAccess 
 
 Result<File> ensure_tier(FileSystem& file_system, const std::string& path, TierAccess access) {
   const File top = file_system.top();
-  if (access.kind == TierAccess::Kind::owner) return ensure_common_path(top, path, S_IRWXU);
+  if (access.kind == TierAccess::Kind::owner)
+    return ensure_path(top, path, S_IRWXU, Parents::common);
 
   auto existing = top.directory(path, Links::follow);
   if (!failed_as(existing, ErrorKind::missing)) return existing;

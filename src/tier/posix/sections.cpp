@@ -14,12 +14,7 @@ bool is_own_pack(const FileStatus& status, uid_t self) {
 
 /// Begins a file that all can read. Fails with `exists` if the name is taken.
 Result<AtomicFile> create_unfinished(const File& directory, const std::string& name) {
-  AtomicFile unfinished =
-      TRY(AtomicFile::create(directory, name + std::string(k_unfinished_suffix), k_tier_file_mode));
-  if ((TRY(unfinished.file().status()).mode & ALLPERMS) != k_tier_file_mode) {
-    TRY(unfinished.file().set_mode(k_tier_file_mode));
-  }
-  return unfinished;
+  return AtomicFile::create(directory, name + std::string(k_unfinished_suffix), k_tier_file_mode);
 }
 
 /// The file is never committed, and so is removed with the claim.

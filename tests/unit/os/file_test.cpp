@@ -57,7 +57,7 @@ TEST_F(FileTest, AParentThatIsMadeIsAsOpenAsTheDirectoryAboveUnlessItIsTheUsersO
     fs::create_directories(top);
     fs::permissions(top, fs::perms(above));
     umask(077);
-    must(ensure_common_path(faults.top(), top / "site" / own / "deep/tier", 0700));
+    must(ensure_path(faults.top(), top / "site" / own / "deep/tier", 0700, Parents::common));
     umask(022);
     EXPECT_EQ(fs::status(top / "site").permissions(), fs::perms(made));
     EXPECT_EQ(fs::status(top / "site" / own).permissions(), fs::perms(0700));
