@@ -40,7 +40,7 @@ struct SeenSignal {
 };
 
 bool wait_for_input(int descriptor, Deadline deadline) {
-  const auto left = std::chrono::ceil<milliseconds>(deadline - deadline_in({}));
+  const auto left = std::chrono::ceil<milliseconds>(time_left(deadline));
   pollfd wanted{descriptor, POLLIN, 0};
   return poll(&wanted, 1, static_cast<int>(std::max(left, milliseconds(0)).count())) > 0;
 }

@@ -9,6 +9,9 @@ namespace jitstash {
 
 // The system's user database. Compute nodes and containers often lack most of it.
 
+/// This user id stands for every squashed or unmapped user.
+constexpr uid_t k_nobody = 65534;
+
 struct Account {
   std::string name;
   uid_t user = 0;

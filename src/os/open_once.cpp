@@ -1,5 +1,6 @@
 #include "os/open_once.h"
 
+#include "os/accounts.h"
 #include "util/threads.h"
 
 #include <fcntl.h>
@@ -18,7 +19,6 @@ using SharedFile = std::shared_ptr<const File>;
 
 constexpr int k_idle_milliseconds = 10'000;
 constexpr int k_milliseconds_to_answer = 2000;
-constexpr uid_t k_unmapped_user = 65534;
 
 /// One byte, with one descriptor attached.
 class DescriptorMessage {
@@ -60,7 +60,7 @@ bool peer_is_this_user(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() &&
-         peer.uid != k_unmapped_user;
+         peer.uid != k_nobody;
 }
 
 bool has_input(int socket, int milliseconds) {

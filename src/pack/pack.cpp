@@ -56,13 +56,15 @@ Result<Index> read_own_index(const Source& file, std::uint64_t size) {
 
 } // namespace
 
-Result<Record> read_record(const Source& pack, const Slot& slot) {
-  std::string bytes = TRY(pack.read(slot.offset, slot.size));
-  Record record = TRY(Record::parse(std::move(bytes), pack.path()));
-  if (record.id() != slot.id) {
-    return fail(ErrorKind::damaged, pack.path(), "its index names the wrong entry");
-  }
+Result<Record> parse_record(std::string bytes, const Slot& slot, const std::string& origin) {
+  Record record = TRY(Record::parse(std::move(bytes), origin));
+  if (record.id() != slot.id)
+    return fail(ErrorKind::damaged, origin, "its index names the wrong entry");
   return record;
+}
+
+Result<Record> read_record(const Source& pack, const Slot& slot) {
+  return parse_record(TRY(pack.read(slot.offset, slot.size)), slot, pack.path());
 }
 
 Result<Time> read_creation_time(const Source& pack, const Slot& slot) {

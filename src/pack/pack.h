@@ -9,6 +9,9 @@
 
 namespace jitstash {
 
+/// Fails with `damaged` unless the bytes are a sound record with the slot's id.
+Result<Record> parse_record(std::string bytes, const Slot& slot, const std::string& origin);
+
 /// The verified record in `slot`. Fails with `damaged`, or with `missing` if another node
 /// deleted the file.
 Result<Record> read_record(const Source& pack, const Slot& slot);

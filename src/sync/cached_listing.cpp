@@ -72,8 +72,7 @@ Result<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) con
   if (copy) {
     // This is the path of most hits, and a record's checksum and id show that it is the right one.
     if (auto bytes = copy->read_unverified(slot.offset, slot.size)) {
-      auto record = Record::parse(std::move(*bytes), copy_path);
-      if (record && record->id() == slot.id) return record;
+      if (auto record = parse_record(std::move(*bytes), slot, copy_path)) return record;
     }
     return read_record(*copy, slot);
   }

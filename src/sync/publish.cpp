@@ -1,7 +1,7 @@
 #include "sync/publish.h"
 
-#include "node/loose.h"
 #include "sync/mirror.h"
+#include "sync/publishable_entries.h"
 #include "tier/compaction.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
@@ -13,28 +13,20 @@
 namespace jitstash {
 namespace {
 
-constexpr std::uint64_t k_small_entry = 4 * k_mib;
-
-/// The time by which that share of what is left until `deadline` has gone by.
-Deadline share_of(Deadline deadline, int numerator, int denominator) {
-  return deadline_in((deadline - deadline_in({})) * numerator / denominator);
-}
-
 /// The publishing of one namespace.
 class Publication {
 public:
   Publication(Node& node, const std::string& escaped, Deadline deadline)
       : m_node(&node), m_namespace(from_file_name(escaped)), m_flag(node_path::pending(escaped)),
         m_deadline(deadline), m_mirror(node, m_namespace),
-        m_compiled(node.shared_directory(), node_path::compiled(escaped)),
-        m_restricted(node.shared_directory(), node_path::restricted(escaped)), m_all(loose_ids()) {}
+        m_entries(node.shared_directory(), escaped), m_all(m_entries.ids()) {}
 
   void write(Retry retry) {
     learn(m_mirror.load());
     if (!m_ids.empty() && !write_somewhere() && retry == Retry::later) return;
     // The flag goes last, so that a publisher that is killed leaves the work to the next one.
     best_effort(m_node->directory().root().remove(m_flag));
-    if (!std::ranges::includes(m_all, loose_ids())) {
+    if (!std::ranges::includes(m_all, m_entries.ids())) {
       best_effort(m_node->directory().write(m_flag, ""));
     }
   }
@@ -50,7 +42,7 @@ public:
     const Duration lifetime = claim_lifetime(m_node->settings());
     const auto merged =
         AbandonableTask<void>(tier.path(), [written = *m_written, damaged, lifetime,
-                                            soft = share_of(m_deadline, 1, 2)] {
+                                            soft = fraction_of(m_deadline, 1, 2)] {
           return jitstash::compact(*written.writer, damaged, written.server_time, lifetime, soft);
         }).await(m_deadline);
     // Any other failure loses nothing, and the next publisher tries again.
@@ -70,13 +62,6 @@ private:
     Writer writer;
     Time server_time;
   };
-
-  /// The result is sorted.
-  [[nodiscard]] std::vector<Digest> loose_ids() const {
-    std::vector<Digest> ids;
-    std::ranges::set_union(m_compiled.ids(), m_restricted.ids(), std::back_inserter(ids));
-    return ids;
-  }
 
   void learn(View view) {
     m_view = std::move(view);
@@ -121,16 +106,15 @@ private:
   Result<void> write_to(std::size_t index, bool others_follow) {
     const auto& tier = m_node->tiers()[index];
     // A read-only tier that hangs must leave time for the writable one behind it.
-    const Duration left = m_deadline - deadline_in({});
-    const Writer writer = TRY(open(tier, deadline_in(others_follow ? left / 2 : left)));
-
+    const Writer writer =
+        TRY(open(tier, others_follow ? fraction_of(m_deadline, 1, 2) : m_deadline));
     // Only now: NFS remembers that the directories were missing, until we try to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
     if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
     if (m_node->warnings().is_down(*tier))
       return fail(ErrorKind::timeout, tier->path(), "no answer in time");
     if (!writer->is_private()) {
-      std::erase_if(m_ids, [restricted = m_restricted.ids()](const Digest& id) {
+      std::erase_if(m_ids, [restricted = m_entries.restricted_ids()](const Digest& id) {
         return std::ranges::binary_search(restricted, id);
       });
     }
@@ -144,20 +128,25 @@ private:
 
   /// Writes one pack, of as many entries as surely fit the time that is left.
   Result<void> write_part(std::size_t index, const Writer& writer) {
-    const auto left_over = std::make_shared<std::vector<Digest>>();
-    const auto fill = filler(smallest_first(), share_of(m_deadline, 1, 3), left_over);
-    const auto store = [writer, name = claim_name(*m_view.tiers[index]), fill,
-                        last_write = share_of(m_deadline, 3, 4)] {
-      return writer->store(name, [&](PackWriter& pack) {
-        pack.give_up_at(last_write); // It then has the time to remove its draft.
-        return fill(pack);
-      });
+    struct Part {
+      std::optional<StoredPack> stored;
+      std::vector<Digest> left_over;
     };
-    const auto stored =
-        TRY(AbandonableTask<std::optional<StoredPack>>(m_node->tiers()[index]->path(), store)
-                .await(m_deadline));
+    const auto store = [writer, name = claim_name(*m_view.tiers[index]), entries = m_entries,
+                        ids = m_entries.smallest_first(m_ids), stop = fraction_of(m_deadline, 1, 3),
+                        last_write = fraction_of(m_deadline, 3, 4)]() -> Result<Part> {
+      Part part;
+      part.stored = TRY(writer->store(name, [&](PackWriter& pack) -> Result<void> {
+        pack.give_up_at(last_write); // It then has the time to remove its unfinished file.
+        part.left_over = TRY(entries.add_to(pack, ids, stop));
+        return {};
+      }));
+      return part;
+    };
+    auto [stored, left_over] =
+        TRY(AbandonableTask<Part>(m_node->tiers()[index]->path(), store).await(m_deadline));
     // If another node has the claim, it writes the further parts too.
-    m_ids = std::move(*left_over);
+    m_ids = std::move(left_over);
     std::ranges::sort(m_ids);
     if (!stored) return {};
 
@@ -166,32 +155,17 @@ private:
       written.push_back(slot.id);
       m_node->journal().add({Event::Kind::publish, m_namespace, {}, {}, {}});
     }
-    m_mirror.add(index, *stored, filler(written, Deadline::max(), left_over));
+    m_mirror.add(index, *stored, [&](PackWriter& copy) {
+      return m_entries.add_to(copy, written, Deadline::max()).map([](const auto&) {});
+    });
     m_written = {index, writer, stored->ref.modified};
     return {};
-  }
-
-  /// An entry that is too large for one timeout must not keep the others from the tier.
-  [[nodiscard]] std::vector<Digest> smallest_first() const {
-    std::vector<std::pair<std::uint64_t, Digest>> sized;
-    sized.reserve(m_ids.size());
-    for (const Digest& id : m_ids) {
-      const std::uint64_t size = m_compiled.size_of(id);
-      sized.emplace_back(size > 0 ? size : m_restricted.size_of(id), id);
-    }
-    std::ranges::sort(sized);
-    std::vector<Digest> ids;
-    ids.reserve(sized.size());
-    for (const auto& [size, id] : sized) ids.push_back(id);
-    return ids;
   }
 
   /// A warm node fills a purged tier again, but must not undo an eviction.
   Result<void> skip_evicted(const std::shared_ptr<const Tier>& tier) {
     const auto used_before = [this](Time time) {
-      return [this, time](const Digest& id) {
-        return std::max(m_compiled.last_use(id), m_restricted.last_use(id)) < time;
-      };
+      return [this, time](const Digest& id) { return m_entries.last_use(id) < time; };
     };
     if (std::ranges::none_of(m_ids, used_before(m_node->context().run.start - k_file_clock_lag))) {
       return {};
@@ -220,42 +194,12 @@ private:
     return taken ? random_name() : name;
   }
 
-  /// Adds the entries until `stop` or until the pack is full, and puts the rest into `left_over`.
-  /// It may outlive this object.
-  [[nodiscard]] std::function<Result<void>(PackWriter&)>
-  filler(std::vector<Digest> ids, Deadline stop,
-         std::shared_ptr<std::vector<Digest>> left_over) const {
-    return [compiled = m_compiled, restricted = m_restricted, ids = std::move(ids), stop,
-            left_over = std::move(left_over)](PackWriter& pack) -> Result<void> {
-      const std::uint64_t empty = pack.size();
-      for (auto id = ids.begin(); id != ids.end(); ++id) {
-        const LooseEntries* place = &compiled;
-        auto record = place->read_or_fail(*id);
-        if (failed_as(record, ErrorKind::missing))
-          record = (place = &restricted)->read_or_fail(*id);
-        if (failed_as(record, ErrorKind::damaged)) place->remove(*id); // It would stay pending.
-        if (!record) continue;
-        // An entry that would double the pack might not fit the time, and take the others with it.
-        const std::uint64_t size = record->bytes().size();
-        const bool is_outsize = size > std::max(pack.size(), k_small_entry);
-        if (pack.size() > empty &&
-            (has_passed(stop) || is_outsize || pack.size() + size > k_full_pack)) {
-          left_over->assign(id, ids.end());
-          break;
-        }
-        TRY(pack.add(*record));
-      }
-      return {};
-    };
-  }
-
   Node* m_node;
   std::string m_namespace;
   std::string m_flag;
   Deadline m_deadline;
   Mirror m_mirror;
-  LooseEntries m_compiled;
-  LooseEntries m_restricted;
+  PublishableEntries m_entries;
   std::vector<Digest> m_all; ///< All that was compiled here.
   std::vector<Digest> m_ids; ///< Of those, what is in no tier that we know of.
   View m_view;
@@ -269,7 +213,7 @@ bool may_publish(const Node& node) {
 } // namespace
 
 bool has_time(const Node& node, Deadline deadline) {
-  return deadline - deadline_in({}) > node.settings().timeout / 4;
+  return time_left(deadline) > node.settings().timeout / 4;
 }
 
 bool has_pending(const Node& node) {

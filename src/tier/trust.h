@@ -1,14 +1,12 @@
 #pragma once
 
 #include "config/settings.h"
+#include "os/accounts.h"
 #include "pack/record.h"
 
 #include <optional>
 
 namespace jitstash {
-
-/// Stands for every squashed or unmapped user.
-constexpr uid_t k_nobody = 65534;
 
 /// Whose packs this process runs. Cached code runs as the reader, so the reader decides.
 struct Trust {

@@ -102,7 +102,7 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
     if (problem.is_unread() && !is_lasting) return Failure(problem);
   }
   records.usage.merge(recent);
-  EvictionPlan plan(tier, packs, records.usage, deadline_in((deadline - deadline_in({})) / 3));
+  EvictionPlan plan(tier, packs, records.usage, fraction_of(deadline, 1, 3));
   plan.evict(
       {},
       saturating_difference(max_size - (max_size / k_eviction_margin_divisor), usage_bytes(tier)),

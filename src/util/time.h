@@ -18,6 +18,12 @@ using Deadline = std::chrono::steady_clock::time_point;
 
 inline Deadline deadline_in(Duration wait) { return std::chrono::steady_clock::now() + wait; }
 inline bool has_passed(Deadline deadline) { return deadline_in({}) >= deadline; }
+/// Returns a negative span if the deadline has passed.
+inline Duration time_left(Deadline deadline) { return deadline - deadline_in({}); }
+/// Returns the time by which that fraction of what is left until `deadline` has gone by.
+inline Deadline fraction_of(Deadline deadline, int numerator, int denominator) {
+  return deadline_in(time_left(deadline) * numerator / denominator);
+}
 
 inline double to_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 inline Duration from_seconds(double seconds) {
