@@ -349,12 +349,7 @@ PyObject* warn(PyObject* arguments) {
   Bytes message;
   int hides_compiles = 0;
   parse(arguments, "sy#p", &topic, &message.data, &message.size, &hides_compiles);
-  const auto session = Session::current();
-  if (session && (*session)->node() != nullptr) {
-    (*session)->node()->warnings().warn(topic, std::string(message.view()), hides_compiles != 0);
-  } else if (Job::detect(Environment::current()).first_on_node) {
-    say(message.view());
-  }
+  Session::warn(topic, std::string(message.view()), hides_compiles != 0);
   return none();
 }
 

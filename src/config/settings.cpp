@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 
 namespace jitstash {
 namespace {
@@ -147,10 +146,7 @@ void add_default_tier(Settings& settings, const Environment& environment) {
 } // namespace
 
 void warn_of_wrong_setting(const Error& error, std::string_view effect) {
-  static std::atomic_flag warned;
-  if (!warned.test_and_set() && Job::detect(Environment::of_job()).first_on_node) {
-    say(fmt::format("{}. {}.", error.message(), effect));
-  }
+  warn_without_node("settings", fmt::format("{}. {}.", error.message(), effect));
 }
 
 Result<void> refuse_url(std::string_view path, const std::string& source) {

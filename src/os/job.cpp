@@ -3,6 +3,7 @@
 #include "os/process.h"
 #include "util/bytes.h"
 #include "util/hash.h"
+#include "util/mutex.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -11,6 +12,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <set>
 #include <vector>
 
 namespace jitstash {
@@ -89,6 +91,13 @@ Run Run::of_process(FileSystem& file_system, const Environment& environment) {
   // The launcher's node may have a clock that is ahead of this one's.
   const Time launched = from_nanoseconds(leading_number<std::int64_t>(id));
   return {to_file_name(id), std::min(launched, started), true};
+}
+
+void warn_without_node(std::string_view topic, std::string_view message) {
+  static auto* const warned PT_GUARDED_BY(g_process_mutex) = new std::set<std::string>;
+  if (!Job::detect(Environment::of_job()).first_on_node) return;
+  if (const MutexLock lock(g_process_mutex); !warned->emplace(topic).second) return;
+  say(message);
 }
 
 } // namespace jitstash

@@ -36,4 +36,8 @@ struct Run {
   static Run of_process(FileSystem& file_system, const Environment& environment);
 };
 
+/// Warns where there is no node directory through which the ranks could agree on who does. It
+/// prints one message for each topic and process, and only in the node's first rank.
+void warn_without_node(std::string_view topic, std::string_view message);
+
 } // namespace jitstash

@@ -47,6 +47,12 @@ Result<Session*> Session::current() {
   return place->second;
 }
 
+void Session::warn(std::string_view topic, const std::string& message, bool hides_compiles) {
+  const auto session = current();
+  if (!session || !(*session)->m_node) return warn_without_node(topic, message);
+  (*session)->m_node->warnings().warn(topic, message, hides_compiles);
+}
+
 Session::Session(const Context& context) {
   auto node = Node::open(FileSystem::real(), context);
   if (!node) {

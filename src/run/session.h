@@ -17,6 +17,9 @@ public:
   /// Does what a launcher does after its command. It runs at exit, and may run earlier too.
   static void finish_all() noexcept;
 
+  /// Warns through the current session's node, or else with warn_without_node().
+  static void warn(std::string_view topic, const std::string& message, bool hides_compiles);
+
   /// Null if there is no usable node directory.
   [[nodiscard]] Node* node() const { return m_node.get(); }
   [[nodiscard]] const Stage* stage() const { return m_lifecycle ? &m_lifecycle->stage() : nullptr; }
