@@ -13,8 +13,7 @@ namespace jitstash::memory {
 namespace {
 
 std::vector<std::string> lines_of(const File& top, const std::string& path) {
-  const auto file = top.open_to_read(path, Links::follow);
-  return split(file ? file->read_to_end(16 * k_mib).value_or("") : "", '\n');
+  return split(read_system_file(top.file_system(), path), '\n');
 }
 
 bool lists_memory(std::string_view controllers) {

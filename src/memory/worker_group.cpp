@@ -1,8 +1,8 @@
 #include "memory/worker_group.h"
 
-#include "util/bytes.h"
+#include "os/files.h"
+#include "os/process.h"
 #include "util/hash.h"
-#include "util/quantity.h"
 #include "util/text.h"
 
 #include <fmt/format.h>
@@ -13,11 +13,6 @@
 namespace jitstash::memory {
 namespace {
 
-// Counted from the field after the program's name, in proc(5).
-constexpr std::size_t k_parent_field = 1;
-constexpr std::size_t k_flags_field = 6;
-constexpr std::size_t k_birth_field = 19;
-constexpr unsigned k_forked_without_exec = 0x40; // PF_FORKNOEXEC
 constexpr int k_most_generations = 64;
 
 /// How an argument of a worker's interpreter starts.
@@ -35,23 +30,20 @@ struct GroupMember {
 };
 
 std::optional<GroupMember> look_up(const File& top, const std::string& id) {
-  const auto read = [&](const char* name) {
-    const auto file = top.open_to_read(fmt::format("/proc/{}/{}", id, name));
-    return file ? file->read_to_end(k_mib).value_or("") : "";
-  };
-  const std::string status = read("stat");
-  const auto fields = split(status.substr(status.rfind(')') + 1), ' ');
-  if (fields.size() <= k_birth_field) return std::nullopt;
+  const auto status = ProcessStatus::of(top.file_system(), id);
+  if (!status) return std::nullopt;
+  const std::string arguments =
+      read_system_file(top.file_system(), fmt::format("/proc/{}/cmdline", id));
   const auto is_of_worker = [](const std::string& argument) {
     return std::ranges::any_of(k_worker_arguments,
                                [&](std::string_view start) { return argument.starts_with(start); });
   };
-  return GroupMember{status.substr(0, status.find(' ')),
-                     fields[k_parent_field],
-                     fields[k_birth_field],
+  return GroupMember{std::to_string(status->id),
+                     std::to_string(status->parent),
+                     std::to_string(status->start_ticks),
                      top.link_target(fmt::format("/proc/{}/exe", id)).value_or(""),
-                     (leading_number<unsigned>(fields[k_flags_field]) & k_forked_without_exec) != 0,
-                     std::ranges::any_of(split(read("cmdline"), '\0'), is_of_worker)};
+                     status->forked_without_exec,
+                     std::ranges::any_of(split(arguments, '\0'), is_of_worker)};
 }
 
 } // namespace
