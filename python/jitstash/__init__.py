@@ -29,7 +29,7 @@ _SUBMODULES = ("cloudvolume", "mpi")
 
 @atexit.register
 def _finish() -> None:
-    with _attach.surviving("this program"):
+    with _attach.guarded("this program"):
         _core.finish()
 
 

@@ -95,7 +95,7 @@ def stage(framework: str, variant: str) -> dict[str, str]:
     Return the variable that was set. There is none if the user chose a directory.
     """
     _variants[framework] = variant
-    with surviving(framework):
+    with guarded(framework):
         variables = _core.stage(framework, variant)
         os.environ.update(variables)
         return variables
@@ -104,7 +104,7 @@ def stage(framework: str, variant: str) -> dict[str, str]:
 
 def restore_directories(framework: str) -> None:
     """Make the frameworks' directories again, if the node directory was deleted."""
-    with surviving(framework):
+    with guarded(framework):
         _core.restore_directories()
 
 
@@ -121,14 +121,14 @@ def attach_all() -> None:
 def publish_for_workers() -> None:
     """Publish what is on the node, though this process may never have used the cache itself."""
     # A worker that needed the cache has already said what is wrong with a setting.
-    with surviving("the workers"), contextlib.suppress(ValueError):
-        _core.cache_mode()  # Opens the node directory.
+    with guarded("the workers"), contextlib.suppress(ValueError):
+        _core.cache_mode()  # This opens the node directory.
         _core.finish()
 
 
 def is_users_directory(path: str | os.PathLike[str] | None) -> bool:
     """Tell whether the user chose this directory for a framework, and not jitstash."""
-    with surviving("a framework"):
+    with guarded("a framework"):
         return bool(path) and not _core.is_in_node_directory(os.fsencode(path or ""))
     return True
 
@@ -146,7 +146,7 @@ def warn(topic: str, message: str, *, hides_compiles: bool = False) -> None:
         _core.warn(topic, encode(message), hides_compiles)
 
 
-class surviving:
+class guarded:
     """The one guard around an adapter's own work. A failure becomes a warning, and a compile."""
 
     _hides_compiles = True
@@ -171,7 +171,7 @@ class surviving:
         )
 
 
-class attaching(surviving):
+class attaching(guarded):
     """The same guard while an adapter patches its framework. `effect` is what a failure costs."""
 
     def __init__(
@@ -214,7 +214,7 @@ class _AttachingLoader:
             for context in reversed(_waiting[name]):
                 contexts.enter_context(context())
             self._loader.exec_module(module)
-            _waiting.pop(name, None)  # Not before: a failed import can be tried again.
+            _waiting.pop(name, None)  # This comes last, since a failed import can be tried again.
 
 
 class _Finder:
@@ -267,7 +267,7 @@ def _redirect() -> bool:
 
 
 def _prepare(name: str) -> None:
-    with surviving(name):
+    with guarded(name):
         os.environ.update(_core.stage_for_module(name))
     if name in _ADAPTED_MODULES.split() and name not in _attached:
         _attached.add(name)

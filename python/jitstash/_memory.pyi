@@ -26,11 +26,11 @@ class Mapping:
     def evictions(self) -> int: ...
     @property
     def _limit(self) -> int:
-        """sys.maxsize if there is none."""
+        """It is sys.maxsize if there is no limit."""
 
     def _resize(self, limit: float, /) -> None: ...
     def _lower_limit(self, limit: float, /) -> None:
-        """Like _resize, but a higher limit changes nothing."""
+        """Resize, unless the limit is higher than the present one."""
 
     @classmethod
     def _adopt_get(cls) -> None:

@@ -118,7 +118,7 @@ def max_handles() -> int:
 
 
 def take_up_settings(*, with_limit: bool) -> None:
-    """For `enable()`, which has changed the variables."""
+    """Read the settings again, after `enable()` has changed the variables."""
     max_handles.cache_clear()
     if with_limit:
         _memory.set_budget(_memory.read_settings(b"")[0])

@@ -1,4 +1,4 @@
-"""The memory that a key or value keeps alive. python/memory/charge.cpp has shortcuts for this."""
+"""Measures the memory that a key or value keeps alive. python/memory/charge.cpp has shortcuts."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _take_tensor_apart(tensor: Any) -> tuple[int, Iterable[object]]:
         return _ARRAY, [getattr(tensor, name)() for name in _SPARSE_PARTS[layout]]
     try:
         return _ARRAY + tensor.untyped_storage().nbytes(), ()
-    except NotImplementedError:  # Such as oneDNN's, whose storage is opaque.
+    except NotImplementedError:  # Some storage, such as oneDNN's, is opaque.
         return _ARRAY + tensor.numel() * tensor.element_size(), ()
 
 
@@ -113,7 +113,7 @@ def _take_array_apart(array: Any) -> tuple[int, Iterable[object]]:
 
 def _take_view_apart(view: Any, owner: Any) -> tuple[int, list[object]]:
     if hasattr(owner, "__array_interface__") and not hasattr(owner, "nbytes"):
-        owner = getattr(owner, "base", None)  # The stand-in that stride_tricks puts between.
+        owner = getattr(owner, "base", None)  # stride_tricks puts a proxy between the two.
     if owner is None or not _buffer_bytes(owner):  # A capsule does not tell how much it holds.
         return _ARRAY + view.nbytes, []
     return _ARRAY, [owner]

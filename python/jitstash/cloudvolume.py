@@ -23,17 +23,18 @@ __all__ = ["open"]
 
 @dataclasses.dataclass(slots=True)
 class _Pooled:
-    """What CloudVolume read when it opened a volume, and the chunks that its handles share."""
+    """Holds what CloudVolume read to open a volume, and the chunks that its handles share."""
 
     pickled: bytes  # Each caller gets a copy, and so keeps the options that it assigns to itself.
     info: str
-    source: Volume | None  # Where it read its info, unless the caller gave one.
-    files: dict[str, bytes | None]  # A local volume's metadata, as they were just before.
+    source: Volume | None  # It read its info there. This is None if the caller gave one.
+    # A local volume's metadata were these just before it was opened.
+    files: dict[str, bytes | None]
     chunks: ChunkCache | None = None
     used: bool = False
 
     def is_current(self) -> bool:
-        """Not after another info was committed, since it would give other voxels."""
+        """Return False once another info has been committed, since it would give other voxels."""
         if self.source is not None and self.source.info not in (None, self.info):
             return False
         return all(_content_of(file) == content for file, content in self.files.items())

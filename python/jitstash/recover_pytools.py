@@ -24,7 +24,7 @@ _CACHES = re.compile(
 )
 _CLEARED = "cleared"
 
-_Entries = dict[str, bytes]  # Pickled pairs, by the hash of the key.
+_Entries = dict[str, bytes]  # These are pickled pairs, by the hash of the key.
 
 
 def _dictionaries() -> dict[tuple[str, tuple[Any, ...]], _Entries]:

@@ -21,7 +21,7 @@ def _load():
     # type: () -> Any
     try:
         return __import__("jitstash._attach")._attach
-    except Exception as error:  # As in a container with an older C library.
+    except Exception as error:  # This happens in a container with an older C library.
         if os.environ.get("SLURM_LOCALID", "0") == "0":
             sys.stderr.write("jitstash: cannot load (%s); nothing is cached.\n" % error)
         return None
@@ -35,7 +35,7 @@ class _Finder:
             return attach and attach.finder.find_spec(name, path, target)
         if name.partition(".")[0] != "jitstash":
             return None
-        # From this install, with no directory listed and no bytecode written.
+        # The package comes from this install, with no directory listed and no bytecode written.
         from importlib.util import spec_from_file_location
 
         stem = os.path.join(os.path.dirname(_here), *name.split(".")[1:])
@@ -59,7 +59,7 @@ if sys.version_info >= (3, 10) and sys.implementation.name == "cpython" and "t" 
     os.register_at_fork(before=lambda: _forked.add(1))
     atexit.register(_publish_for_workers)
 
-# Step aside, and run the sitecustomize that this one hides.
+# This file leaves the path, and runs the sitecustomize that it hides.
 sys.path[:] = [_entry for _entry in sys.path if _entry != _here]
 _self = sys.modules.pop(__name__)
 try:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, encode, is_users_directory, surviving
+from .._attach import after_import, encode, guarded, is_users_directory
 from .common import cuda, patching
 from .common.headers import Headers, find_headers
 from .common.source_build import SourceBuild
@@ -59,7 +59,7 @@ def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
         call.apply_defaults()
         given, this = call.arguments, None
         if not given["cache_in_memory"]:
-            with surviving("cupy"):
+            with guarded("cupy"):
                 this = _Compile(compiler, given)
         if this is None:
             given["cache_in_memory"] = True
@@ -76,7 +76,7 @@ def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Compile:
-    """One call of CuPy's compiler. `given` are its arguments."""
+    """Spans one call of CuPy's compiler. `given` are its arguments."""
 
     def __init__(self, compiler: Any, given: dict[str, Any]) -> None:
         self._compiler, self._given, self._source = compiler, given, given["source"]
@@ -104,7 +104,7 @@ class _Compile:
         return self.build.load(inputs, self._left_out)
 
     def save(self, value: bytes) -> None:
-        with surviving("cupy"):
+        with guarded("cupy"):
             notes = {
                 "gpu": self._gpu,
                 "version": self._compiler._get_nvrtc_version(),
@@ -126,12 +126,12 @@ class _Compile:
         arguments = {name: value for name, value in given.items() if name != "log_stream"}
         with contextlib.ExitStack() as until_done:
             directory = entry = None
-            with surviving("cupy"):
+            with guarded("cupy"):
                 entry = self.load(arguments, self._options, self._compiler._get_nvrtc_version())
                 directory = until_done.enter_context(self._directory_with(entry))
             given["cache_dir"], given["cache_in_memory"] = directory, directory is None
             module = compile()
-            with surviving("cupy"):
+            with guarded("cupy"):
                 if directory and entry is None:
                     made = (file for file in Path(directory).iterdir() if file.suffix != ".cu")
                     self.save(marshal.dumps({file.name: file.read_bytes() for file in made}))
@@ -160,7 +160,7 @@ class _Backend:
 
     def load(self, name: str) -> bytes | None:
         this = _compiling.get()
-        with surviving("cupy"):
+        with guarded("cupy"):
             return this.load(name) if this else _store().get(encode(name))
         return None
 
@@ -168,7 +168,7 @@ class _Backend:
         if this := _compiling.get():
             this.save(bytes(cubin))
         else:
-            with surviving("cupy"):
+            with guarded("cupy"):
                 label = cuda.label_of(source)
                 _store().put(encode(name), bytes(cubin), label, 0, notes={"source": source})
         if os.environ.get("CUPY_CACHE_SAVE_CUDA_SOURCE"):

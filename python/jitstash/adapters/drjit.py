@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
-from .._attach import around_import, is_imported, surviving, warn
+from .._attach import around_import, guarded, is_imported, warn
 
 _VARIABLE = "DRJIT_CACHE_DIR"
 
@@ -23,22 +23,22 @@ def attach() -> None:
             "Call jitstash.enable() before importing drjit or mitsuba.",
             hides_compiles=True,
         )
-    around_import("drjit", _lending_a_home)
+    around_import("drjit", _moving_home)
 
 
 @contextlib.contextmanager
-def _lending_a_home() -> Iterator[None]:
+def _moving_home() -> Iterator[None]:
     # The version shows only afterwards; a newer one does not look at HOME.
     home = None
-    with surviving("drjit"):
+    with guarded("drjit"):
         home = _usable_directory()
     if home is None:
         yield
         return
-    os.putenv("HOME", home)  # For the C library alone: os.environ keeps the real one.
+    os.putenv("HOME", home)  # Only the C library sees this; os.environ keeps the real one.
     try:
         yield
-        with surviving("drjit"):
+        with guarded("drjit"):
             _wait_for_start(sys.modules["drjit"])
     finally:
         if "HOME" in os.environ:

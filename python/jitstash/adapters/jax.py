@@ -11,12 +11,12 @@ import shutil
 import sys
 from typing import Any
 
-from .._attach import after_import, stage, surviving
+from .._attach import after_import, guarded, stage
 from .common import hardware, patching
 from .common.privacy import BYTES_PER_NUMBER, SMALL_TABLES, reach_of
 from .common.store import Store, fetch, key_of, store_for
 
-_LARGEST_PRINTED = 1024  # Elements. The module's text leaves out larger constants.
+_LARGEST_PRINTED = 1024  # The module's text leaves out constants with more elements.
 _CONSTANT = re.compile(
     r"(?<!replica_groups = )(?<!source_target_pairs = )"
     r"dense(_resource)?<([^>]*)> : tensor<((?:\d+x)*)(complex<)?[a-z]+(\d+)"
@@ -30,7 +30,7 @@ _ROOM_FOR_TUNING = 2**26  # XLA fails the compile if it cannot write a result.
 _LOADS_BETWEEN_SWEEPS = 256
 
 _current: contextvars.ContextVar[_Compilation | None] = contextvars.ContextVar("jax", default=None)
-# Where the entries of loaded executables lie, by the id and fingerprint of each.
+# This has the entry of each loaded executable, by its id and fingerprint.
 _loaded: dict[tuple[int, bytes], tuple[Store, bytes]] = {}
 
 
@@ -40,7 +40,7 @@ def attach() -> None:
 
 
 class _Compilation:
-    """One request for an executable, and the cache that JAX reads during it."""
+    """Serves as JAX's cache during one request for an executable."""
 
     def __init__(self, store: Store, request: dict[str, Any]) -> None:
         backend, module, options, callbacks, devices = (request[name] for name in _REQUEST.split())
@@ -149,7 +149,7 @@ def _holds_data(code: str) -> bool:
             tables[match.start() if is_left_out else text] = elements * math.ceil(int(bits) / 8)
         else:
             scalars.add(text)
-    for bits, text in _ARRAY_ATTRIBUTE.findall(code):  # As given to a foreign function.
+    for bits, text in _ARRAY_ATTRIBUTE.findall(code):  # A foreign function gets these.
         tables[text] = text.count(",") * math.ceil(int(bits) / 8)
     return max(sum(tables.values()), BYTES_PER_NUMBER * len(scalars)) > SMALL_TABLES
 
@@ -203,7 +203,7 @@ def _patch() -> None:
     def compile_or_get_cached(*arguments: Any, **named: Any) -> Any:
         request = signature.bind(*arguments, **named).arguments
         backend, compilation = request["backend"], None
-        with surviving("jax"):
+        with guarded("jax"):
             directory = compiler.config.compilation_cache_dir.value
             _forget_directory(request["compile_options"], directory)
             store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k2")
@@ -214,13 +214,13 @@ def _patch() -> None:
             result = compile_or_load(*arguments, **named)
         finally:
             _current.reset(token)
-        with surviving("jax"):
+        with guarded("jax"):
             if compilation and backend.platform == "cpu":
                 compilation.note_result(backend, result)
         return result
 
     def compile_and_write(backend: Any, *more: Any, **named: Any) -> Any:
-        with surviving("jax"):  # Only now, since the key would hold the directory's path.
+        with guarded("jax"):  # Any earlier, the key would hold the directory's path.
             if (compilation := _current.get()) and backend.platform == "gpu":
                 compilation.share_tuning()
         return compile(backend, *more, **named)
@@ -234,7 +234,7 @@ def _patch() -> None:
         *_: Any,  # Before JAX 0.11, the host callbacks follow.
         **__: Any,
     ) -> None:
-        with surviving("jax"):
+        with guarded("jax"):
             if (compilation := _current.get()) is None:
                 return
             if reason := compilation.why_not_stored():

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from .._attach import after_import, encode, is_users_directory, surviving
+from .._attach import after_import, encode, guarded, is_users_directory
 from .common import cuda, patching
 from .common.headers import find_headers
 from .common.source_build import SourceBuild
@@ -35,7 +35,7 @@ def _patch() -> None:
             return stock(source, options, keep, nvcc, cache_dir, target)
         compile = functools.partial(stock, source, options, keep, nvcc, False, target)
         build = None
-        with surviving("pycuda"):
+        with guarded("pycuda"):
             every_option = [*options, *cuda.implied_options(nvcc)]
             notes = {
                 "version": (version_of(nvcc), cuda.host_compilers(every_option)),
@@ -53,7 +53,7 @@ def _patch() -> None:
         with build:
             if (binary := build.load(notes)) is None:
                 binary = compile()
-                with surviving("pycuda"):
+                with guarded("pycuda"):
                     build.save(binary, cuda.label_of(source), notes)
         return binary
 

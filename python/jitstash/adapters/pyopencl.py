@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, is_users_directory, restore_directories, surviving
+from .._attach import after_import, guarded, is_users_directory, restore_directories
 from .common import hardware, patching
 from .common.headers import Headers, find_headers, options_from_variables
 from .common.privacy import SMALL_TABLES
@@ -23,7 +23,7 @@ from .common.source_build import SourceBuild
 from .common.store import Store, store_for
 
 _POCL = "Portable Computing Language"
-_OWNER_ONLY_MARK = ".owner-only"  # As in src/stage/staged_directory.h.
+_OWNER_ONLY_MARK = ".owner-only"  # src/stage/staged_directory.h has this name too.
 # Intel's and Mesa's compilers have many variables, which begin like this.
 _SETTING_PREFIXES = ("IGC_", "CL_CONFIG_", "NEOReadDebugKeys", "Override", "RUSTICL_", "CLOVER_")
 # Drivers add these to the options that they are given.
@@ -49,7 +49,7 @@ def _patch_program() -> None:
     stock_build, stock_compile = cl.Program.build, cl.Program.compile
 
     def prepare(program: Any, options: Any, headers: Any = None) -> None:
-        with surviving("pyopencl"):
+        with guarded("pyopencl"):
             if hasattr(program, "_context"):  # PyOpenCL deletes it after a build through its cache.
                 _prepare(program, options_of(program._context, options)[0], headers or ())
 
@@ -71,11 +71,11 @@ def _prepare(program: Any, options: bytes, given_headers: Sequence[tuple[str, An
     text = b"\n".join(one.encode() if isinstance(one, str) else one or b"" for one in sources)
     platform = program._context.devices[0].platform.name
     if platform == _POCL:  # Its key has the preprocessed source.
-        _keep_pocl_s_directory()
+        _keep_pocl_directory()
         _check_before_launches()
         headers = _find_headers(text, options)
         if None in sources or headers.problem or headers.literal_bytes > SMALL_TABLES:
-            _keep_pocl_s_files_private()
+            _keep_pocl_files_private()
     elif platform.startswith("NVIDIA") and sources[0]:  # Its key leaves out the headers.
         headers = _find_headers(text, options)
         if stamp := headers.stamp():
@@ -85,7 +85,7 @@ def _prepare(program: Any, options: bytes, given_headers: Sequence[tuple[str, An
             _store().decline(b"", headers.problem, _label_of(text))
 
 
-def _keep_pocl_s_directory() -> None:
+def _keep_pocl_directory() -> None:
     """PoCL ends the program if its directory is gone."""
     if not os.access(os.environ.get("POCL_CACHE_DIR", os.sep), os.F_OK):
         restore_directories("pyopencl")
@@ -98,14 +98,14 @@ def _check_before_launches() -> None:
     stock = native.enqueue_nd_range_kernel
 
     def enqueue_nd_range_kernel(*arguments: Any, **named: Any) -> Any:
-        _keep_pocl_s_directory()
+        _keep_pocl_directory()
         return stock(*arguments, **named)
 
     owners = native, sys.modules["pyopencl"]
     patching.replace(*((one, "enqueue_nd_range_kernel", enqueue_nd_range_kernel) for one in owners))
 
 
-def _keep_pocl_s_files_private() -> None:
+def _keep_pocl_files_private() -> None:
     directory = os.environ.get("POCL_CACHE_DIR")
     if directory and not is_users_directory(directory):
         with contextlib.suppress(FileNotFoundError):
@@ -148,7 +148,7 @@ def _patch_cache() -> None:
             return stock(ctx, src, options_bytes, devices, cache_dir, include_path)
         source = src.encode() if isinstance(src, str) else src
         this = None
-        with surviving("pyopencl"):
+        with guarded("pyopencl"):
             this = _Build(ctx, source, options_bytes, devices or ctx.devices, identify)
         return this.run() if this else stock(ctx, src, options_bytes, devices, False, include_path)
 
@@ -156,7 +156,7 @@ def _patch_cache() -> None:
 
 
 class _Build:
-    """One program for some devices. Devices of one kind share a binary."""
+    """Builds one program for some devices. Devices of one kind share a binary."""
 
     def __init__(
         self,
@@ -187,12 +187,12 @@ class _Build:
         with self._build:
             if (entry := self._build.load(self._notes)) is None:
                 program = self._compile()
-                with surviving("pyopencl"):
+                with guarded("pyopencl"):
                     self._save(program)
                 return program, False
         # Some drivers refuse their own binaries.
         logs = program = None
-        with surviving("pyopencl"), contextlib.suppress(self._cl.Error):
+        with guarded("pyopencl"), contextlib.suppress(self._cl.Error):
             program, logs = self._load(marshal.loads(entry))
         if logs:  # The program may have made this warning an error.
             self._cl.compiler_output(f"The compiler said, when this was built from source:\n{logs}")

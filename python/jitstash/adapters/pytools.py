@@ -1,6 +1,6 @@
 """Keeps the caches of PyOpenCL and loopy in jitstash. They are pytools' write-once dictionaries.
 
-The class stays, and its methods turn to `_Entries` for those dictionaries. Any other is a program's
+The class stays, and its methods call `_Entries` for those dictionaries. Any other is a program's
 own data, and is left as it is.
 """
 
@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
-from .._attach import after_import, after_submodules, encode, is_imported, surviving
+from .._attach import after_import, after_submodules, encode, guarded, is_imported
 from .common import files, patching
 from .common.foreign import Framework
 from .common.privacy import SMALL_TABLES, bytes_of_literals, reach_of
@@ -111,7 +111,7 @@ def _adopt_those_of_owners(cls: type) -> None:
                 adopt(one, "")
 
 
-class _Survey(pickle.Pickler):
+class _Inspection(pickle.Pickler):
     """Pickles a key or an entry, and notes what the key's hash says nothing about."""
 
     def __init__(self, subject: object) -> None:
@@ -149,7 +149,7 @@ class _Survey(pickle.Pickler):
 
 
 class _Entries:
-    """One dictionary. It can list only the latest of what this process has stored or fetched.
+    """Replaces one dictionary. It lists only the latest of what this process stored or fetched.
 
     If `foreign` names code from outside loopy that makes its values, they stay in this process.
     """
@@ -168,7 +168,8 @@ class _Entries:
         self._stored = Recent[str, bytes](
             max(1, _DEFAULT_IN_MEMORY if in_memory is None else in_memory)
         )
-        self._known = Recent[str, int](_MOST_LISTED)  # The sizes of those, and of the fetched ones.
+        # This has the sizes of the stored and the fetched entries.
+        self._known = Recent[str, int](_MOST_LISTED)
         self._missed = ("", 0.0)
         self._load = functools.lru_cache(in_memory)(self._unpickle)
 
@@ -192,12 +193,12 @@ class _Entries:
             if _skip_if_present:
                 return
             raise self._module.ReadOnlyEntryError(key)
-        survey = _Survey((key, value))
-        self._stored[digest] = entry = survey.pickled
+        inspection = _Inspection((key, value))
+        self._stored[digest] = entry = inspection.pickled
         self._known[digest] = len(entry)
         missed, since = self._missed
         seconds = time.perf_counter() - since if missed == digest else 0
-        with surviving("pytools"):
+        with guarded("pytools"):
             if problem:
                 _store().decline(b"", problem, self._identifier, seconds)
                 return
@@ -205,12 +206,12 @@ class _Entries:
             _store().put(
                 *(key, entry, self._identifier, seconds),
                 notes={"version": sys.version_info[:], "options": digest},
-                reach=reach_of(holds_data=survey.holds_data()),
+                reach=reach_of(holds_data=inspection.holds_data()),
             )
 
     def clear(self) -> None:
         """Entries cannot be removed, so leave a mark that makes all readers use other keys."""
-        with surviving("pytools"):
+        with guarded("pytools"):
             if not self._foreign:
                 self._generation = None
                 generation = self._present_generation()
@@ -243,15 +244,17 @@ class _Entries:
         """Return the key's completed hash, and why no other process may use its value."""
         digest = self._hash(key)
         try:
-            survey = _Survey(key)
+            inspection = _Inspection(key)
         except Exception:  # As in pytools, only storing such a key is an error.
             return digest, "its key cannot be pickled"
-        if foreign := self._foreign or survey.foreign:
+        if foreign := self._foreign or inspection.foreign:
             return f"{digest} own", f"no key covers what {foreign} does"
-        with surviving("pytools"):
+        with guarded("pytools"):
             if not self._identifier.startswith("pyopencl") and (replaced := _loopy.replaced()):
                 return f"{digest} own", f"the program has replaced {replaced}"
-            return repr((digest, sorted(survey.versions.items()), sorted(survey.targets))), ""
+            return repr(
+                (digest, sorted(inspection.versions.items()), sorted(inspection.targets))
+            ), ""
         return f"{digest} own", "its key could not be completed"
 
     def _key(self, generation: int, digest: str) -> bytes:
@@ -271,7 +274,7 @@ class _Entries:
         return self._generation
 
     def _entry(self, digest: str) -> bytes | None:
-        with surviving("pytools"):
+        with guarded("pytools"):
             return self._stored.get(digest) or _store().get(
                 self._key(self._present_generation(), digest)
             )

@@ -20,14 +20,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._attach import after_import, is_users_directory, surviving, warn
+from .._attach import after_import, guarded, is_users_directory, warn
 from .common import files, hardware, patching
 from .common.headers import find_headers
 from .common.source_build import SourceBuild
 from .common.store import Store, key_of, store_for
 
 _VARIABLE = "WARP_CACHE_PATH"
-# Each compiler's parameters for the source's path and the binary's.
+# Each compiler takes the paths of the source and of the binary in these parameters.
 _COMPILERS = {"build_cpu": ("cpp_path", "obj_path"), "build_cuda": ("cu_path", "output_path")}
 _WITHOUT_EFFECT = ("pch_dir", "verbose")
 _DIRECTORY_IN_COMMENT = re.compile(rb"^// /.*/(?=[^/\n]+:\d+$)", re.MULTILINE)
@@ -102,7 +102,7 @@ def _caching(build: Any, context: Any, name: str) -> Callable[..., None]:
     @functools.wraps(stock)
     def compile(*arguments: Any, **named: Any) -> None:
         this = None
-        with surviving("warp"):
+        with guarded("warp"):
             given = signature.bind(*arguments, **named).arguments
             if (store := _store()) and not given.get("compile_time_trace"):
                 source, binary = Path(given[source_parameter]), Path(given[binary_parameter])
@@ -116,12 +116,12 @@ def _caching(build: Any, context: Any, name: str) -> Callable[..., None]:
             return stock(*arguments, **named)  # type: ignore[no-any-return]
         with this:
             if (found := this.load(notes)) is not None:
-                with surviving("warp"):
+                with guarded("warp"):
                     binary.write_bytes(found)
                     _was_loaded.set(True)
                     return None
             stock(*arguments, **named)
-            with surviving("warp"):
+            with guarded("warp"):
                 label = re.sub(r"^wp_|_[0-9a-f]{7}$", "", source.stem)
                 this.save(binary.read_bytes(), label, notes)
         return None
@@ -135,7 +135,7 @@ def _caching_library_code(stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def build_lto(lto_symbol: str, compile_func: Any, *more: Any, **named: Any) -> Any:
         store, key = None, b""
-        with surviving("warp"):
+        with guarded("warp"):
             # The function passes the values that it encloses to MathDx.
             values = inspect.getclosurevars(compile_func).nonlocals
             home = os.path.dirname(sys.modules["warp"].__file__ or "")
@@ -144,7 +144,7 @@ def _caching_library_code(stock: Callable[..., Any]) -> Callable[..., Any]:
                 return pickle.loads(found)
         start = time.perf_counter()
         result = stock(lto_symbol, compile_func, *more, **named)
-        with surviving("warp"):
+        with guarded("warp"):
             if store and result[0]:
                 store.put(key, pickle.dumps(result, 4), lto_symbol, time.perf_counter() - start)
         return result

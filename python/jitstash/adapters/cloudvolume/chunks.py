@@ -1,4 +1,4 @@
-"""What stands in for a handle's `lru`, and how reads and writes see it."""
+"""Replaces a handle's `lru`, and gives each read and write its own view of it."""
 
 from __future__ import annotations
 
@@ -14,21 +14,21 @@ from ..._memory_cache import MemoryCache
 # An unsharded chunk's key is its file name, which starts with the scale's. CloudVolume's key for a
 # sharded one is a bare Morton code, and ours is (scale, code).
 Key = Hashable
-Chunk = tuple[str, Any]  # The encoding, and bytes, an array or None.
+Chunk = tuple[str, Any]  # A chunk is its encoding, with bytes, an array or None.
 
 _volumes: weakref.WeakValueDictionary[str, Volume] = weakref.WeakValueDictionary()
-_lock = threading.RLock()  # For all volumes. It is never held during I/O.
+_lock = threading.RLock()  # It guards all volumes, and is never held during I/O.
 
 
 class Volume:
-    """The handles that this process has on one path, whose chunks a write outdates."""
+    """Tracks the handles that this process has on one path, whose chunks a write outdates."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.views: weakref.WeakSet[ChunkCache] = weakref.WeakSet()
-        self.writes = 0  # Counts the start and the end of each.
-        self.fills = 0  # Chunks that reads have stored.
-        self.info: str | None = None  # The latest that this process has committed, as JSON.
+        self.writes = 0  # This counts the start and the end of each.
+        self.fills = 0  # This counts the chunks that reads have stored.
+        self.info: str | None = None  # This is the latest that this process has committed, as JSON.
 
     @staticmethod
     def at(path: str) -> Volume:
@@ -69,7 +69,7 @@ class Volume:
 
 
 class ChunkCache:
-    """One handle's chunks, or those that pooled handles share, as a `cloudvolume.lru.LRU`."""
+    """Offers the chunks of one handle, or of pooled handles, as a `cloudvolume.lru.LRU`."""
 
     size_in_bytes = True
 
@@ -82,7 +82,7 @@ class ChunkCache:
 
     @property
     def size(self) -> int:
-        """The limit."""
+        """Return the limit."""
         return self.cache._limit
 
     @size.setter
@@ -152,7 +152,7 @@ class ChunkCache:
 
 
 class Reading:
-    """The `lru` of one read at one scale.
+    """Serves as the `lru` of one read at one scale.
 
     `scale` is given for a sharded one. With `encoded_only`, decoded arrays count as absent.
     Unless it `stores`, the cache gains nothing.
@@ -199,7 +199,7 @@ class Reading:
 
 
 class WriteThrough:
-    """The `lru` of one unsharded write."""
+    """Serves as the `lru` of one unsharded write."""
 
     def __init__(self, view: ChunkCache) -> None:
         self.cache, self._is_shared = view.cache, view.is_shared

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from ..._attach import after_import, around_import, attaching
 from ..common import patching
 
-_LOCKS = "_JITSTASH_CLOUDFILES_LOCKS"  # As in src/config/frameworks/cloudfiles.toml.
+_LOCKS = "_JITSTASH_CLOUDFILES_LOCKS"  # src/config/frameworks/cloudfiles.toml declares it.
 
 _is_locked = contextvars.ContextVar("cloudfiles", default=False)
 _guard = attaching("cloudfiles", "it needs a home that it can write to", hides_compiles=False)
@@ -63,7 +63,7 @@ def _move_locks() -> None:
 
 
 def _open(path: str, mode: str = "r", *more: Any, **named: Any) -> Any:
-    """CloudVolume locks writes to its disk cache. Other nodes no longer wait, so they are whole."""
+    """Make a locked write to the disk cache atomic, since other nodes do not see the lock."""
     if mode == "wb" and _is_locked.get() and not (more or named):
         return _replacing(path)
     return open(path, mode, *more, **named)

@@ -1,1 +1,1 @@
-"""What several adapters share."""
+"""Holds what several adapters share."""

@@ -1,4 +1,4 @@
-"""What CuPy and PyCUDA have in common: CUDA's sources, and what nvcc and hipcc read unasked."""
+"""Labels CUDA's sources, and finds what nvcc and hipcc read unasked, for CuPy and PyCUDA."""
 
 from __future__ import annotations
 

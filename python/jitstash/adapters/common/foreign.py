@@ -18,13 +18,13 @@ _DEEPEST = 6
 
 
 class Framework:
-    """Some packages, known by where their files lie. They need not be imported yet."""
+    """Knows some packages by where their files lie. They need not be imported yet."""
 
     def __init__(self, *packages: str) -> None:
         self._packages = packages
         self._namespaces: dict[int, _Namespace] = {}
         self._changed_before = ""
-        self._own: dict[int, object] = {}  # Classes and code objects that have passed, by id.
+        self._own: dict[int, object] = {}  # These classes and code objects are known to be its own.
 
     def _owns_file(self, path: str) -> bool:
         if path.startswith(_PYTHON) and "-packages" + os.sep not in path[len(_PYTHON) :]:

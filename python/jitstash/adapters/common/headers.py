@@ -1,4 +1,4 @@
-"""The headers that a C-like source may read, for frameworks whose keys leave them out.
+"""Finds the headers that a C-like source may read, for frameworks whose keys leave them out.
 
 No preprocessor runs. Every branch counts, and so does every file of the name on the search path:
 too much in a key costs a compile, and too little gives a wrong result.
@@ -49,10 +49,10 @@ _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
 class Headers(NamedTuple):
-    digests: dict[str, str]  # By path.
-    problem: str  # Why there may be more inputs than these, or "".
-    own: list[str]  # The paths of those that are the user's.
-    literal_bytes: int  # The data that the source and the user's headers spell out.
+    digests: dict[str, str]  # The keys are paths.
+    problem: str  # This says why there may be more inputs than these, or is "".
+    own: list[str]  # These paths are of the user's own headers.
+    literal_bytes: int  # The source and the user's headers spell out so much data.
 
     def stamp(self) -> str:
         """Return a comment to end the source with, so that a compiler's own cache covers them.
@@ -72,7 +72,7 @@ class _File(NamedTuple):
     digest: str
     names: list[str]
     is_computed: bool  # It includes the value of a macro.
-    problem: str  # What else it reads.
+    problem: str  # It also reads these.
     literal_bytes: int
 
 
@@ -109,7 +109,7 @@ def find_headers(
         name, nearby = wanted.pop()
         for directory in (*nearby, *directories):
             path = os.path.join(directory, name)
-            # Or a cycle would spell ever longer paths. A toolkit is often reached through a link.
+            # A cycle would give ever longer paths. A toolkit is often reached through a link.
             if "./" in name and path.startswith(installed):
                 path = os.path.normpath(path)
             elif "./" in name:

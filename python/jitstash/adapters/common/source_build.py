@@ -22,7 +22,7 @@ class SourceBuild:
     ) -> None:
         self.headers = find_headers()
         self._store, self._find_headers, self._directory = store, find_headers, directory
-        self._turn = contextlib.ExitStack()
+        self._key_lock = contextlib.ExitStack()
         self._missed = b""
         self._start = time.perf_counter()
 
@@ -30,7 +30,7 @@ class SourceBuild:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._store.guard, self._turn:
+        with self._store.guard, self._key_lock:
             if self._missed:  # The compile failed, and the other ranks need not queue to fail.
                 self._store.decline(self._missed)
 
@@ -40,7 +40,7 @@ class SourceBuild:
             return None
         with self._store.guard:
             key = key_of(inputs, sorted(self.headers.digests.items()))
-            found = self._turn.enter_context(self._store.get_or_lock(key))
+            found = self._key_lock.enter_context(self._store.get_or_lock(key))
             self._missed = key if found is None else b""
             self._start = time.perf_counter()
             return found
@@ -52,7 +52,7 @@ class SourceBuild:
         """Store what load() has missed, unless there is a problem, which `explain` then gives."""
         key, self._missed = self._missed, b""
         seconds = time.perf_counter() - self._start
-        with self._store.guard, self._turn:
+        with self._store.guard, self._key_lock:
             problem = problem or self.headers.problem
             if not problem and self._find_headers() != self.headers:
                 problem = "a header changed during the compile"

@@ -1,4 +1,4 @@
-"""A namespace as adapters use it. Whatever fails costs a miss, never an exception."""
+"""Gives adapters their namespaces. Whatever fails costs a miss, never an exception."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from contextlib import AbstractContextManager
 from typing import Any, cast
 
 from ... import _core
-from ..._attach import encode, stores, surviving
+from ..._attach import encode, guarded, stores
 from .privacy import Reach
 
 
 class Store:
     def __init__(self, namespace: str) -> None:
-        self.guard = surviving(namespace.partition("-")[0])
+        self.guard = guarded(namespace.partition("-")[0])
         self._handle, self.mode = None, "none"
         with self.guard:
             self._handle, self.mode = _core.open(encode(namespace)), _core.cache_mode()
@@ -26,7 +26,7 @@ class Store:
 
     @property
     def is_agreed(self) -> bool:
-        """Whether every rank has confirmed one snapshot, from `preload` or `broadcast`."""
+        """Tell whether every rank has confirmed one snapshot, from `preload` or `broadcast`."""
         return bool(self._call("is_agreed"))
 
     def get_agreed(self, key: bytes) -> bytes | None:
@@ -38,7 +38,7 @@ class Store:
         return self._value_or_lock("get_or_lock", key)
 
     def peek_or_lock(self, key: bytes) -> AbstractContextManager[tuple[bytes, float] | None]:
-        """The same, for a value that has yet to pass a check. It comes with its compile time."""
+        """Do the same for a value that has yet to pass a check. It comes with its compile time."""
         return self._value_or_lock("peek_or_lock", key)
 
     def count_hit(self, key: bytes, seconds: float) -> None:

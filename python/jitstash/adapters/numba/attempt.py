@@ -1,4 +1,4 @@
-"""One lookup, and the compile and store that follow a miss. No failure here reaches the program."""
+"""Does one lookup, and stores the compile after a miss. No failure here reaches the program."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ thread = _Thread()
 
 
 class _Entry(NamedTuple):
-    """What a gufunc's loop needs to know of its kernel's entry."""
+    """Holds what a gufunc's loop needs to know of its kernel's entry."""
 
     digest: bytes
     key: Key
@@ -43,7 +43,7 @@ class _Entry(NamedTuple):
 
 
 class Attempt:
-    """Spans one call of a method of Numba's that asks its cache, compiles, and tells its cache."""
+    """Spans one call in which Numba reads its cache, compiles, and writes its cache."""
 
     def __init__(self, cache: object) -> None:
         self.cache = cache
@@ -121,7 +121,7 @@ class Attempt:
 
 
 class FunctionAttempt(Attempt):
-    """For a jitted function, a cfunc, or the kernel of a ufunc.
+    """Caches a jitted function, a cfunc, or the kernel of a ufunc.
 
     A key keeps its first value, so entries whose callbacks answered otherwise form a chain: the
     first answer that differs from one entry's, with that entry's key, gives the key of the next.
@@ -162,7 +162,7 @@ class FunctionAttempt(Attempt):
             self._trace.events.append(trace.Refusal(state.problem))
         if request is None:
             return None
-        key = key_for(request, state)  # Also if it is not wanted: its callers need the history.
+        key = key_for(request, state)  # Its callers need the history even if it is not cached.
         if not self._wanted:
             return None
         self._key, digest = key, key.digest
@@ -232,7 +232,7 @@ class FunctionAttempt(Attempt):
 
 
 class WrapperAttempt(Attempt):
-    """For the loop around a gufunc's kernel. It holds a copy of the kernel, by its symbol."""
+    """Caches the loop around a gufunc's kernel. It holds a copy of the kernel, by its symbol."""
 
     def __init__(self, wrapper: Any) -> None:
         super().__init__(wrapper.cache)

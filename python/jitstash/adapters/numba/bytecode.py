@@ -1,4 +1,4 @@
-"""What a code object does and which names it reads, apart from where it stands."""
+"""Describes what a code object does and which names it reads, apart from where it stands."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NESTED_FLAG = 0x10  # The flag says where the function was defined, not what it
 
 @dataclass(frozen=True)
 class Read:
-    """`name.attribute.attribute`, where `name` is a global or a closure cell."""
+    """Stands for `name.attribute.attribute`, where `name` is a global or a closure cell."""
 
     in_cell: bool
     name: str
@@ -32,11 +32,12 @@ class Read:
 
 @dataclass(frozen=True)
 class CodeSummary:
-    """Covers nested functions too. The digest holds no file name and no line number."""
+    """Describes code and its nested functions. The digest holds no file name and no line number."""
 
     digest: str
     reads: tuple[Read, ...]
-    lines: tuple[int, ...]  # Sorted. Code with the same digest has as many, in the same roles.
+    # They are sorted. Code with the same digest has as many, in the same roles.
+    lines: tuple[int, ...]
     constant_bytes: int
 
 

@@ -1,4 +1,4 @@
-"""The foreign callbacks that take types and values, and how each is asked and described."""
+"""Asks and describes each kind of foreign callback that takes types and values."""
 
 from __future__ import annotations
 

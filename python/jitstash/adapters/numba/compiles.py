@@ -1,4 +1,4 @@
-"""Stands in Numba's compile methods and caches: it chooses what is cached, and traces the work."""
+"""Wraps Numba's compile methods and caches, to choose what is cached and to trace the work."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def save_overload(cache: object, sig: object, cres: object) -> None:
 
 
 class Marked(caching._Cache):  # type: ignore[misc]
-    """Stands where cache=True would put a FunctionCache, which probes for a writable directory."""
+    """Replaces the FunctionCache of cache=True, which probes for a writable directory."""
 
     load_overload = load_overload
     save_overload = save_overload
@@ -124,7 +124,7 @@ def _request(owner: Any, sig: object) -> Request | None:
         return None
     core = owner._compiler
     if isinstance(owner, Dispatcher):
-        options_of(owner)  # While they are still whole.
+        options_of(owner)  # Compiling changes the options, so they are noted first.
     # Parsing empties a dictionary given as parallel=.
     options = {k: copy.copy(v) if isinstance(v, dict) else v for k, v in core.targetoptions.items()}
     flags = core._customize_flags(

@@ -1,4 +1,4 @@
-"""What the fingerprint must know of each kind of object that has an identity."""
+"""Describes each kind of object that has an identity, for the fingerprint."""
 
 from __future__ import annotations
 

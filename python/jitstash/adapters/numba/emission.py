@@ -1,4 +1,4 @@
-"""The foreign callbacks that emit LLVM: lowerings, casts, boxing and an intrinsic's generator.
+"""Asks the foreign callbacks that emit LLVM: lowerings, casts, boxing and intrinsics' generators.
 
 The answer is the code. A compile takes it from its own builder, and a check from a scratch one.
 """

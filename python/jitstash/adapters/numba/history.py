@@ -1,4 +1,4 @@
-"""What earlier compiles in this process contribute to a new one.
+"""Records what earlier compiles in this process contribute to a new one.
 
 Numba compiles a function once for each signature, and links that code into every later caller.
 So a caller's code depends on the values that its callees froze back then, on the options that
@@ -28,7 +28,7 @@ _TEXT_VALUE = re.compile(r"Literal\[str\]|default=b?['\"]")
 
 
 class Options(NamedTuple):
-    """What the first caller of a function decides, unless the function sets it."""
+    """Holds what the first caller of a function decides, unless the function sets it."""
 
     fastmath: tuple[str, ...]
     error_model: str
@@ -61,7 +61,7 @@ class Options(NamedTuple):
 
 @dataclass
 class Compiled:
-    """One signature that was compiled, or that a loaded caller has within it."""
+    """Describes one signature that was compiled, or that a loaded caller has within it."""
 
     state: bytes  # This is the compiler's state at the time.
     options: Hashable
@@ -110,7 +110,7 @@ def note_helper(name: bytes, compiled: Compiled) -> None:
 
 
 class Frozen:
-    """The values that a jitted function had when it was first seen."""
+    """Holds the values that a jitted function had when it was first seen."""
 
     def __init__(self, name: str) -> None:
         self.problem: str | None = None

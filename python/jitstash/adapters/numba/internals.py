@@ -1,4 +1,4 @@
-"""The compiler's state: Numba's settings, and whatever a program has changed within Numba."""
+"""Describes the compiler's state: Numba's settings, and what a program has changed in Numba."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _ABSENT = object()
 
 
 class _Watched:
-    """One of Numba's modules, classes or tables, with what it held when it was last looked at."""
+    """Remembers what one of Numba's modules, classes or tables held when it was last looked at."""
 
     __slots__ = ("live", "module", "name", "original", "seen")
 

@@ -32,7 +32,7 @@ settings_by_state: dict[bytes, dict[str, object]] = {}
 
 @dataclass(frozen=True)
 class Request:
-    """One compile, as Numba is about to do it."""
+    """Describes one compile, as Numba is about to do it."""
 
     owner: Any  # The owner is a dispatcher or a cfunc.
     function: FunctionType
@@ -51,7 +51,7 @@ class Request:
 
 
 class State(NamedTuple):
-    """What holds for every compile at one moment."""
+    """Describes what holds for every compile at one moment."""
 
     digest: bytes
     problem: str | None
@@ -103,7 +103,7 @@ def current_state() -> State:
 
 
 def key_for(request: Request, state: State) -> Key:
-    """Return the key, or raise Uncacheable. Either way, the process's history is brought up."""
+    """Return the key, or raise Uncacheable. Either way, the process's history is updated."""
     walk = Fingerprint()
     part = Part(request.describe, walk)
     if walk.nodes and walk.nodes[0].role is Role.CODE:

@@ -1,4 +1,4 @@
-"""What an entry's compile asked and was told, and the check that asks it all again."""
+"""Records the questions and answers of an entry's compile, and asks them again on a load."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class _Call(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """The first step that had another answer, and a digest of that answer."""
+    """Names the first step that had another answer, and a digest of that answer."""
 
     step: int
     found: bytes

@@ -1,4 +1,4 @@
-"""A key's fingerprint, or an answer's, as it was at one moment; and the objects that it reached."""
+"""Keeps the fingerprint of a key or an answer as it was, with the objects that it reached."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Part:
 
 
 class Objects:
-    """The live objects of one entry, in the order in which its key and its answers reach them."""
+    """Lists the live objects of one entry, in the order in which its key and answers reach them."""
 
     def __init__(self, callbacks: Iterable[object] = ()) -> None:
         self.subjects: list[Any] = []

@@ -74,7 +74,7 @@ def loads(data: bytes, objects: Objects) -> Any:
 
 @dataclass
 class StoredLibrary:
-    """Object code, with the bitcode that callers link."""
+    """Holds object code, with the bitcode that callers link."""
 
     content: Any
     relocations: Relocations
@@ -127,7 +127,7 @@ class StoredFunction:
     descriptor: Any
     environment: Any
     signature: Any
-    generator: Any  # How callers resume it, if it is one.
+    generator: Any  # If it is a generator, this says how callers resume it.
 
     @classmethod
     def of(cls, result: Any, objects: Objects) -> StoredFunction:

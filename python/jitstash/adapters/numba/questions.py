@@ -1,4 +1,4 @@
-"""Questions to foreign callbacks, and their answers in this process.
+"""Defines questions to foreign callbacks, and keeps their answers in this process.
 
 Python that runs during a compile can read anything, so a key holds what it answered, and a load
 asks again. A callback may have effects, so an answer that a check obtained waits for the compile.
@@ -61,7 +61,7 @@ def identity(value: Any) -> object:
 
 
 class Question:
-    """One call of a callback. Equal questions are one object, and each kind is a subclass."""
+    """Describes one call of a callback. Equal questions are one object; each kind is a subclass."""
 
     kinds: ClassVar[dict[str, type[Question]]] = {}
     kind: ClassVar[str]
@@ -180,7 +180,7 @@ class Answer:
 
 
 class Step:
-    """One asking. It is not yet used if it stands for work that only a loaded entry has done."""
+    """Holds a question and its answer. It is unused if only a loaded entry has done that work."""
 
     __slots__ = ("answer", "is_used", "number", "question", "scope")
 

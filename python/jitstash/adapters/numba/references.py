@@ -19,7 +19,7 @@ from .trace import Scope
 
 
 class References:
-    """A list of pickles. Each can be read as soon as the objects that it names have been reached.
+    """Holds pickles, each of which can be read once the objects that it names have been reached.
 
     An object of the entry is named by its position. Types and questions recur, so each of those
     has a pickle of its own, which the others name by its number.

@@ -1,4 +1,4 @@
-"""An index of what programs and third-party packages have added to Numba's compiler.
+"""Indexes what programs and third-party packages have added to Numba's compiler.
 
 An entry's questions show what the registered callbacks answer, but not that another has been
 registered since. So a key also says which exist. Each is filed under a foreign function or class
@@ -22,7 +22,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)|(?<=\w)#[0-9a-f]{5,}(?=<)|(?<=Defer
 @dataclass(frozen=True, eq=False)
 class Registration:
     kind: str
-    subjects: tuple[object, ...]  # The functions, names and types that it is registered for.
+    subjects: tuple[object, ...]  # It is registered for these functions, names and types.
     callback: object  # A question names the callback by its place among a key's objects.
     options: str = ""
     rank: int = 0  # So many came before it for the same subject, Numba's own included.

@@ -28,7 +28,7 @@ from .describers import address_of
 from .errors import Conflict, Uncacheable
 from .parts import Objects
 
-# Numba's own prefix, so that it still knows such code as bound to a process.
+# With Numba's own prefix, Numba still knows that such code is bound to a process.
 _ADDRESS_PREFIX = "numba.dynamic.globals."
 _THREAD_POINTERS = (
     "_get_num_threads",
@@ -40,11 +40,13 @@ _THREAD_POINTERS = (
 _THREAD_SYMBOLS = frozenset(
     {name[1:] for name in _THREAD_POINTERS} | {"numba_parallel_for", "get_sched_size"}
 )
-_COUNTED_NAME = re.compile(r"B([2-9])v(\d+)")  # The tag that Numba makes of a small number.
+# This matches the tag that Numba makes of a small number.
+_COUNTED_NAME = re.compile(r"B([2-9])v(\d+)")
 
-Source = tuple[str, int]  # What an address is of, and where to find that in another process.
+# A source says what an address is of, and where to find that in another process.
+Source = tuple[str, int]
 
-_cells: dict[str, ctypes.c_void_p] = {}  # By symbol. Code reads its addresses from these.
+_cells: dict[str, ctypes.c_void_p] = {}  # Code reads its addresses from these, which go by symbol.
 _symbols: dict[int, str] = {}
 _counted_before_us = False
 
@@ -71,7 +73,7 @@ def make_names_unique() -> None:
 
 
 def load_address(context: Any, builder: Any, intaddr: int, info: str) -> Any:
-    """Stand in for add_dynamic_addr: the address lies outside the code, in a cell."""
+    """Replace add_dynamic_addr, so that the address lies outside the code, in a cell."""
     if not context.allow_dynamic_globals:
         raise AssertionError("dyn globals disabled in this target")
     if intaddr not in _symbols:
@@ -118,7 +120,7 @@ def _sources(objects: Objects) -> Iterator[Source]:
 @dataclass
 class Relocations:
     addresses: dict[str, Source]
-    symbols: list[str]  # Defined outside the code.
+    symbols: list[str]  # These are defined outside the code.
     tokens: dict[str, embedded.Source]
     recursions: list[str]
 
@@ -159,7 +161,8 @@ class Relocations:
         for name in self.recursions:
             if not engine.is_symbol_defined(name):
                 _bind(name, 0)
-                engine._defined_symbols.add(name)  # Or a caller's linker would map it afresh.
+                # A caller's linker would otherwise map it afresh.
+                engine._defined_symbols.add(name)
 
     def positions(self) -> list[int]:
         """Return the objects whose addresses the code holds."""

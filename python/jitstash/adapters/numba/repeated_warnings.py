@@ -1,4 +1,4 @@
-"""The warnings that a compile gave. A hit gives them again if the program expects a compile."""
+"""Keeps a compile's warnings. A hit gives them again if the program expects a compile."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The values that the callees of a loaded function had at the time of the hit.
+"""Keeps the values that the callees of a loaded function had at the time of the hit.
 
 A compile would have frozen them then. A callee that is within loaded code is compiled by itself
 only when something else needs it, and must then see those values, whatever has changed since.
@@ -22,7 +22,7 @@ _copies: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
 class Reads:
-    """What one function's globals, cells and defaults led to."""
+    """Holds what one function's globals, cells and defaults led to."""
 
     __slots__ = ("arrays", "attributes", "code", "function", "names")
 

@@ -1,4 +1,4 @@
-"""What a compile depended on besides its fingerprint, noted as it happens.
+"""Notes, as it happens, what a compile depends on besides its fingerprint.
 
 Numba remembers much of its work: compiled callees, overloads, helpers and failures. Each such
 piece keeps the trace of its making, and a later compile that uses the piece includes that trace.
@@ -32,7 +32,7 @@ class Callee(NamedTuple):
 
 
 class Helper(NamedTuple):
-    """The same as a Callee for one of Numba's own functions, which is known by name."""
+    """One of Numba's own jitted functions was used. Unlike a Callee, it is known by name."""
 
     name: bytes
     options: Hashable
@@ -60,7 +60,8 @@ class Scope:
     def __init__(self, owner: object, arguments: tuple[object, ...] = ()) -> None:
         self.owner = weakref.ref(owner)  # The owner is a dispatcher or a question.
         self.arguments = arguments
-        self.steps: dict[tuple[Any, int], Any] = {}  # By question, and how often it came before.
+        # The key is a question, and how often it came before.
+        self.steps: dict[tuple[Any, int], Any] = {}
         self.is_complete = False  # The work is done, so it has no questions beyond these.
         self.is_unstable = False  # The work was done again, with other answers.
         self.is_volatile = False  # Numba does not remember the outcome after all.
@@ -74,7 +75,7 @@ class Scope:
 
 
 class Trace:
-    """The events of one piece of work, in order. A trace is itself an event of those that use it.
+    """Lists the events of one piece of work. A trace is itself an event of those that use it.
 
     Within Numba's own functions the scope is None, since another process cannot name them.
     """

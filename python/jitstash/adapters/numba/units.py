@@ -1,4 +1,4 @@
-"""Each piece of code that Numba has compiled, as the compiles that link it must know it."""
+"""Describes each piece of code that Numba has compiled, for the compiles that link it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What identifies this build of PyTorch, its compiler and its place in the job."""
+"""Identifies this build of PyTorch, its compiler and its place in the job."""
 
 from __future__ import annotations
 

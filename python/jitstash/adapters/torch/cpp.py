@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from ..._attach import encode, surviving
+from ..._attach import encode, guarded
 from ..common import hardware, patching
 from ..common.headers import Headers, find_headers, options_from_variables
 from ..common.privacy import SMALL_TABLES
@@ -68,7 +68,7 @@ def share_kernels(codecache: Any) -> None:
             if os.path.exists(target):
                 return stock_compile(lock_path, cpp_builders)  # type: ignore[no-any-return]
             kernel = None
-            with surviving("torch"):
+            with guarded("torch"):
                 if (store := build.store()) and target.endswith(".so"):
                     kernel = _Kernel(store, cpp_builders, codecache.cache_dir())
                     if (binary := kernel.load()) is not None:
@@ -78,7 +78,7 @@ def share_kernels(codecache: Any) -> None:
                 headers.fulfil(builder)
             start = time.perf_counter()
             stock_compile(lock_path, cpp_builders)
-            with surviving("torch"):
+            with guarded("torch"):
                 if kernel:
                     kernel.save(Path(target).read_bytes(), time.perf_counter() - start)
             return None
@@ -89,7 +89,7 @@ def share_kernels(codecache: Any) -> None:
     @functools.wraps(stock_load)
     def load_async(cls: Any, main_code: str, *more: Any, **named: Any) -> Any:
         """Inductor's name for a kernel on the node is then a whole key too."""
-        with surviving("torch"):
+        with guarded("torch"):
             given = inspect.signature(stock_load).bind(cls, main_code, *more, **named).arguments
             source = main_code + (given.get("optimized_code") or "")
             main_code += _users_headers(encode(source), given.get("extra_flags", ())).stamp()
@@ -156,14 +156,14 @@ def share_probes(cpu_vec_isa: Any) -> None:
     def check_build(self: Any, code: str) -> Any:
         compiler = build.toolchain()  # Without a compiler it raises what the trial would.
         store, key = None, b""
-        with surviving("torch"):
+        with guarded("torch"):
             notes = {"cpu": hardware.cpu(), "compiler": compiler, "version": build.version()}
             key = key_of("probe", code, self.build_arch_flags(), self.build_macro(), notes)
             if (store := build.store()) and store.get(key) is not None:
                 return True
         start = time.perf_counter()
         works = stock_check(self, code)
-        with surviving("torch"):
+        with guarded("torch"):
             if works and store:  # A failure may be a passing one, such as a full disk.
                 store.put(key, b"", f"trial of {self}", time.perf_counter() - start, notes=notes)
         return works

@@ -48,7 +48,7 @@ api = Framework(*_PACKAGES)
 
 
 class _Registries:
-    """The tables of some modules, as PyTorch last left them."""
+    """Remembers the tables of some modules, as PyTorch last left them."""
 
     def __init__(self) -> None:
         self.problem = ""  # It holds for the rest of the process.

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..._attach import is_users_directory, surviving
+from ..._attach import guarded, is_users_directory
 from ..common import hardware, patching
 from ..common.privacy import SMALL_TABLES
 from ..common.recent import Recent
@@ -33,7 +33,7 @@ _DIRECTORY = "TORCHINDUCTOR_CACHE_DIR"
 
 class _Entry(NamedTuple):
     guards: str
-    vectors: str  # The instruction set that its C++ code counts on, if it has any.
+    vectors: str  # Its C++ code, if it has any, needs this instruction set.
     content: bytes
 
 
@@ -44,7 +44,7 @@ class _Graph:
     notes: dict[str, object]
 
 
-_graphs = Recent[str, _Graph](1024)  # By PyTorch's key.
+_graphs = Recent[str, _Graph](1024)  # The keys are PyTorch's.
 # Loading an autograd entry looks up the graphs that it names, under the rule of that entry.
 _rule: contextvars.ContextVar[sharing.Sharing | None] = contextvars.ContextVar("rule", default=None)
 _saving: contextvars.ContextVar[Any] = contextvars.ContextVar("saving", default=None)
@@ -56,7 +56,7 @@ def share_inductor_graphs(codecache: Any) -> None:
     )
     stock_save = patching.expect(codecache.FxGraphCache, "_save_graph", "key compiled_graph ...")
     patching.replace(
-        *_stand_ins(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0),
+        *_replacements(codecache.FxGraphCache, lambda graph: graph._time_taken_ns or 0),
         (codecache.FxGraphCache, "_save_graph", staticmethod(_marking_saves(stock_save))),
         (codecache, "compiled_fx_graph_hash", _describing(stock_key, autograd=False)),
     )
@@ -67,13 +67,13 @@ def share_autograd_graphs(autograd_cache: Any) -> None:
     stock_key = autograd_cache.autograd_cache_key
     stock_save = patching.expect(cache, "save", "key entry ...")
     patching.replace(
-        *_stand_ins(cache, lambda entry: 0),  # Its times are those of the graphs that it names.
+        *_replacements(cache, lambda entry: 0),  # Its times are those of the graphs that it names.
         (cache, "save", staticmethod(_marking_saves(stock_save))),
         (autograd_cache, "autograd_cache_key", _describing(stock_key, autograd=True)),
     )
 
 
-def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[patching.Patch]:
+def _replacements(cache: Any, nanoseconds: Callable[[Any], int]) -> list[patching.Patch]:
     stock_candidates, stock_write = cache.iterate_over_candidates, cache._write_to_local_cache
     # Versions that have this method give a candidate three parts.
     patching.expect(cache, "_record_result", "key local_hit ...")
@@ -84,7 +84,7 @@ def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[patching.P
         if not (store := build.store()):
             return
         yield from stock_candidates(local and _uses_directory(), remote_cache, key)
-        with surviving("torch"):
+        with guarded("torch"):
             for content in (
                 itertools.chain(brought.get(key, ()), _load(store, key)) if local else ()
             ):
@@ -98,7 +98,7 @@ def _stand_ins(cache: Any, nanoseconds: Callable[[Any], int]) -> list[patching.P
         if (saved := _saving.get()) is None:
             brought[key].append(content)
             return
-        with surviving("torch"):
+        with guarded("torch"):
             if (store := build.store()) and (graph := _graphs.get(key)):
                 entry = _Entry(saved.guards_expr or "", _vectors_of(content), content)
                 _save(store, key, graph, entry, saved, nanoseconds(saved) / 1e9)
@@ -116,8 +116,8 @@ def _uses_directory() -> bool:
     set the variable as it runs, since it may then note the key and look it up, as vLLM does.
     """
     directory, rule = os.environ.get(_DIRECTORY), _rule.get()
-    is_litter = rule is not None and bool(rule.why_not) and directory == inherited_directory
-    return is_users_directory(directory) and not is_litter
+    is_never_read = rule is not None and bool(rule.why_not) and directory == inherited_directory
+    return is_users_directory(directory) and not is_never_read
 
 
 def _marking_saves(stock_save: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,7 +138,7 @@ def _describing(stock_key: Callable[..., Any], *, autograd: bool) -> Callable[..
         key, parts = stock_key(*arguments, **named)
         stock, key = key, _completed(key, os.urandom(16))
         _rule.set(None)
-        with surviving("torch"):
+        with guarded("torch"):
             module, inputs, options, *_ = (
                 inspect.signature(stock_key).bind(*arguments, **named).args
             )

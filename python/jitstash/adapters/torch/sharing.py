@@ -25,8 +25,9 @@ _LONGEST_SHAPE = 16
 
 
 class Sharing:
-    """`lockstep`: the compile may wait for other ranks. `audience`: one of audiences().
+    """Says who may use one graph's entry.
 
+    With `lockstep`, the compile may wait for other ranks. `audience` is one of audiences().
     `left_out` is what PyTorch's key lacks, and `why_not` names what no key can cover.
     """
 
@@ -54,7 +55,7 @@ class Sharing:
 
 
 def audiences() -> list[str]:
-    """Whom an entry that this process can use was made for: anybody, such a job, or this rank."""
+    """Return whom this process's entries can be for: anybody, a job of this size, or this rank."""
     ranks = build.ranks()
     return ["", f"of {ranks}", f"{torch.distributed.get_rank() if ranks > 1 else 0} of {ranks}"]
 

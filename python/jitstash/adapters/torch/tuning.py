@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..._attach import surviving
+from ..._attach import guarded
 from ..common import hardware, patching
 from ..common.store import key_of
 from . import build, extensions
@@ -20,7 +20,7 @@ _BEST_CONFIG = ".best_config"
 
 
 def share_best_configs(autotune_cache: Any) -> None:
-    """The fastest launch configuration of each Triton kernel. Its file is named by its source."""
+    """Share each Triton kernel's fastest launch configuration. Its source names its file."""
     older = getattr(autotune_cache, "_LocalAutotuneCacheBackend", None)
     backend = older or autotune_cache.LocalCacheBackend
     stock_get, stock_put = backend._get, backend._put
@@ -30,7 +30,7 @@ def share_best_configs(autotune_cache: Any) -> None:
 
     def get(self: Any, key: str) -> Any:
         found = stock_get(self, key)
-        with surviving("torch"):
+        with guarded("torch"):
             if found is None and key.endswith(_BEST_CONFIG) and (store := build.store()):
                 # Coordinate descent replaces the first result, and an entry never changes.
                 return store.get(key_for(key, True)) or store.get(key_for(key, False))
@@ -38,7 +38,7 @@ def share_best_configs(autotune_cache: Any) -> None:
 
     def put(self: Any, key: str, data: bytes) -> None:
         stock_put(self, key, data)
-        with surviving("torch"):
+        with guarded("torch"):
             if key.endswith(_BEST_CONFIG) and (store := build.store()):
                 result = json.loads(data)
                 label = f"Triton kernel {os.path.basename(key)[:8]} (autotuning)"
@@ -57,7 +57,7 @@ def share_best_configs(autotune_cache: Any) -> None:
 
 
 def share_timings(codecache: Any) -> None:
-    """The timings by which max-autotune chooses among an operator's implementations."""
+    """Share the timings by which max-autotune chooses among an operator's implementations."""
     stock_lookup = codecache.PersistentCache.lookup
 
     @functools.wraps(stock_lookup)
@@ -71,7 +71,7 @@ def share_timings(codecache: Any) -> None:
         **named: Any,
     ) -> Any:
         store, key = None, b""
-        with surviving("torch"):
+        with guarded("torch"):
             notes = _circumstances(self, choices)
             key = key_of("timings", op, inputs, [x for x in (*more, *named.values()) if x], notes)
             # A choice from outside PyTorch is known only by its name.
@@ -81,7 +81,7 @@ def share_timings(codecache: Any) -> None:
                 return dict(zip(choices, json.loads(found), strict=True))
         start = time.perf_counter()
         timings = stock_lookup(self, choices, op, inputs, benchmark, *more, **named)
-        with surviving("torch"):
+        with guarded("torch"):
             if store and benchmark and all(choice in timings for choice in choices):
                 entry = json.dumps([timings[choice] for choice in choices]).encode()
                 label = f"{op} {inputs}"[:180] + " (autotuning)"

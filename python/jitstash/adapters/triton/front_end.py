@@ -20,7 +20,7 @@ _ADDRESS = re.compile(r"(?<=at[ _])0x[0-9a-f]+")
 
 
 class Translation:
-    """A kernel's IR. It takes the place of the source in Triton's key."""
+    """Holds a kernel's IR, which takes the place of the source in Triton's key."""
 
     def __init__(self, source: Any, backend: Any, options: Any) -> None:
         source.hash()  # Triton notes there which globals may not change from now on.

@@ -1,4 +1,4 @@
-"""The cache manager. Triton works on files, so a hit puts them into its directory on the node."""
+"""Manages Triton's cache. Triton works on files, so a hit puts them into its node directory."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from triton.backends import backends
 from triton.compiler import compiler
 from triton.runtime import autotuner, cache
 
-from ..._attach import is_users_directory, stage, surviving
+from ..._attach import guarded, is_users_directory, stage
 from ..common import hardware, patching
 from ..common.privacy import reach_of
 from ..common.recent import Recent
@@ -29,17 +29,17 @@ from . import back_end
 from .front_end import Translation
 
 _TUNING = ".autotune.json"
-# Triton's own C modules. The key of another may lack its headers.
+# These are Triton's own C modules. The key of another may lack its headers.
 _STUBS = ("cuda_utils.", "hip_utils.", "__triton_launcher.")
 
 
 @dataclasses.dataclass
 class _Attempt:
-    """One call of triton.compile."""
+    """Spans one call of triton.compile."""
 
     source: Any
     options: dict[str, Any]
-    turn: contextlib.ExitStack
+    until_done: contextlib.ExitStack
     translation: Translation | None = None
     why_not_stored: str = ""
     missed_key: bytes = b""
@@ -60,9 +60,9 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         if _store().mode == "none" or (attempt and attempt.why_not_stored):
             return None
         if attempt:
-            with surviving("triton"):
+            with guarded("triton"):
                 key = self._group_key(filename)
-                entry = attempt.turn.enter_context(_store().get_or_lock(key))
+                entry = attempt.until_done.enter_context(_store().get_or_lock(key))
                 if entry is not None:
                     return self._restore_group(filename, pickle.loads(entry))
                 attempt.missed_key, self._start = key, time.perf_counter()
@@ -70,12 +70,12 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
 
     def put_group(self, filename: str, group: dict[str, str]) -> Any:
         if attempt := _current.get():
-            with surviving("triton"):
+            with guarded("triton"):
                 self._store_group(attempt, filename, group)
         return super().put_group(filename, group)
 
     def get_file(self, filename: str) -> Any:
-        with surviving("triton"):
+        with guarded("triton"):
             if key := self._file_key(filename):
                 entry = _store().get(key)
                 return None if entry is None else self._restore(filename, entry)
@@ -89,7 +89,7 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
             return self._restore(filename, data.encode())
         path = super().put(data, filename, binary)
         _written[path] = None
-        with surviving("triton"):
+        with guarded("triton"):
             if key := self._file_key(filename):
                 name, _, kind = filename.partition(".")
                 label = f"{name} (autotuning)" if filename.endswith(_TUNING) else name
@@ -153,9 +153,9 @@ def install() -> None:
 
     @functools.wraps(stock_compile)
     def compile(src: Any, target: Any = None, options: Any = None, *more: Any, **named: Any) -> Any:
-        with contextlib.ExitStack() as turn:
-            attempt = _Attempt(src, dict(options or {}), turn)
-            turn.callback(_current.reset, _current.set(attempt))
+        with contextlib.ExitStack() as until_done:
+            attempt = _Attempt(src, dict(options or {}), until_done)
+            until_done.callback(_current.reset, _current.set(attempt))
             try:
                 return stock_compile(src, target, options, *more, **named)
             except Exception:
@@ -167,7 +167,7 @@ def install() -> None:
     def get_cache_key(src: Any, backend: Any, backend_options: Any, env_vars: Any) -> Any:
         attempt, left_out = _current.get(), None
         problem = "it was not compiled through triton.compile" if attempt is None else ""
-        with surviving("triton"):
+        with guarded("triton"):
             problem = problem or back_end.problem(backend)
             left_out = back_end.settings(), back_end.files_named_in(backend_options)
         if getattr(backend_options, "ir_override", None):
@@ -178,7 +178,7 @@ def install() -> None:
             return stock_key(src, backend, backend_options, env_vars) + uuid.uuid4().hex
         if isinstance(src, compiler.ASTSource):
             attempt.translation = Translation(src, backend, backend_options)
-            attempt.turn.enter_context(_answering_with_translation(src))
+            attempt.until_done.enter_context(_answering_with_translation(src))
         return stock_key(attempt.translation or src, backend, backend_options, env_vars) + repr(
             left_out
         )
