@@ -60,7 +60,7 @@ def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
     """
     given = [(name, _setting(name, value)) for name, value in settings.items() if value is not None]
     os.environ.update(_core.settings_as_variables(*given))
-    hook = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_hook")
+    hook = _attach.HOOK_DIRECTORY
     search_path = os.environ.get("PYTHONPATH", "")
     if search_path.split(os.pathsep)[0] != hook:
         os.environ["PYTHONPATH"] = hook + os.pathsep + search_path if search_path else hook

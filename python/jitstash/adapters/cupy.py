@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-import marshal
 import os
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .._attach import after_import, encode, guarded, is_users_directory
-from .common import cuda, patching
+from .common import cuda, directory, patching
 from .common.headers import Headers, find_headers
 from .common.source_build import SourceBuild
 from .common.store import Store, store_for
@@ -125,26 +124,27 @@ class _Compile:
                 return compile()
         arguments = {name: value for name, value in given.items() if name != "log_stream"}
         with contextlib.ExitStack() as until_done:
-            directory = entry = None
+            place = entry = None
             with guarded("cupy"):
-                entry = self.load(arguments, self._options, self._compiler._get_nvrtc_version())
-                directory = until_done.enter_context(self._directory_with(entry))
-            given["cache_dir"], given["cache_in_memory"] = directory, directory is None
+                version = self._compiler._get_nvrtc_version()
+                entry = self.load("directory", arguments, self._options, version)
+                place = until_done.enter_context(self._directory_with(entry))
+            given["cache_dir"], given["cache_in_memory"] = place, place is None
             module = compile()
             with guarded("cupy"):
-                if directory and entry is None:
-                    made = (file for file in Path(directory).iterdir() if file.suffix != ".cu")
-                    self.save(marshal.dumps({file.name: file.read_bytes() for file in made}))
+                if place and entry is None:
+                    made = (file for file in Path(place).iterdir() if file.suffix != ".cu")
+                    self.save(directory.pack({file.name: file for file in made}))
         return module
 
     @contextlib.contextmanager
     def _directory_with(self, entry: bytes | None) -> Iterator[str]:
         parent = self._compiler.get_cache_dir()
         os.makedirs(parent, 0o700, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as directory:
-            for name, content in marshal.loads(entry).items() if entry else ():
-                Path(directory, name).write_bytes(content)
-            yield directory
+        with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as place:
+            if entry:
+                directory.unpack(entry, place)
+            yield place
 
     def _find_headers(self) -> Headers:
         headers = find_headers(encode(self._source), self._options, _is_installed, _bundled())
@@ -187,5 +187,5 @@ def _bundled() -> str:
     return os.path.join(package, "_core", "include")
 
 
-def _is_installed(directory: str) -> bool:
-    return directory.startswith(_bundled()) or cuda.is_toolkit(directory)
+def _is_installed(path: str) -> bool:
+    return path.startswith(_bundled()) or cuda.is_toolkit(path)

@@ -7,7 +7,6 @@ import contextvars
 import dataclasses
 import functools
 import json
-import pickle
 import time
 import uuid
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ from triton.compiler import compiler
 from triton.runtime import autotuner, cache
 
 from ..._attach import guarded, is_users_directory, stage
-from ..common import hardware, patching
+from ..common import directory, hardware, patching
 from ..common.privacy import reach_of
 from ..common.recent import Recent
 from ..common.store import Store, key_of, store_for
@@ -64,7 +63,9 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
                 key = self._group_key(filename)
                 entry = attempt.until_done.enter_context(_store().get_or_lock(key))
                 if entry is not None:
-                    return self._restore_group(filename, pickle.loads(entry))
+                    group = directory.unpack(entry, self.cache_dir)
+                    super().put_group(filename, group)
+                    return group
                 attempt.missed_key, self._start = key, time.perf_counter()
         return super().get_group(filename)  # Inductor unpacks kernels here.
 
@@ -78,7 +79,7 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         with guarded("triton"):
             if key := self._file_key(filename):
                 entry = _store().get(key)
-                return None if entry is None else self._restore(filename, entry)
+                return None if entry is None else directory.restore(self.cache_dir, filename, entry)
         path = super().get_file(filename)
         # The key of another file may lack what it was built from, as a C module's lacks headers.
         is_trusted = path in _written or not self._is_cache or is_users_directory(self.cache_dir)
@@ -86,7 +87,8 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
 
     def put(self, data: Any, filename: str, binary: bool = True) -> Any:
         if filename.startswith("__grp__"):
-            return self._restore(filename, data.encode())
+            # Triton's put() makes and removes a directory, which would be most of a hit's time.
+            return directory.restore(self.cache_dir, filename, data.encode())
         path = super().put(data, filename, binary)
         _written[path] = None
         with guarded("triton"):
@@ -111,20 +113,6 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
             return key_of(self.key, filename, _machine(filename), cache.triton_key())
         return None
 
-    def _restore(self, filename: str, content: bytes) -> str:
-        path = Path(self.cache_dir, filename)
-        if not (path.exists() and path.read_bytes() == content):
-            # Triton's put() makes and removes a directory, which is most of a hit's time.
-            unfinished = path.parent.with_name(f".{uuid.uuid4().hex}")
-            unfinished.write_bytes(content)
-            unfinished.replace(path)
-        return str(path)
-
-    def _restore_group(self, filename: str, files: dict[str, bytes]) -> dict[str, str]:
-        group = {name: self._restore(name, content) for name, content in files.items()}
-        super().put_group(filename, group)
-        return group
-
     def _store_group(self, attempt: _Attempt, filename: str, group: dict[str, str]) -> None:
         label = _label(attempt.source, filename)
         translation = attempt.translation
@@ -133,15 +121,14 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         if attempt.why_not_stored:
             _store().decline(attempt.missed_key, attempt.why_not_stored, label, self._seconds())
         elif attempt.missed_key:
-            files = {name: Path(path).read_bytes() for name, path in group.items()}
             notes = {
-                "gpu": json.loads(files[filename])["target"],
+                "gpu": json.loads(Path(group[filename]).read_bytes())["target"],
                 "options": (sorted(attempt.options.items()), back_end.settings()),
                 "source": translation.text if translation else Path(attempt.source).read_bytes(),
             }
             holds_data = translation is not None and translation.holds_data()
             reach = reach_of(holds_data=holds_data, directory=knobs.cache.dir)
-            entry = attempt.missed_key, pickle.dumps(files, protocol=4), label, self._seconds()
+            entry = attempt.missed_key, directory.pack(group), label, self._seconds()
             _store().put(*entry, notes=notes, reach=reach)
 
 
