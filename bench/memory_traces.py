@@ -9,8 +9,8 @@ from pathlib import Path
 
 import jitstash
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
-from rigs import SHARED
+# The traces are other people's data, and are kept outside the repository.
+TRACES = Path(__file__).resolve().parents[2] / "shared/traces"
 
 
 def of_lru(trace: Sequence[int], room: int) -> float:
@@ -49,7 +49,7 @@ def main() -> int:
         compare(f"20 epochs, room for {room}", [*range(room * 5 // 4)] * 20, room, least=0.5)
         for room in (40, 100, 1000, 1024, 1100, 20_000)
     ]
-    files = sorted(SHARED.glob("traces/*.trace.xz"))
+    files = sorted(TRACES.glob("*.trace.xz"))
     if not files:
         print("skipped the traces: ../shared/traces is not there")
     for file in files:

@@ -4,6 +4,7 @@ Each read is a new process, timed from opening the store to its last value.
 Exits 1 if a target is missed.
 """
 
+import hashlib
 import json
 import random
 import statistics
@@ -13,18 +14,21 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
-from rigs import JITSTASH, PYTHON, SHARED, Cluster, Site
+from rigs import JITSTASH, PYTHON, Cluster, Site
 
 STORES = ("jitstash", "lmdb", "files", "sqlite", "sqlite-1txn", "diskcache")
 ROUNDS = 21
 
 
+def dataset() -> dict[str, bytes]:
+    chance = random.Random(0)
+    keys = (hashlib.sha256(b"%d" % number).hexdigest() for number in range(1000))
+    return {key: chance.randbytes(chance.randint(10_000, 30_000)) for key in keys}
+
+
 def work(store: str, action: str, path: str) -> None:
-    sys.path.insert(0, str(SHARED))
-    import diskcache  # noqa: F401 - No import is timed.
     import jitstash
-    import lmdb  # noqa: F401
-    from peers import DISK, dataset
+    from other_stores import PUT_AND_GET
 
     def put(_, items):
         cache = jitstash.Cache("bench")
@@ -36,7 +40,7 @@ def work(store: str, action: str, path: str) -> None:
         for key in keys:
             yield cache.get(key.encode())
 
-    put, get = (put, get) if store == "jitstash" else DISK[store][1:]
+    put, get = (put, get) if store == "jitstash" else PUT_AND_GET[store]
     items = dataset()
     if action == "put":
         Path(path).mkdir()
@@ -93,9 +97,6 @@ def show(title: str, times: dict[str, float]) -> dict[str, float]:
 
 
 def main() -> int:
-    if not (SHARED / "peers.py").exists():
-        print("Skipped: ../shared/peers.py is not there.")
-        return 0
     warm = show("On a warm node (targets: above 1, and for lmdb at least 0.5):", on_a_warm_node())
     met = warm["lmdb"] >= 0.5 and min(warm[store] for store in STORES[2:]) > 1
     if reason := Cluster.why_not():

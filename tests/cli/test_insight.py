@@ -175,7 +175,7 @@ def test_they_return_from_a_hung_tier(cluster, command):
         JITSTASH,
         command,
         "--json",
-        faults=["hang=120:scratch"],
+        faults=["hang:scratch"],
         flags=["--timeout", 60],
         JITSTASH_TIMEOUT=2,
     )

@@ -57,8 +57,8 @@ class Soak:
     def _job(self, *command, **options):
         report = self.cluster.job(*command, **options)
         if not report["ok"]:
-            logs = Path(report["logs"]).glob("rank*")
-            raise RuntimeError(f"{command[:3]} failed:\n" + "".join(map(Path.read_text, logs)))
+            output = "".join(rank["stdout"] + rank["stderr"] for rank in report["ranks"])
+            raise RuntimeError(f"{command[:3]} failed:\n{output}")
         return report["ranks"]
 
     def _clear_up(self):

@@ -1,7 +1,6 @@
 """The main job on simulated nodes that share an NFS-like file system."""
 
 import shutil
-import subprocess
 import threading
 import time
 from pathlib import Path
@@ -102,7 +101,7 @@ def test_hits_come_from_the_read_only_tier_and_new_entries_go_to_the_next(cluste
 
 @pytest.mark.parametrize("warm", [False, True])
 @pytest.mark.parametrize(
-    "fault", ["erofs", "quota", "quota-close", "quota-files", "eio", "eio-data", "hang=120"]
+    "fault", ["erofs", "quota", "quota-close", "quota-files", "eio", "eio-data", "hang"]
 )
 def test_a_failing_tier_costs_one_warning_for_each_node(cluster, fault, warm):
     if warm:
@@ -112,7 +111,7 @@ def test_a_failing_tier_costs_one_warning_for_each_node(cluster, fault, warm):
     # A node that finds another's claim does not try to write, and so has nothing to say.
     assert max(warnings_of_unharmed(report)) == 1
     assert files_in(cluster.tier) == before
-    if fault.startswith("hang"):
+    if fault == "hang":
         assert operations(report) == [1, 1], "one wait for each node, and no second one"
 
 
@@ -137,8 +136,7 @@ def test_a_tier_may_vanish_or_hang_in_mid_run(cluster, event):
         if event == "purge":
             shutil.rmtree(cluster.tier)
         else:
-            fault = [PYTHON, cluster.PROGRAM, "fault", "--root", cluster.root, "hang=120:scratch"]
-            subprocess.run(fault, check=True)
+            cluster.set_faults("hang:scratch")
         (gate / "open").touch()
 
     threading.Thread(target=strike, daemon=True).start()

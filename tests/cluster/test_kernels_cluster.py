@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 from kernel_rigs import llvm, needs, needs_pocl
-from rigs import JITSTASH, PYTHON, SHARED, Cluster, operations
+from rigs import JITSTASH, PYTHON, Cluster, operations, programs_of
 
 pytestmark = pytest.mark.usefixtures("cluster_support")
 
@@ -31,7 +31,7 @@ def test_fresh_nodes_are_warm_whatever_is_wrong_with_home(app, checksum):
 
     with tempfile.TemporaryDirectory() as root:
         cluster = Cluster(root)
-        shutil.copy(SHARED / "workloads" / app, cluster.server / "common")
+        shutil.copy(programs_of(app.removesuffix("_app.py")) / app, cluster.server / "common")
         # One rank: PoCL's log, and so the workload's count, misses a link that another rank won.
         assert job(1, 1, "erofs:home")[0] > 0
         work, most_operations = job(4, 2)

@@ -2,13 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-SHARED = PROJECT.parent / "shared"
 PREFIX = Path(sys.prefix)
 JITSTASH = str(PREFIX / "bin/jitstash")
 PYTHON = sys.executable
@@ -138,14 +138,15 @@ class Site:
 
 
 class Cluster:
-    """Simulated nodes on an NFS-like file system that counts operations."""
+    """Simulated nodes on an NFS-like file system that counts operations.
 
-    PROGRAM = SHARED / "simcluster/simcluster"
+    docs/testing.md lists the faults, and `python tests/support/simcluster run --help` the flags.
+    """
+
+    PROGRAM = PROJECT / "tests/support/simcluster"
 
     @classmethod
     def why_not(cls):
-        if not cls.PROGRAM.exists():
-            return "../shared/simcluster is not there"
         if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
             return "simcluster needs root and /dev/fuse"
         if sys.version_info < (3, 11):
@@ -158,17 +159,16 @@ class Cluster:
         self.tier = self.server / "scratch/tier"
         self.app = self.shared / "common/numba_app.py"
         subprocess.run([PYTHON, self.PROGRAM, "init", "--root", self.root], check=True)
-        source = (SHARED / "workloads/numba_app.py").read_text()
-        (self.server / "common/numba_app.py").write_text(source)
+        shutil.copy(programs_of("numba") / "numba_app.py", self.server / "common")
         # An ordinary user, unless this checkout lies where only root can reach it.
         places = (*PREFIX.parents, *Path(PYTHON).resolve().parents)
         self.uid = 1001 if all(place.stat().st_mode & 1 for place in places) else 0
 
     def job(self, *command, nodes=1, ranks=1, faults=(), flags=(), uid=None, **variables):
         variables = {"JITSTASH_PATH": "$SCRATCH/tier", "PYTHONDONTWRITEBYTECODE": ""} | variables
-        words = [PYTHON, self.PROGRAM, "run", "--root", self.root, "--actimeo", 600, *flags]
+        words = [PYTHON, self.PROGRAM, "run", "--root", self.root, *flags]
         words += ["--nodes", nodes, "--ranks", ranks, "--uid", self.uid if uid is None else uid]
-        words += [f"--fault={fault}" for fault in ("nfs", *faults)]
+        words += [f"--fault={fault}" for fault in faults]
         words += [f"--env={name}={value}" for name, value in variables.items()]
         result = subprocess.run(
             [str(word) for word in (*words, "--", *command)],
@@ -177,11 +177,11 @@ class Cluster:
             stdout=subprocess.PIPE,
             check=False,
         )
-        report = json.loads(result.stdout)
-        for rank in report["ranks"]:
-            rank["stdout"] = Path(report["logs"], f"rank{rank['rank']}.out").read_text()
-            rank["stderr"] = Path(report["logs"], f"rank{rank['rank']}.err").read_text()
-        return report
+        return json.loads(result.stdout)
+
+    def set_faults(self, *faults):
+        """Replace the faults of the jobs that are running."""
+        subprocess.run([PYTHON, self.PROGRAM, "fault", "--root", self.root, *faults], check=True)
 
     def job_array(self, tasks, at_once=6):
         """Run each task as a job on a fresh node, with one common entry and two of its own."""
