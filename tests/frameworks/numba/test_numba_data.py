@@ -36,6 +36,19 @@ def test_all_keeps_captured_data_on_the_node(site):
     assert site.python(program, env=everything).report["compiles"] == 4
 
 
+def test_a_data_set_that_a_marked_function_captures_reaches_no_tier_that_others_can_read(site):
+    code = """
+        PATIENTS = np.random.default_rng(1).random(50_000)
+        assert njit(lambda i: PATIENTS[i], cache=True)(7) == PATIENTS[7]
+        assert njit(lambda i: i, cache=True)(7) == 7
+        """
+    site.tier.mkdir()
+    site.tier.chmod(0o1777)
+    report = site.python(site.write("app.py", HEADER + textwrap.dedent(code)), umask=0o077).report
+    assert (report["compiles"], report["published"]) == (2, 1)
+    assert sum(pack.stat().st_size for pack in site.packs()) < 100_000
+
+
 def test_a_wrapper_of_a_marked_function_is_not_marked_in_a_worker(site):
     code = """
         import functools, os, pickle

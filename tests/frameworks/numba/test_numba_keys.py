@@ -291,7 +291,8 @@ def test_another_answer_of_an_overload_matters_only_where_it_applies(site):
     assert (again.stdout, again.report["hits"], again.report["compiles"]) == ("2 8\n", 1, 1)
 
 
-def test_settings_and_processors_have_entries_side_by_side(site):
+@pytest.mark.parametrize("mode", ["marked", pytest.param("all", marks=pytest.mark.large)])
+def test_settings_and_processors_have_entries_side_by_side(site, mode):
     code = """
         pick = njit(lambda a: a[6], cache=True)
         try:
@@ -308,7 +309,8 @@ def test_settings_and_processors_have_entries_side_by_side(site):
     ]
     for misses in (1, 0):
         for variables, value in variants:
-            assert site.python(program, env=variables).stdout == f"{value} {misses}\n"
+            result = site.python(program, env=variables | {"JITSTASH_CACHE": mode})
+            assert result.stdout == f"{value} {misses}\n"
 
 
 def test_a_callee_that_froze_an_older_value_poisons_no_entry(site):

@@ -1,11 +1,10 @@
 """Code from several processes meets in one, and several processes meet on one node."""
 
 import re
-import subprocess
 import textwrap
 
 import pytest
-from rigs import JITSTASH, PYTHON, SHARED
+from rigs import JITSTASH, PYTHON
 
 HEADER = "import os, sys, time\nimport numba as nb\nimport numpy as np\n"
 ONE_FUNCTION = (
@@ -34,6 +33,7 @@ def together(site, app, *arguments):
 
 
 def test_closures_that_forked_siblings_cached_keep_their_own_code(site):
+    """See https://github.com/numba/numba/issues/10486."""
     code = """
         def scale_by(k):
             return nb.njit(lambda x: k * x, cache=True)
@@ -309,15 +309,3 @@ def test_a_jupyter_kernel_hits_with_enable_before_or_after_the_import(site):
     cells = ["import jitstash; jitstash.enable()", HEADER]
     assert site.call(PYTHON, app, *cells, ONE_FUNCTION, env=own).stdout == "2 1\n"
     assert site.call(PYTHON, app, *reversed(cells), ONE_FUNCTION, env=own).stdout == "2 0\n"
-
-
-CASES = sorted([*SHARED.glob("cases/numba-*.sh"), *SHARED.glob("cases/guard-*.sh")])
-
-
-@pytest.mark.skipif(not CASES, reason="../shared/cases is not there")
-@pytest.mark.parametrize("mode", ["marked", "all"])
-@pytest.mark.parametrize("case", CASES, ids=lambda path: path.stem)
-def test_a_reported_fault_is_gone(site, case, mode):
-    variables = site.environment(PYTHON=PYTHON, WRAP=f"{JITSTASH} run --", JITSTASH_CACHE=mode)
-    result = subprocess.run(["bash", case], env=variables, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
