@@ -49,7 +49,9 @@ def test_stats_count_hits_and_time_by_framework(site):
     }
     assert [miss["label"] for miss in stats["costliest_misses"]] == [MARKUP, "other", "quick"]
     text = site.call(JITSTASH, "stats").stdout
-    assert ("one node of each job" in text, "75%" in text, "\x1b" in text) == (True, True, False)
+    assert "one node of each job" in text
+    assert "75%" in text
+    assert "\x1b" not in text
 
 
 def test_stats_count_each_job_once_however_records_are_folded(site):
@@ -65,7 +67,8 @@ def test_stats_work_from_the_node_alone(site):
     local = {"env": {"JITSTASH_SHARE": "none"}, "node": "a"}
     for _ in range(2):
         site.client("a", **local)
-    assert (site.json("stats", **local)["hit_rate"], site.tier.exists()) == (0.5, False)
+    assert site.json("stats", **local)["hit_rate"] == 0.5
+    assert not site.tier.exists()
 
 
 class Page(html.parser.HTMLParser):
@@ -118,7 +121,8 @@ def test_explain_names_another_version_and_a_tier_that_was_not_read(site):
     site.client("a", env={"SPACE": "lib-1.0-k1"})
     site.client("a", env={"SPACE": "lib-2.0-k1"})
     [compiled] = site.json("explain")["compiled"]
-    assert (compiled["reason"], "lib-1.0-k1" in compiled["detail"]) == ("other version", True)
+    assert compiled["reason"] == "other version"
+    assert "lib-1.0-k1" in compiled["detail"]
     assert "other version" in site.call(JITSTASH, "explain").stdout
 
     alone = {"env": {"SPACE": "lib-2.0-k1", "JITSTASH_SHARE": "none"}, "node": "a"}
@@ -180,7 +184,5 @@ def test_they_return_from_a_hung_tier(cluster, command):
         JITSTASH_TIMEOUT=2,
     )
     [rank] = report["ranks"]
-    assert (rank["exit"], "no answer in time" in json.dumps(json.loads(rank["stdout"]))) == (
-        1,
-        True,
-    )
+    assert rank["exit"] == 1
+    assert "no answer in time" in json.dumps(json.loads(rank["stdout"]))

@@ -233,7 +233,8 @@ def test_verify_names_the_file_and_repair_keeps_the_sound_entries(site):
         content[100] ^= 1
         path.write_bytes(content)
     output = site.call(JITSTASH, "verify", site.tier, status=1).stdout
-    assert (str(pack) in output, str(usage) in output) == (True, True)
+    assert str(pack) in output
+    assert str(usage) in output
     site.call(JITSTASH, "verify", "--repair", site.tier)
     assert site.json("verify", site.tier)["entries"] == 3
     assert len(site.client("a", "b", "c", "d")) == 1

@@ -65,7 +65,8 @@ def test_a_relative_path_with_awkward_text_survives_a_chdir(site, launcher):
 def test_a_mistake_is_named_before_the_command_starts(site, variables, line, message):
     env = variables | {"JITSTASH_CONFIG": site.write("site.toml", line)}
     result = site.call(*RUN, "echo", "ran", env=env, status=125)
-    assert (result.stdout, message in result.stderr) == ("", True), result.stderr
+    assert result.stdout == ""
+    assert message in result.stderr
 
 
 def test_it_runs_with_no_home_no_account_and_a_strict_umask(cluster):

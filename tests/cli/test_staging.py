@@ -136,7 +136,8 @@ def test_a_wrapped_tool_is_harvested_always_and_filled_on_request(tool):
 
 def test_a_misspelt_framework_stops_the_run(site):
     result = site.call(JITSTASH, "run", "--stage", "pokl", "--", "echo", "ran", status=125)
-    assert (result.stdout, 'did you mean "pocl"?' in result.stderr) == ("", True)
+    assert result.stdout == ""
+    assert 'did you mean "pocl"?' in result.stderr
 
 
 def test_python_fills_on_import_and_not_before(site, tool):
@@ -223,7 +224,8 @@ def test_frameworks_get_another_place_if_the_node_directory_is_noexec(site, tool
     script = "cd $TOOL_CACHE; mkdir t; cp /bin/true t/t.bin; t/t.bin; pwd"
     env = {"JITSTASH_LOCAL_DIR": local, "TMPDIR": other, "JITSTASH_CONFIG": config}
     result = site.call(*within, JITSTASH, "run", "--", "sh", "-ec", script, env=env)
-    assert (Path(result.stdout.strip()).is_relative_to(other), result.stderr) == (True, "")
+    assert Path(result.stdout.strip()).is_relative_to(other)
+    assert result.stderr == ""
     assert site.labels() == ["t/t.bin"]
 
 

@@ -54,7 +54,8 @@ def test_cold_then_warm_on_fresh_nodes(cluster):
     warm = cluster.numba_job(nodes=4, ranks=2)
     assert compiles(warm) == [0] * 4
     first, *others = operations(warm)
-    assert (first <= 30, max(others) <= 10) == (True, True)  # The first leaves a usage record.
+    assert first <= 30  # The first leaves a usage record.
+    assert max(others) <= 10
     for report in (cold, warm):
         assert {(r["json"]["checksum"], r["stderr"]) for r in report["ranks"]} == {(CHECKSUM, "")}
         assert report["home"] == {"files": 0, "dirs": 0, "bytes": 0}

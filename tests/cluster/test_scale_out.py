@@ -72,10 +72,10 @@ def test_after_a_broadcast_the_other_nodes_leave_the_tier_alone(site, slurm):
         *["False"] * 2,
     ]
     sent, failed = result.stderr.splitlines()
-    assert ("sent 2 entries" in sent, "failed (sbcast: no route)" in failed) == (True, True)
-    assert (touches_tier(site, 0), touches_tier(site, 1)) == (True, False), (
-        "the first leaves a record"
-    )
+    assert "sent 2 entries" in sent
+    assert "failed (sbcast: no route)" in failed
+    assert touches_tier(site, 0), "the first leaves a record"
+    assert not touches_tier(site, 1)
     assert os.listdir(site.root / "via") == []
 
 

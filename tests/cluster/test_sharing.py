@@ -62,7 +62,8 @@ def test_by_default_they_are_skipped_with_one_message_that_names_the_setting(sha
     [message] = "".join(rank["stderr"] for rank in ranks).splitlines()
     assert f"JITSTASH_TRUST=user:{ALICE} admits it" in message
     [why] = json.loads(shared.tool(BOB, "explain --json"))["compiled"]
-    assert (why["reason"], f"user:{ALICE}" in why["detail"]) == ("untrusted owner", True)
+    assert why["reason"] == "untrusted owner"
+    assert f"user:{ALICE}" in why["detail"]
     assert shared.compiles(CAROL, "a", JITSTASH_TRUST=f"user:{CAROL + 1},group:{LAB}") == ["a"]
 
 
@@ -140,7 +141,8 @@ def test_strangers_cost_a_bounded_number_of_operations(shared):
         os.chown(shared.cluster.tier / f"v1/{uid}", uid, uid)
     command = (JITSTASH, "run", "--", PYTHON, "-c", CLIENT, "b")
     report = shared.cluster.job(*command, uid=BOB)
-    assert (report["ranks"][0]["last_line"], operations(report)[0] <= 30) == ("compiled:", True)
+    assert report["ranks"][0]["last_line"] == "compiled:"
+    assert operations(report)[0] <= 30
 
 
 def test_nothing_admitted_is_published_again_as_ones_own(shared):

@@ -95,7 +95,8 @@ def test_numba_s_private_directory_and_literal_texts_stay_private(site, shared_t
     """
     (site.root / "own").mkdir(0o700)
     result = site.python(site.write("app.py", program), env={"NUMBA_CACHE_DIR": site.root / "own"})
-    assert (result.report["compiles"] > 0, site.packs()) == (True, [])
+    assert result.report["compiles"] > 0
+    assert site.packs() == []
     assert [one["label"] for one in site.json("explain")["compiled"]] == [
         "__main__.length(StringLiteral)"
     ]
@@ -128,6 +129,7 @@ def test_an_array_in_a_loopy_kernel_reaches_neither_loopy_s_entries_nor_pocl_s(s
         print((kernel.executor(queue.context)(queue)[1][0].get() == data).all())
     """
     result = site.python(site.write("app.py", program))
-    assert (result.stdout, result.report["compiles"] > 4) == ("True\n", True)
+    assert result.stdout == "True\n"
+    assert result.report["compiles"] > 4
     assert all(label.startswith("pyopencl-invoker") for label in site.labels())
     assert sum(path.stat().st_size for path in files_in(site.tier)) < 20_000

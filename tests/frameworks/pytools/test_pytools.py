@@ -104,10 +104,12 @@ def test_what_version_0_1_stored_is_never_evicted_and_can_be_recovered(site):
     assert recover("--dry-run") == ["'models': 1 to restore", "'results': 2 to restore"]
     assert files_in(home["HOME"]) == []
     models, results = recover(status=1)
-    assert ("No module named 'models'" in models, "2 restored" in results) == (True, True)
+    assert "No module named 'models'" in models
+    assert "2 restored" in results
     site.write("models.py", "class Model: pass")
     models, results = recover()
-    assert ("1 restored" in models, "2 already there" in results) == (True, True)
+    assert "1 restored" in models
+    assert "2 already there" in results
     look = AS_THAT_PYTHON + OWN + "print(sorted(d.items()), d['energy'])"
     assert run(site, look, env=home) == "[('energy', 42), ('mass', [1.5])] 42"
 

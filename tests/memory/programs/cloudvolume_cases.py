@@ -162,7 +162,9 @@ def test_parallel_reads_and_writes_keep_the_cache_right(tmp_path):
 def test_the_lru_keeps_its_interface(tmp_path):
     url = make_volume(tmp_path, 0)
     lru, other = cached(url).image.lru, cached(url).image.lru
-    assert (lru.size, lru.nbytes // CHUNK, lru.is_oversized()) == (GIB, 8, False)
+    assert lru.size == GIB
+    assert lru.nbytes // CHUNK == 8
+    assert not lru.is_oversized()
     with lru:
         key, chunk = next(iter(lru.items()))
     assert (lru.get(key), lru.pop(key), lru.pop(key, None)) == (chunk, (key, chunk), None)
