@@ -70,8 +70,6 @@ def test_a_mistake_is_named_before_the_command_starts(site, variables, line, mes
 
 
 def test_it_runs_with_no_home_no_account_and_a_strict_umask(cluster):
-    if cluster.uid == 0:
-        pytest.skip("other users cannot reach this checkout or its Python")
     command = ("env", "-u", "HOME", "sh", "-c", 'umask 077; exec "$@"', "sh", *RUN, *APP)
     ranks = [cluster.job(*command, uid=54321)["ranks"][0] for _ in range(2)]
     assert [(rank["stdout"], rank["stderr"]) for rank in ranks] == [

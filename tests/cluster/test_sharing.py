@@ -33,8 +33,6 @@ class Users:
 
 @pytest.fixture
 def users(cluster):
-    if cluster.uid == 0:
-        pytest.skip("other users cannot reach this checkout or its Python")
     return Users(cluster)
 
 

@@ -189,6 +189,18 @@ def test_owners_groups_and_the_sticky_bit_bind(jobs):
     assert jobs.lines(script, uid=1002) == ["ynnnnnn"]
 
 
+def test_of_a_closed_directory_a_user_sees_only_what_is_exposed(jobs):
+    closed = jobs.root / "closed"
+    for name in ("shown", "hidden"):
+        (closed / name).mkdir(parents=True)
+        (closed / name / "file").write_text(name)
+    closed.chmod(0o700)
+    script = f"cat {closed}/shown/file {closed}/hidden/file"
+    assert jobs.lines(script, uid=1001) == [""]
+    assert jobs.lines(script, f"--expose {closed}/shown", uid=1001) == ["shown"]
+    assert closed.stat().st_mode & 0o777 == 0o700
+
+
 @pytest.mark.parametrize(
     ("faults", "expected"), [([], ["ok"] + ["EAGAIN"] * 3), (["no-lock"], ["ENOLCK"] * 4)]
 )

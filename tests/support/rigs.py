@@ -160,14 +160,12 @@ class Cluster:
         self.app = self.shared / "common/numba_app.py"
         subprocess.run([PYTHON, self.PROGRAM, "init", "--root", self.root], check=True)
         shutil.copy(programs_of("numba") / "numba_app.py", self.server / "common")
-        # An ordinary user, unless this checkout lies where only root can reach it.
-        places = (*PREFIX.parents, *Path(PYTHON).resolve().parents)
-        self.uid = 1001 if all(place.stat().st_mode & 1 for place in places) else 0
 
-    def job(self, *command, nodes=1, ranks=1, faults=(), flags=(), uid=None, **variables):
+    def job(self, *command, nodes=1, ranks=1, faults=(), flags=(), uid=1001, **variables):
         variables = {"JITSTASH_PATH": "$SCRATCH/tier", "PYTHONDONTWRITEBYTECODE": ""} | variables
         words = [PYTHON, self.PROGRAM, "run", "--root", self.root, *flags]
-        words += ["--nodes", nodes, "--ranks", ranks, "--uid", self.uid if uid is None else uid]
+        words += ["--nodes", nodes, "--ranks", ranks, "--uid", uid]
+        words += [f"--expose={place}" for place in (PREFIX, sys.base_prefix, PROJECT / "tests")]
         words += [f"--fault={fault}" for fault in faults]
         words += [f"--env={name}={value}" for name, value in variables.items()]
         result = subprocess.run(

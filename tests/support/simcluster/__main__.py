@@ -93,6 +93,7 @@ def parse_arguments():
     add("--uid", type=at_least(0), default=0, help="the user and group id of the ranks")
     add("--group", **repeated, type=at_least(0), help="a further group id")
     add("--env", **repeated, type=parse_variable, help="NAME=VALUE, in which $OTHER is expanded")
+    add("--expose", **repeated, type=Path, help="a directory that any --uid must reach")
     add("--timeout", type=at_least(0, float), default=600, help="seconds until a node is killed")
     add("--keep-local", action="store_true", help="keep what earlier jobs left on the nodes")
     add("--login", action="store_true", help="make $COMMON writable, as on a login node")

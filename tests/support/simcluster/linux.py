@@ -40,6 +40,24 @@ def bind(source, target, *, read_only=False):
         _call("mount", None, bytes(target), None, MS_BIND | MS_REMOUNT | MS_RDONLY, None)
 
 
+def expose(directories):
+    """Let all users of this mount namespace reach the directories, even below a closed one.
+
+    An empty file system covers each closed parent, and only these directories are put back in it.
+    """
+    sources = {path.resolve(): os.open(path, os.O_PATH) for path in directories}
+    mask = os.umask(0o022)
+    for path, descriptor in sorted(sources.items()):
+        for parent in reversed(path.parents):
+            if parent.exists() and not parent.stat().st_mode & 0o001:
+                _call("mount", b"tmpfs", bytes(parent), b"tmpfs", 0, b"mode=755")
+        if not path.exists():
+            path.mkdir(parents=True)
+            bind(Path(f"/proc/self/fd/{descriptor}"), path)
+        os.close(descriptor)
+    os.umask(mask)
+
+
 def _children_by_parent():
     children = collections.defaultdict(list)
     for name in filter(str.isdecimal, os.listdir("/proc")):

@@ -71,6 +71,8 @@ def _run_node(job, node):
         simfs = _start_simfs(job, host)
         if not job.options.login:
             linux.bind(job.root / "shared/common", job.root / "shared/common", read_only=True)
+        if job.options.uid != 0:
+            linux.expose(job.options.expose)
         result = _run_ranks(job, node, simfs, stop_requests)
         result["strays_killed"] = linux.end_descendants(spare=simfs.pid)
         simfs.terminate()
