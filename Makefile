@@ -2,17 +2,24 @@
 
 VENV := build/venv
 PIP := $(VENV)/bin/python -m pip -q
+# Targets may run side by side, and only one at a time may change the environment.
+INSTALL := flock $(VENV) $(PIP) install
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):$(CURDIR)/build/system/usr/bin
 export CMAKE_PREFIX_PATH := $(CURDIR)/build/system/usr$(if $(CMAKE_PREFIX_PATH),:$(CMAKE_PREFIX_PATH))
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 LIBRARIES := libzstd-dev libxxhash-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev \
              libfmt-dev libexpected-dev
-TEST_LIBRARIES := libgtest-dev librapidcheck-dev ocl-icd-opencl-dev
+TEST_LIBRARIES := libgtest-dev librapidcheck-dev ocl-icd-opencl-dev libfuse3-dev
 # Only root can get these. The tests that need one skip without it.
-TEST_PROGRAMS := libfuse3-dev fuse3 pkg-config tcsh fish tcl lua5.4 lmod strace \
+TEST_PROGRAMS := fuse3 pkg-config tcsh fish tcl lua5.4 lmod strace \
                  pocl-opencl-icd libllvm19 slurmctld slurmd slurm-client munge iproute2
 AS_ROOT = $(if $(filter 0,$(shell id -u)),$(1))
 WITH_RIGS := PYTHONPATH=tests/support
+# Many tests wait, so two cores need three workers.
+WORKERS := 3
+PYTEST := pytest -n $(WORKERS) --dist worksteal
+SIDE_BY_SIDE := --jobs --output-sync=target --no-print-directory
 
 SOURCES := $(shell find cmake include python share src -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 CPP_FILES := $(shell find bench include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.c')
@@ -34,10 +41,10 @@ TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
-.PHONY: help demo test test-core test-python test-large test-gpu test-releases test-keys test-suites test-faults test-upgrade \
-        test-git-install lint format \
+.PHONY: help demo test test-builds test-core test-python test-large test-gpu test-releases test-keys \
+        test-suites test-faults test-upgrade test-git-install lint lint-sources lint-tidy format \
+        unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
         bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
-.NOTPARALLEL:
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -45,22 +52,29 @@ help: ## List the targets
 demo: build/installed build/group-demo ## Run librosa cold, then warm on a fresh node directory
 	@python examples/demo.py
 
-TEST_INSTALLS := build/group-test $(addprefix build/releases/,$(TESTED_RELEASES))
-test: build/test-packages build/group-build ## Run all tests
-	@# The downloads go on while the C++ tests are built.
-	@$(MAKE) $(TEST_INSTALLS) & $(MAKE) test-core; core=$$?; wait $$! && exit $$core
+TEST_INSTALLS := build/installed build/test-packages build/group-ml $(addprefix build/releases/,$(TESTED_RELEASES))
+test: ## All tests but the large ones and those for a GPU (gigabytes of packages)
+	$(MAKE) $(SIDE_BY_SIDE) test-builds
+	$(MAKE) $(SIDE_BY_SIDE) test-core
 	$(MAKE) test-python
 
-test-core: build/test-packages build/group-build ## The C++ tests, under ASan with UBSan and under TSan
-	@set -e; for preset in asan tsan; do \
-	  cmake --preset $$preset --log-level=WARNING; cmake --build --preset $$preset; \
-	  ctest --preset $$preset; done
+test-builds: unit-build-asan unit-build-tsan $(TEST_INSTALLS)
 
-test-python: build/installed build/test-packages $(TEST_INSTALLS) ## The end-to-end tests
-	pytest -n 2 -m "not large and not gpu" $(TESTS)
+test-core: unit-test-asan unit-test-tsan ## The C++ tests, under ASan with UBSan and under TSan
 
-test-large: build/installed build/test-packages build/group-ml $(TEST_INSTALLS) build/old-release/made ## The tests that are too slow for `make test`
-	pytest -n 2 -m large $(TESTS)
+unit-build-asan unit-build-tsan: unit-build-%: build/test-packages build/group-build
+	cmake --preset $* --log-level=WARNING
+	cmake --build --preset $*
+
+unit-test-asan unit-test-tsan: unit-test-%: unit-build-%
+	@mkdir -p build/results
+	ctest --preset $* --output-junit $(CURDIR)/build/results/$*.xml
+
+test-python: $(TEST_INSTALLS) ## The end-to-end tests of `make test`
+	$(PYTEST) -m "not large and not gpu" --junitxml build/results/python.xml $(TESTS)
+
+test-large: $(TEST_INSTALLS) build/old-release/made ## The tests that are too slow for `make test`
+	$(PYTEST) -m large $(TESTS)
 
 test-gpu: build/installed build/group-ml ## The tests that need a GPU
 	pytest -m gpu $(TESTS)
@@ -71,18 +85,18 @@ test-releases: $(addprefix build/releases/,$(RELEASES)) $(WITH_NVCC) ## Older fr
 SEEDS := 3
 test-keys: build/installed build/test-packages build/group-ml build/releases/cupy-13.6.0 ## Generated programs, against their frameworks with no cache
 	$(WITH_RIGS) python tests/frameworks/numba/numba_differential.py $(KEYS)
-	DIFFERENTIAL_SEEDS=$(SEEDS) pytest -n 2 tests/frameworks/*/test_*differential.py
+	DIFFERENTIAL_SEEDS=$(SEEDS) $(PYTEST) tests/frameworks/*/test_*differential.py
 
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	$(WITH_RIGS) python tests/frameworks/numba/foreign_suites.py $(SUITES)
 
-test-faults: build/installed build/test-packages build/group-ml $(addprefix build/releases/,$(TESTED_RELEASES)) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn
-	EACH_CALL_IN_TURN=1 pytest -n 2 tests/frameworks/*/test_*_faults.py $(TESTS)
+test-faults: $(TEST_INSTALLS) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn
+	EACH_CALL_IN_TURN=1 $(PYTEST) tests/frameworks/*/test_*_faults.py $(TESTS)
 
 test-upgrade: build/installed build/group-test build/old-release/made ## The last release and this code, on one tier and one node
 	pytest tests/api/test_old_release.py $(TESTS)
 
-test-git-install: build/installed build/group-test ## pip install from this checkout's git URL
+test-git-install: build/installed build/group-test ## pip install of the working tree, through a git URL
 	pytest tests/api/test_git_install.py $(TESTS)
 
 soak: build/installed build/test-packages ## Ten minutes of writers, readers, gc, a purge and SIGKILL
@@ -96,16 +110,22 @@ fuzz: build/group-build ## libFuzzer on each parser, for over five minutes of CP
 	cmake --build build/fuzz
 	tests/fuzz/run build/fuzz $(FUZZ_SECONDS) $(FUZZ)
 
-lint: build/test-packages build/group-build build/group-lint ## clang-format, ruff, mypy and clang-tidy
+lint: lint-sources lint-tidy ## clang-format, ruff, mypy and clang-tidy
+
+lint-sources: build/group-lint
 	clang-format --dry-run --Werror $(CPP_FILES)
 	ruff format --check .
 	ruff check .
 	mypy
+
+lint-tidy: build/test-packages build/group-build build/group-lint
 	cmake --preset dev --log-level=WARNING -B build/lint -DCMAKE_UNITY_BUILD=ON \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
 	@# In batches, since most of a file's time goes into the same headers.
 	@sed -n 's/^ *"file": "\(.*\)",*$$/\1/p' build/lint/compile_commands.json | sort -u | \
 	  xargs -d '\n' -P "$$(nproc)" -n 1 clang-tidy --quiet --config-file=.clang-tidy -p build/lint
+	clang-tidy --quiet $(CURDIR)/tests/support/simcluster/simfs/main.cpp -- -std=c++20 \
+	  -isystem /usr/include/fuse3 -isystem build/system/usr/include/fuse3
 
 format: build/group-lint ## Format all code
 	clang-format -i $(CPP_FILES)
@@ -148,18 +168,18 @@ $(VENV)/made: | build/packages
 	@touch $@
 
 build/group-%: $(VENV)/made pyproject.toml
-	$(PIP) install --group $*
+	$(INSTALL) --group $*
 	@touch $@
 
 # PyTorch brings a cuda-bindings with which CuPy cannot be imported, and can do without it.
 build/group-ml: build/group-test
-	$(PIP) install --no-warn-conflicts --group ml
-	$(PIP) install --no-warn-conflicts --group test
+	$(INSTALL) --no-warn-conflicts --group ml
+	$(INSTALL) --no-warn-conflicts --group test
 	@touch $@
 
 build/releases/%: | $(VENV)/made
 	@rm -rf $@.part
-	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(PIP) install --no-deps --no-compile --target $@.part $(RELEASE_$*)
+	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(INSTALL) --no-deps --target $@.part $(RELEASE_$*)
 	@mv $@.part $@
 
 OLD_RELEASE := b2e420b
@@ -174,5 +194,5 @@ build/installed: build/group-build $(SOURCES)
 	@echo "Building jitstash"
 	@rm -rf build/wheels
 	$(PIP) wheel --wheel-dir build/wheels --config-settings build-dir=build/wheel-build .
-	$(PIP) install --force-reinstall build/wheels/*.whl
+	$(INSTALL) --force-reinstall build/wheels/*.whl
 	@touch $@

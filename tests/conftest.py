@@ -5,7 +5,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from rigs import PROJECT, Cluster, Site, files_in
+from rigs import PROJECT, Cluster, Site
+
+# The threads of OpenBLAS spin for a while in each process that imports NumPy or SciPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)  # The markers must be there when -m selects by them.
@@ -26,7 +29,7 @@ def pytest_runtest_setup(item):
 def site(tmp_path):
     place = Site(tmp_path)
     yield place
-    assert files_in(place.home) == [], "something was written in home"
+    assert [*place.home.rglob("*")] == [], "something was made in home"
     assert not [*place.app.rglob("*.nb[ic]")], "Numba wrote beside the source"
 
 

@@ -206,7 +206,9 @@ def test_pycuda(site, seed):
 
 @needs("pyopencl")
 @needs_pocl
-@pytest.mark.parametrize("binaries", ["", "1"], ids=["pocl", "binaries"])
+@pytest.mark.parametrize(
+    "binaries", ["", pytest.param("1", marks=pytest.mark.large)], ids=["pocl", "binaries"]
+)
 @seeds
 def test_pyopencl(site, seed, binaries):
     compare(

@@ -139,9 +139,16 @@ DRAWING = """
     """
 
 
-def test_each_callback_runs_as_often_as_without_the_cache_and_its_effects_are_the_same(site):
+CHANGES = ["overload", "declining overload", "intrinsic", "emit", "template", "lowering"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [["overload", "lowering"], pytest.param(CHANGES, marks=pytest.mark.large)],
+    ids=["two", "all"],
+)
+def test_each_callback_runs_as_often_as_without_the_cache_and_has_the_same_effects(site, changes):
     app = program(site, DRAWING)
-    changes = ["overload", "declining overload", "intrinsic", "emit", "template", "lowering"]
     for change in ("nothing", *changes):
         stock = json.loads(site.stock(app, change, "plain").stdout)
         cold, warm = (site.python(app, change, "cache") for _ in range(2))

@@ -17,7 +17,9 @@ from numba.extending import *
 """
 
 
-@pytest.mark.parametrize(("seed", "mode"), [(1, "marked"), (2, "all")])
+@pytest.mark.parametrize(
+    ("seed", "mode"), [(1, "marked"), pytest.param(2, "all", marks=pytest.mark.large)]
+)
 def test_generated_programs_give_what_plain_numba_gives(site, seed, mode):
     outcomes = compare(site, next(batches(seed)), mode)
     assert [one for one in outcomes if one.cached != one.stock] == []
