@@ -47,7 +47,7 @@ WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
         bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
 demo: build/installed build/group-demo ## Run librosa cold, then warm on a fresh node directory
 	@python examples/demo.py
