@@ -23,7 +23,7 @@ constexpr std::size_t k_value_bytes = 1000;
 constexpr int k_rounds = 60;
 constexpr double k_target = 1.7;
 
-/// A cache that is made of the standard library alone, and never evicts.
+/// PlainCache is a cache that is made of the standard library alone, and never evicts.
 class PlainCache {
 public:
   void put(const std::string& key, std::string value) {
@@ -41,7 +41,7 @@ private:
   std::unordered_map<std::string, std::shared_ptr<std::string>> m_values;
 };
 
-/// All threads read the same keys of the same cache.
+/// Returns the hits per second while all threads read the same keys of the same cache.
 double hits_per_second(const auto& cache, const std::vector<std::string>& keys,
                        unsigned thread_count) {
   std::latch ready(thread_count + 1);

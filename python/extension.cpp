@@ -1,5 +1,6 @@
-// jitstash._core. It converts and forwards; _core.pyi documents the functions.
-// It uses the limited API of CPython 3.10, so that one file serves every later version too.
+// The module jitstash._core converts arguments and forwards them; _core.pyi documents its
+// functions. It uses the limited API of CPython 3.10, so that one file serves every later version
+// too.
 
 #include <Python.h>
 
@@ -18,7 +19,7 @@ constexpr const char* k_handle = "jitstash.Handle";
 constexpr const char* k_key_lock = "jitstash.KeyLock";
 using KeyLock = std::optional<Lock>;
 
-/// Thrown when a Python exception is already set.
+/// This is thrown when a Python exception is already set.
 struct PythonError : std::exception {};
 
 struct Bytes {
@@ -54,7 +55,8 @@ PyObject* to_bytes(std::string_view bytes) {
   return PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size()));
 }
 
-/// A value that there is no room to copy is a miss, and so gives null with no exception.
+/// Returns null, with no exception set, if there is no value or no memory to copy it. Both are
+/// misses.
 PyObject* copy_if_it_fits(const std::optional<Value>& value) {
   PyObject* bytes = value ? to_bytes(value->bytes()) : nullptr;
   if (bytes == nullptr) PyErr_Clear();
@@ -72,7 +74,8 @@ template <class Work> void without_gil(const Work& work) {
     state = PyEval_SaveThread();
     return raised;
   };
-  // Not in a destructor: at shutdown, taking the GIL ends a daemon thread by unwinding its stack.
+  // The GIL is not taken back in a destructor: at shutdown, taking it ends a daemon thread by
+  // unwinding its stack.
   std::exception_ptr failure;
   try {
     work(interrupted);
@@ -119,7 +122,8 @@ PyObject* to_dict(const Variables& variables) {
 PyObject* open(PyObject* arguments) {
   Bytes name;
   parse(arguments, "y#", &name.data, &name.size);
-  // With the GIL: it reads the environment, which another Python thread could be changing.
+  // This keeps the GIL, since it reads the environment, which another Python thread could be
+  // changing.
   return wrap(Handle(name.view()), k_handle);
 }
 
@@ -273,13 +277,13 @@ PyObject* cache_mode(PyObject* /*arguments*/) {
   return PyUnicode_FromString(k_names.at(static_cast<std::size_t>(mode)));
 }
 
-/// The node, if the settings let it use tiers.
+/// Returns the node, if the settings let it use tiers.
 Node* node_with_tiers() {
   Node* node = current_session().node();
   return node != nullptr && !node->tiers().empty() ? node : nullptr;
 }
 
-/// Runs a step of a delivery, and raises its error.
+/// Runs one step of a preload without the GIL, and raises its error.
 template <class Step> PyObject* broadcast_step(const Step& step) {
   Node* node = node_with_tiers();
   if (node == nullptr) return none();

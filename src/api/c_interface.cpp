@@ -41,7 +41,8 @@ void clear(void** value, size_t* value_size) {
   *required(value_size, "value_size") = 0;
 }
 
-/// A value that there is no room to copy is a miss. Its memory is then free for computing it.
+/// Copies the value for the caller. If there is no memory for that, it is a miss, and the value is
+/// freed to make room for computing it.
 bool hand_over(jitstash::Client::Answer& answer, void** value, size_t* value_size) {
   if (!answer.value) return false;
   const std::string_view bytes = *answer.value;
@@ -50,7 +51,7 @@ bool hand_over(jitstash::Client::Answer& answer, void** value, size_t* value_siz
     answer.lookup.reset();
     return false;
   }
-  copy[bytes.copy(copy, bytes.size())] = '\0'; // With it, text can be used as it is.
+  copy[bytes.copy(copy, bytes.size())] = '\0'; // The terminator lets callers use text as it is.
   *value = copy;
   *value_size = bytes.size();
   return true;
@@ -58,7 +59,7 @@ bool hand_over(jitstash::Client::Answer& answer, void** value, size_t* value_siz
 
 using Allocation = std::unique_ptr<char, void (*)(void*)>;
 
-/// The computed value, with a final 0, and its size.
+/// Returns the computed value, with a final 0, and its size.
 std::pair<Allocation, size_t> call_back(jitstash_compute compute, void* context) {
   void* data = nullptr;
   size_t size = 0;

@@ -5,7 +5,8 @@
 namespace jitstash {
 namespace {
 
-/// A value that there is no room to copy is a miss. Its memory is then free for computing it.
+/// Copies the value. If there is no memory for that, it is a miss, and the value is freed to make
+/// room for computing it.
 std::optional<std::string> copy_of(Client::Answer& answer) {
   try {
     return std::optional<std::string>(answer.value);

@@ -10,10 +10,10 @@
 
 namespace jitstash {
 
-/// A namespace as the C and C++ interfaces reach it, through core_abi.h.
+/// A Client gives the C and C++ interfaces one namespace, through core_abi.h.
 class Client {
 public:
-  /// A value, or else perhaps the turn to compute it. Both last as long as this object.
+  /// Holds a value, or else perhaps the lock on its key. Both last as long as this object.
   struct Answer {
     std::unique_ptr<Lookup, decltype(&abi::release)> lookup;
     std::optional<std::string_view> value;

@@ -1,7 +1,7 @@
 #pragma once
 
-// What libjitstash.so asks of libjitstash-core. Each has a C++ runtime of its own, so neither
-// exceptions nor allocations cross between them. It is no public interface.
+// libjitstash.so calls libjitstash-core through these functions. Each library has a C++ runtime of
+// its own, so neither exceptions nor allocations cross between them. This is no public interface.
 
 #include <cstddef>
 #include <cstdint>
@@ -28,12 +28,13 @@ struct Status {
 Status open(Bytes name, Handle** handle) noexcept;
 void close(Handle* handle) noexcept;
 
-/// On a miss, `value` has no data. With `locks_key`, others then wait until release().
+/// Looks a key up. On a miss, `value` has no data, and with `locks_key` others then wait for the
+/// key until release().
 Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
                Bytes* value) noexcept;
 void release(Lookup* lookup) noexcept;
 
-/// A value over the limit is a wrong argument, unless it `was_computed` after a miss.
+/// Stores a value. One over the limit is a wrong argument, unless it `was_computed` after a miss.
 Status put(const Handle* handle, Bytes key, Bytes value, Bytes label, std::int64_t nanoseconds,
            bool was_computed) noexcept;
 

@@ -10,8 +10,9 @@ enum class IfTooLarge : std::uint8_t {
   decline, ///< The caller has computed the value and wants it, so it is only not stored.
 };
 
-/// A namespace as the C++, C and Python interfaces use it. It checks their arguments, throws
-/// std::invalid_argument for wrong ones, and always misses if caching is off.
+/// A Handle gives the C++, C and Python interfaces one namespace. Its methods are those of
+/// NamespaceCache. It checks their arguments, throws std::invalid_argument for wrong ones, and
+/// always misses if caching is off.
 class Handle {
 public:
   explicit Handle(std::string_view name);
@@ -33,7 +34,7 @@ private:
   NamespaceCache* m_cache = nullptr;
 };
 
-/// Session::current(), or std::invalid_argument.
+/// Returns Session::current(), or throws std::invalid_argument for a wrong setting.
 Session& current_session();
 
 } // namespace jitstash

@@ -66,7 +66,8 @@ Lookup NamespaceCache::get_or_lock(std::string_view key, const std::function<boo
 void NamespaceCache::for_each(
     std::uint64_t room, const std::function<void(std::string_view, std::string_view)>& visit) {
   const Duration timeout = m_node->settings().timeout;
-  // In the order of the packs, which a file server reads ahead in. The size is what a fetch takes.
+  // The entries are in the order of the packs, so that the file server can read ahead. Each comes
+  // with the bytes that fetching it takes.
   std::vector<std::pair<Digest, std::uint64_t>> entries;
   const auto add = [&](const Index& index, bool is_on_node) {
     for (const Slot& slot : index.in_file_order()) {
@@ -120,7 +121,7 @@ bool NamespaceCache::put(const NewEntry& entry, Reach reach, const std::optional
                                         human_size(entry.value.size()), m_namespace));
   }
   if (!is_stored) decline(entry.key, {}, {}, {});
-  // One that could not be stored is a miss all the same.
+  // A compile whose result could not be stored still counts as a miss.
   m_node->journal().add_compile(info, {}, reach == Reach::node);
   return is_stored;
 }
@@ -146,14 +147,14 @@ void NamespaceCache::decline(std::string_view key, std::string_view reason, std:
 void NamespaceCache::flag_pending() {
   if (m_node->settings().share != ShareMode::readwrite) return;
   const std::string flag = node_path::pending(to_file_name(m_namespace));
-  // Truncating renews its time, at a tenth of the cost of a new file.
+  // Truncating the file renews its time, and is much cheaper than making a new one.
   if (m_node->directory().root().open(flag, O_WRONLY | O_TRUNC | O_NOFOLLOW)) return;
   best_effort(m_node->directory().write(flag, ""));
 }
 
 std::shared_ptr<const View> NamespaceCache::remember(View view) {
   auto shared = std::make_shared<const View>(std::move(view));
-  auto replaced = shared; // Its files close after the lock is gone.
+  auto replaced = shared; // The old view's files close after the lock is released.
   const MutexLock lock(g_process_mutex);
   m_view.swap(replaced);
   return shared;
@@ -252,7 +253,8 @@ std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& s
   const auto read_loose = [&]() -> std::optional<Record> {
     for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
       auto record = loose->read(search.id);
-      // A fetched record that had to name its pack's owner has another rank.
+      // A record that was fetched from another user's pack has gained an extra owner, and so has
+      // another rank.
       const bool relabelled =
           loose == &m_kept && candidate.pack->known.ref.extra_owner != k_no_owner;
       if (record && (relabelled || record->rank() == candidate.slot->rank)) return record;
@@ -277,7 +279,7 @@ std::optional<Record> NamespaceCache::read_from_tier(const Candidate& candidate,
                   return tier->read(pack, slot, node);
                 }).await(search.deadline);
   if (record) {
-    // Lying loose, it must say by itself whose code it holds.
+    // A loose copy has no pack to show whose code it is, so the record must name the owners.
     if (const auto owners = tier->admit(pack, *record)) {
       best_effort(m_kept.write(owners->empty() ? *record : record->with_owners(*owners)));
     }

@@ -6,13 +6,13 @@
 
 namespace jitstash {
 
-/// The outcome of asking for an entry that the caller could compile.
+/// A Lookup is the outcome of asking for an entry that the caller could compile.
 struct Lookup {
   std::optional<Value> value;
-  /// On a miss, keeps the node's other processes waiting until it is destroyed. It is absent
+  /// On a miss, this keeps the node's other processes waiting until it is destroyed. It is absent
   /// where waiting would be useless or unsafe.
   std::optional<Lock> lock;
-  Duration compile_time{}; ///< What the value took to compile.
+  Duration compile_time{}; ///< The value took this long to compile.
 };
 
 enum class Counting : std::uint8_t {
@@ -23,10 +23,10 @@ enum class Counting : std::uint8_t {
 enum class Reach : std::uint8_t {
   tiers, ///< The entry is to be published.
   owner, ///< The entry is published only to a tier that no other user can read.
-  node,  ///< It stays here.
+  node,  ///< The entry never leaves the node.
 };
 
-/// What a caller has compiled. The views need to last only for the call that takes it.
+/// Describes what a caller has compiled. The views need to last only for the call that takes it.
 struct NewEntry {
   std::string_view key;
   std::string_view value;
@@ -35,44 +35,48 @@ struct NewEntry {
   Duration compile_time{};
 };
 
-/// One namespace, through the node directory and all tiers. No failure of storage leaves it:
-/// each is a miss. It is thread-safe, and works on in a forked child.
+/// Gets and puts the entries of one namespace, through the node directory and all tiers. A failure
+/// of storage is a miss, and never an error. It is thread-safe, and keeps working in a forked
+/// child.
 class NamespaceCache {
 public:
   NamespaceCache(Node& node, std::string namespace_name);
 
+  /// Returns the value and counts a hit, or returns nothing. It never waits for a compile.
   std::optional<Value> get(std::string_view key);
 
-  /// Like get(), but from the agreed delivery alone, so that all ranks hit or miss alike.
+  /// Looks only in the broadcast pack that all ranks have, so that they hit or miss alike.
   std::optional<Value> get_agreed(std::string_view key);
 
-  /// Like get(), but first waits for another process or thread that is compiling the key.
+  /// Does what get() does, but first waits for a process or thread that is compiling the key. On a
+  /// miss, the result holds the key's lock.
   Lookup get_or_lock(std::string_view key, const std::function<bool()>& interrupted = {},
                      Counting counting = Counting::at_once);
 
   /// Records a hit of a value that was looked up with Counting::deferred.
   void count_hit(std::string_view key, Duration compile_time);
 
-  /// Calls `visit` with the key and value of each entry, as far as they and what is fetched for
-  /// them fit `room`, and can be fetched within half a timeout. These are not hits.
+  /// Calls `visit` with the key and value of each entry. It skips entries that, with what is
+  /// fetched for them, do not fit `room`, or cannot be fetched within half a timeout. Visits are
+  /// not hits.
   void for_each(std::uint64_t room,
                 const std::function<void(std::string_view, std::string_view)>& visit);
 
-  /// Stores the entry on the node. A key that has a value keeps it.
-  /// Its further owners are those `given`, or else those of all that this process has loaded.
-  /// Returns whether the cache has the key now.
+  /// Stores the entry on the node. A key that has a value keeps it. Its extra owners are those
+  /// `given`, or else those of all that this process has loaded. Returns whether the cache has the
+  /// key now.
   bool put(const NewEntry& entry, Reach reach, const std::optional<Owners>& given = {});
 
-  /// Notes a compile whose result cannot be stored. Until the job ends, nobody waits for that
-  /// key, so that ranks do not compile it one after another. `key` is empty if there is none,
-  /// and `reason` if the compile failed.
+  /// Records a compile whose result cannot be stored. Until the job ends, nobody waits for that
+  /// key, so that ranks do not compile it one after another. `key` is empty if there is none, and
+  /// `reason` is empty if the compile failed.
   void decline(std::string_view key, std::string_view reason, std::string_view label,
                Duration compile_time);
 
 private:
   struct Found {
     Value value;
-    std::string key; ///< Only if the search had none.
+    std::string key; ///< It is set only if the search had no key.
     Duration compile_time;
     Digest id;
     Owners owners;
@@ -83,10 +87,10 @@ private:
     const Slot* slot;
   };
   struct Search {
-    std::optional<std::string_view> key; ///< Without it, any that has the id.
+    std::optional<std::string_view> key; ///< If it is unset, any entry with the id matches.
     Digest id;
     Deadline deadline;
-    std::optional<std::size_t> outdated_tier; ///< A pack of it has vanished.
+    std::optional<std::size_t> outdated_tier; ///< A pack of this tier has vanished.
     bool may_fetch = true;
   };
 
@@ -110,7 +114,8 @@ private:
   LooseEntries m_compiled;
   LooseEntries m_restricted;
   LooseEntries m_kept;
-  std::shared_ptr<const View> m_view GUARDED_BY(g_process_mutex); ///< Null until the first lookup.
+  /// It is null until the first lookup.
+  std::shared_ptr<const View> m_view GUARDED_BY(g_process_mutex);
 };
 
 } // namespace jitstash

@@ -1,4 +1,4 @@
-// `broadcast`, and the hidden `receive` that it runs on each node.
+// This file has the command `broadcast`, and the hidden `receive` that it runs on each node.
 
 #include "upkeep/broadcast.h"
 #include "cli/commands.h"
@@ -29,11 +29,11 @@ public:
         write_broadcast_pack(FileSystem::real(), m_context->settings, m_context->trust, m_source));
     m_step_timeout =
         k_timeouts_for_a_step * time_to_read(summary.bytes, m_context->settings.timeout);
-    // -f, since nodes may share the directory.
+    // The file is overwritten by force, since nodes may share the directory.
     auto sent = run_helper({"sbcast", "--force", m_source, m_destination}, m_variables,
                            deadline_in(m_step_timeout));
     best_effort(FileSystem::real().top().remove(m_source));
-    // Only when all nodes have it may any of them rely on that.
+    // A node may rely on the pack only once all nodes have it.
     for (const char* action : {"take", "confirm"}) {
       if (sent) sent = on_each_node(action);
     }
@@ -94,7 +94,7 @@ Result<int> command_broadcast(const Invocation& invocation) {
   const auto summary =
       Broadcast(context, variables, program, TRY(invocation.absolute(invocation.via))).run();
   if (!summary) {
-    // Not an error: under "set -e" that would end the job.
+    // This is no error, since under "set -e" one would end the job.
     say(fmt::format("the broadcast failed ({}); each node reads the tiers itself.",
                     summary.error().message()));
   } else if (!summary->complete) {
@@ -115,7 +115,7 @@ Result<int> command_receive(const Invocation& invocation) {
   if (!path.substr(path.rfind('/') + 1).starts_with(k_transit_prefix)) {
     return fail(ErrorKind::invalid, "receive", "only \"jitstash broadcast\" calls this");
   }
-  // Not before all nodes have taken it: they may share the directory.
+  // The file stays until all nodes have taken it, since they may share the directory.
   if (action != "take") best_effort(FileSystem::real().top().remove(path));
   const auto node = TRY(Node::open(FileSystem::real(), TRY(invocation.context())));
   if (action == "take") {

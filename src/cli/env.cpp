@@ -10,7 +10,7 @@
 namespace jitstash {
 namespace {
 
-/// `text` with a backslash before each of the `special` characters.
+/// Returns `text` with a backslash before each of the `special` characters.
 std::string escape(std::string_view text, std::string_view special) {
   std::string result;
   for (const char c : text) {
@@ -30,11 +30,11 @@ std::string quote_lua(std::string_view text) { return '"' + escape(text, "\\\"")
 std::string quote_tcl(std::string_view text) { return '"' + escape(text, "\\\"$[]{}") + '"'; }
 
 struct Shell {
-  std::string_view names; ///< Separated by spaces.
+  std::string_view names; ///< Spaces separate them.
   std::string (*quote)(std::string_view);
   std::string_view header;
-  std::string_view set;     ///< {0} is the name, {1} the quoted value.
-  std::string_view prepend; ///< Puts {0} first on PYTHONPATH, and leaves no empty part.
+  std::string_view set;     ///< {0} is the name, and {1} is the quoted value.
+  std::string_view prepend; ///< It puts {0} first on PYTHONPATH, and leaves no empty part.
 };
 
 // The shells' lines end in semicolons, because eval of an unquoted substitution joins them.

@@ -59,7 +59,8 @@ Result<int> command_ls(const Invocation& invocation) {
   Json json{{"tiers", Json::array()}};
   bool failed = false;
   for (const auto& tier : tiers_of(context)) {
-    // A tier of the path comes into being with its first entry; a named one is likely a typo.
+    // A tier of the path does not exist before its first entry, but a missing operand is likely a
+    // typo.
     const Inventory inventory =
         take_inventory(tier, context.settings.timeout, !invocation.operands.empty());
     failed = failed || !inventory.complete;

@@ -1,4 +1,4 @@
-// The commands that change a tier: init, promote, export, gc and verify.
+// This file has the commands that change a tier: init, promote, export, gc and verify.
 
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -72,7 +72,7 @@ Result<int> report_promotion(const Invocation& invocation, const std::string& pa
       result.already_there == 0 ? "\n" : fmt::format("; {} there already\n", result.already_there);
   Json left_out = Json::array();
   for (const auto& [owner, packs] : result.packs_left_out) {
-    text += fmt::format("  left out {} of {}; --from-user {} vouches for that code\n",
+    text += fmt::format("  left out {} of {}; --from-user {} copies that code as yours\n",
                         counted(packs, "pack", "packs"), printable(describe_owner(owner)),
                         printable(user_name(owner)));
     left_out.push_back({{"uid", owner}, {"packs", packs}});

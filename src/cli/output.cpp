@@ -18,7 +18,7 @@ namespace {
 constexpr Duration k_between_redraws = std::chrono::milliseconds(200);
 constexpr std::string_view k_erase_line = "\r\033[K";
 
-/// The columns that `text` takes on a terminal, as fmt estimates them.
+/// Returns the columns that `text` takes on a terminal, as fmt estimates them.
 std::size_t width_of(const std::string& text) {
   const std::size_t ample = 2 * text.size();
   return ample - (fmt::formatted_size("{:<{}}", text, ample) - text.size());
@@ -82,7 +82,7 @@ Json json_of(const std::vector<Error>& problems) {
 }
 
 std::string percent(std::optional<double> share) {
-  // Rounded down, so that 100% means all.
+  // It is rounded down, so that 100% means all.
   return share ? fmt::format("{:.0f}%", std::floor((*share * 100) + 1e-9)) : "-";
 }
 

@@ -13,14 +13,14 @@ namespace jitstash {
 /// Writes to stdout, and returns `status`. Fails if writing does.
 Result<int> print(std::string_view text, int status = 0);
 
-/// Aligned columns. Cells are users' text, and are made printable.
+/// Lays out text in aligned columns. Cells may hold users' text, so it makes them printable.
 class Table {
 public:
-  /// A heading that starts with '>' is that of a column of numbers.
+  /// A heading that starts with '>' makes its column right-aligned.
   explicit Table(const std::vector<std::string>& headings);
 
   void add(std::vector<std::string> cells);
-  /// Empty if there is no row.
+  /// Returns "" if there is no row.
   [[nodiscard]] std::string text() const;
 
 private:
@@ -28,17 +28,17 @@ private:
   std::vector<std::vector<std::string>> m_rows;
 };
 
-/// "  skipped path: cause" for each.
+/// Returns a line "  skipped path: cause" for each problem.
 std::string skipped_lines(const std::vector<Error>& problems);
 Json json_of(const std::vector<Error>& problems);
 
-/// "97%", or "-" for nothing.
+/// Returns text such as "97%", or "-" if there is no share.
 std::string percent(std::optional<double> share);
-/// "2026-03-01 14:05", in the local time zone.
+/// Returns text such as "2026-03-01 14:05", in the local time zone.
 std::string local_time(Time time);
 inline double epoch_seconds(Time time) { return to_seconds(time.time_since_epoch()); }
 
-/// One line on stderr, if that is a terminal. It is erased at the end.
+/// Shows progress in one line on stderr, if that is a terminal, and erases it at the end.
 class ProgressLine {
 public:
   explicit ProgressLine(std::string task);

@@ -8,7 +8,7 @@
 namespace jitstash {
 namespace {
 
-/// Gives the steward's duties threads of their own, since signals wait while the launcher is busy.
+/// Runs RunLifecycle's slow work on other threads, since signals wait while the launcher is busy.
 class Background {
 public:
   explicit Background(RunLifecycle& lifecycle) : m_lifecycle(&lifecycle) {}

@@ -1,4 +1,4 @@
-// The commands that look at past jobs: stats and explain.
+// This file has the commands that look at past jobs: stats and explain.
 
 #include "cli/commands.h"
 #include "cli/output.h"

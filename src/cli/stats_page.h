@@ -6,11 +6,11 @@ namespace jitstash {
 
 constexpr const char* k_sampling = "one node of each job";
 
-/// One sentence each. There must be a job.
+/// Each of these two returns one sentence. The statistics must have a job.
 std::string summary_of(const Statistics& statistics);
 std::string period_of(const Statistics& statistics);
 
-/// A page that loads nothing else and runs no script.
+/// Returns an HTML page that loads nothing else and runs no script.
 std::string stats_page(const Statistics& statistics);
 
 } // namespace jitstash

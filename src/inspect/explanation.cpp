@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view k_source_topic = "source";
 constexpr std::size_t k_most_changes_named = 5;
 
-/// The topics whose hashes differ; if there are none, those that only one side has.
+/// Returns the topics whose hashes differ, or if there are none, those that only one side has.
 std::vector<std::string> changed_topics(std::string_view notes, std::string_view other_notes) {
   auto mine = topics_in(notes);
   auto others = topics_in(other_notes);
@@ -37,7 +37,7 @@ std::vector<std::string> changed_topics(std::string_view notes, std::string_view
   return changed.empty() ? unmatched : changed;
 }
 
-/// The reason for a miss, given an earlier entry of the same label.
+/// Returns the reason for a miss, given an earlier entry of the same label.
 std::pair<std::string, std::string> difference(const Event& compile,
                                                const Inventory::Entry& earlier) {
   const auto changed = changed_topics(compile.notes, earlier.notes);
@@ -66,7 +66,8 @@ std::pair<std::string, std::string> difference(const Event& compile,
   return {"other options", "it is cached with other " + join(changed, ", ")};
 }
 
-/// Who has the ids in packs that `tier` skips. Only indexes are read of those.
+/// Returns the owners of the packs that hold these compiles but that `tier` does not trust. It
+/// reads only their indexes.
 Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
                                                   const std::vector<Event>& compiles) {
   std::map<Digest, uid_t> holders;
@@ -87,7 +88,7 @@ Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
   return holders;
 }
 
-/// What was there before the job began.
+/// Collects the entries that existed before the job began, and explains its compiles by them.
 class EarlierEntries {
 public:
   explicit EarlierEntries(const JobUsage& job) : m_job(&job) {

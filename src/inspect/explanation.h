@@ -8,12 +8,12 @@ namespace jitstash {
 
 struct Explained {
   const Event* compile;
-  std::string reason; ///< One of the few that docs/facility.md lists.
+  std::string reason; ///< It is one of the few that docs/facility.md lists.
   std::string detail;
 };
 
-/// Why each compile of the job missed, by what the tiers and the node hold now. Each of their
-/// packs gets `timeout`.
+/// Returns why each compile of the job missed, judging by what the tiers and the node hold now.
+/// Reading each pack may take `timeout`.
 std::vector<Explained> explain(const JobUsage& job,
                                const std::vector<std::shared_ptr<const Tier>>& tiers,
                                const std::shared_ptr<const NodeDirectory>& node, Duration timeout,

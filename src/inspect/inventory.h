@@ -4,14 +4,14 @@
 
 namespace jitstash {
 
-/// What a job of this user could load from a tier.
+/// An Inventory lists what a job of this user could load from a tier.
 struct Inventory {
   struct Entry {
     Digest id;
     std::uint32_t rank = 0;
     std::string namespace_name;
     std::string label;
-    std::uint64_t size = 0; ///< As stored.
+    std::uint64_t size = 0; ///< This is the size as stored.
     Duration compile_time{};
     Time created;
     std::string pack;
@@ -23,13 +23,15 @@ struct Inventory {
   std::string tier;
   std::size_t packs = 0;
   std::uint64_t bytes = 0;
-  std::vector<Entry> entries;                ///< Each key's winner, by namespace and label.
-  std::map<Digest, Owner> untrusted_entries; ///< In trusted packs, but with such a further owner.
+  /// Each key has its best record here, sorted by namespace and label.
+  std::vector<Entry> entries;
+  /// These lie in trusted packs, but have this untrusted extra owner.
+  std::map<Digest, Owner> untrusted_entries;
   std::vector<Error> problems;
-  bool complete = true; ///< False if the tier could not be listed, or stopped answering.
+  bool complete = true; ///< It is false if the tier could not be listed, or stopped answering.
 };
 
-/// Reads every trusted pack of the tier. The listing and each pack get `timeout`.
+/// Reads every trusted pack of the tier. The listing and each pack may take `timeout`.
 Inventory take_inventory(const std::shared_ptr<const Tier>& tier, Duration timeout, bool must_exist,
                          const std::function<bool(const std::string& namespace_name)>& wanted = {});
 

@@ -10,7 +10,7 @@
 namespace jitstash {
 namespace {
 
-/// The records that a job would have seen, in the order in which it preferred them.
+/// Returns the records that a job would have seen, in the order in which it preferred them.
 Result<std::vector<Record>> records_in(const Tier& tier) {
   const Listing listing = TRY(tier.list({}));
   for (const Error& skipped : listing.skipped) {
@@ -34,7 +34,8 @@ Result<std::vector<Record>> records_in(const Tier& tier) {
   return records;
 }
 
-/// Those that were never published, as when no tier could be written.
+/// Returns the records on the node. They may never have been published, as when no tier could be
+/// written.
 std::vector<Record> records_on(const std::shared_ptr<const NodeDirectory>& node) {
   std::vector<Record> records;
   for (const auto& escaped : node->list(node_path::k_namespaces)) {

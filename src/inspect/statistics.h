@@ -6,10 +6,10 @@
 
 namespace jitstash {
 
-/// "numba" for "numba-0.61.2-k1": what stands before the version.
+/// Returns what stands before the version, such as "numba" for "numba-0.61.2-k1".
 std::string framework_of(std::string_view namespace_name);
 
-/// Whether caching pays, by the sampled jobs.
+/// Sums up the sampled jobs, to show whether caching pays.
 struct Statistics {
   struct Miss {
     std::string framework;
@@ -25,13 +25,13 @@ struct Statistics {
 
   Totals totals;
   std::map<std::string, Totals> frameworks;
-  std::vector<Job> jobs; ///< The oldest first.
+  std::vector<Job> jobs; ///< The oldest comes first.
   std::vector<Miss> costliest;
 
   static Statistics of(const Usage& usage);
 };
 
-/// Between 0 and 1. Nothing if nothing was looked up.
+/// Returns a share between 0 and 1, or nothing if nothing was looked up.
 std::optional<double> hit_rate(const Totals& totals);
 
 } // namespace jitstash

@@ -103,7 +103,8 @@ SignalProbe::SignalProbe(std::span<char*> own_words) {
     prctl(PR_SET_NAME, "signal-witness");
     for (char* word : own_words) std::memset(word, 0, std::strlen(word));
     close(ends[0]);
-    Watch(ends[1]).serve(); // Until the launcher's end closes, as it does if that is killed.
+    // It returns when the launcher's end closes, as it does if the launcher is killed.
+    Watch(ends[1]).serve();
     _exit(0);
   }
   close(ends[1]);
@@ -128,7 +129,7 @@ bool SignalProbe::also_got(int signal, pid_t sender) {
          recv(m_socket, &reply, sizeof reply, 0) == sizeof reply) {
     if (reply.number == asked.number) return reply.answer != 0;
   }
-  return false; // Twice is better than never.
+  return false; // Passing a signal on twice is better than losing it.
 }
 
 } // namespace jitstash

@@ -44,7 +44,7 @@ Result<pid_t> spawn_into(int output, const std::vector<std::string>& words,
   return child;
 }
 
-/// The child's status, or nothing at the deadline.
+/// Collects the child's output, and returns its status, or nothing at the deadline.
 std::optional<int> gather(pid_t child, int input, std::string& output, Deadline deadline) {
   pollfd watched{input, POLLIN, 0};
   std::array<char, 4 * k_kib> buffer{};
@@ -65,7 +65,8 @@ std::optional<int> gather(pid_t child, int input, std::string& output, Deadline 
   return ended;
 }
 
-/// One that is stuck in the kernel, as on a hung file system, cannot be waited for.
+/// The wait is short, since a child that is stuck in the kernel, as on a hung file system, never
+/// ends.
 void kill_and_reap(pid_t child) {
   kill(child, SIGKILL);
   const Deadline deadline = deadline_in(std::chrono::seconds(1));

@@ -7,7 +7,7 @@
 
 namespace jitstash {
 
-/// "NAME=value" for each variable, and the null-terminated array that exec takes.
+/// Holds the null-terminated array that exec takes. Each variable becomes "NAME=value".
 class ExecArray {
 public:
   explicit ExecArray(std::vector<std::string> words);
@@ -22,7 +22,7 @@ private:
 };
 
 /// Runs a helper program with no input, and returns the start of what it printed on stdout and
-/// stderr. Fails if it does, with its first line as the cause, or kills it at the deadline.
+/// stderr. If the program fails, its first line is the error's cause. It is killed at the deadline.
 Result<std::string> run_helper(const std::vector<std::string>& words, const Variables& variables,
                                Deadline deadline);
 

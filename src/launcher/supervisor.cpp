@@ -21,7 +21,8 @@ namespace {
 
 constexpr int k_cannot_run = 126;
 constexpr int k_not_found = 127;
-// A program that handles the request may stop itself with SIGSTOP. A later one is another's.
+// A program that handles a stop request may stop itself with SIGSTOP. A SIGSTOP after this time
+// came from someone else.
 constexpr Duration k_time_to_stop = std::chrono::seconds(30);
 
 sigset_t all_signals() {
@@ -55,7 +56,7 @@ Result<pid_t> start(std::span<char*> command, const Variables& variables) {
   if (child < 0) return fail_with_errno(errno, "cannot start a process");
   if (child > 0) return child;
 
-  prctl(PR_SET_PDEATHSIG, SIGKILL); // The one signal that cannot be passed on.
+  prctl(PR_SET_PDEATHSIG, SIGKILL); // SIGKILL is the one signal that cannot be passed on.
   if (getppid() != launcher) _exit(k_cannot_run);
   static_cast<void>(std::signal(SIGCHLD, inherited_child_action));
   pthread_sigmask(SIG_SETMASK, &inherited_mask, nullptr);
@@ -107,7 +108,7 @@ public:
   }
 
 private:
-  /// Not the kernel's news of our children, nor the SIGPIPE that a warning of ours can cause.
+  /// Returns false for the kernel's SIGCHLD, and for the SIGPIPE that a warning of ours can cause.
   static bool is_for_command(const siginfo_t& info) {
     return info.si_signo == SIGCHLD ? info.si_code <= 0 : info.si_pid != getpid();
   }
@@ -140,8 +141,9 @@ private:
     return false;
   }
 
-  /// The shell watches us, not CMD. But unless CMD stopped because of a request that we got too,
-  /// and nobody has resumed us since, nobody would wake us again.
+  /// The shell watches the launcher and not CMD, so the launcher must stop too. It does so only if
+  /// CMD stopped for a request that both got, and no SIGCONT has come since: else nobody would wake
+  /// it.
   [[nodiscard]] bool should_stop_too() const {
     if (m_stopped_by == 0 || m_stop_request == 0) return false;
     if (m_stopped_by == SIGSTOP && has_passed(m_answer_due)) return false;

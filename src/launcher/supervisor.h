@@ -8,17 +8,18 @@
 
 namespace jitstash {
 
-/// How a command ended.
+/// Says how a command ended.
 struct Ending {
-  int exit_status = 0;     ///< 128 + `signal` if there is one, as a shell reports it.
-  int signal = 0;          ///< The signal that killed it, or 0.
+  int exit_status = 0;     ///< It is 128 + `signal` if there is one, as a shell reports it.
+  int signal = 0;          ///< This signal killed the command. It is 0 if none did.
   bool terminated = false; ///< The launcher got SIGTERM, which the command may have survived.
 
   /// Ends this process by the same signal, if there is one. Otherwise returns the exit status.
   [[nodiscard]] int repeat() const;
 };
 
-/// Neither callback may block: signals wait while it runs.
+/// Holds what supervise() calls while the command runs. Neither callback may block, since signals
+/// wait while it runs.
 struct Supervision {
   Duration tick;
   std::function<void()> on_tick;

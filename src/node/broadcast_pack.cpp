@@ -3,7 +3,7 @@
 namespace jitstash {
 namespace {
 
-// With no scheduler, nothing says which runs belong to the launch that made the delivery.
+// With no scheduler, nothing says which runs belong to the launch that made the pack.
 constexpr Duration k_lifetime_without_job = std::chrono::minutes(10);
 // After this, a miss looks for what others have published since.
 constexpr Duration k_current_in_job = std::chrono::minutes(16);

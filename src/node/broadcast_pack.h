@@ -5,21 +5,21 @@
 
 namespace jitstash {
 
-/// What the tiers held, as one process read it and sent it to every node of the job. It is a
-/// bundle. It is immutable and thread-safe.
+/// A BroadcastPack is a bundle of what the tiers held, which one process read and sent to every
+/// node of the job. It is immutable and thread-safe.
 class BroadcastPack {
 public:
-  /// The one that serves this run, or null.
+  /// Returns the pack that serves this run, or null.
   static std::shared_ptr<const BroadcastPack> find(const NodeDirectory& node, const Job& job,
                                                    const Run& run);
 
-  /// A name for a file on its way into the node directory.
+  /// Returns a name for a pack that is being copied into the node directory.
   static std::string incoming_name() { return random_name() + ".tmp"; }
-  /// Verifies that file and makes it the job's, or else removes it.
+  /// Verifies the `incoming` file and makes it the job's pack, or else removes it.
   static Result<void> adopt(const NodeDirectory& node, const Job& job, const std::string& incoming);
-  /// Records that all nodes of the job have received the same one.
+  /// Records that all nodes of the job have received the same pack.
   static Result<void> confirm(const NodeDirectory& node, const Job& job);
-  /// Returns the job to the tiers.
+  /// Removes the job's pack, so that its processes read the tiers again.
   static void discard(const NodeDirectory& node, const Job& job);
 
   BroadcastPack(Pack pack, Time current_until, bool confirmed);
@@ -29,7 +29,8 @@ public:
   [[nodiscard]] Index index_of(std::string_view namespace_name) const {
     return index_of_namespace(m_pack, namespace_name);
   }
-  /// Whether a miss here is a miss in the tiers too: it lacks nothing, and is recent.
+  /// Returns whether a miss here is a miss in the tiers too, as it is if the pack is complete and
+  /// recent.
   [[nodiscard]] bool stands_for_tiers(Time now) const { return now < m_current_until; }
   [[nodiscard]] bool is_confirmed() const { return m_confirmed; }
 

@@ -6,7 +6,7 @@
 
 namespace jitstash {
 
-/// The BroadcastPack that this process uses. It is thread-safe.
+/// Holds the BroadcastPack that this process uses. It is thread-safe.
 class CurrentBroadcast {
 public:
   /// Both arguments must outlive this object.

@@ -11,7 +11,7 @@ std::string path_of(const Digest& name) {
   return node_path::within(node_path::k_job_flags, name.hex());
 }
 
-/// A lock needs no space, and so can stand for a mark in a directory that is full or gone.
+/// Returns the name of a lock that replaces the flag's file where the directory is full or gone.
 Digest stand_in_for(const Digest& name) { return {name.low, name.high}; }
 
 } // namespace

@@ -138,7 +138,7 @@ Time Journal::collect(Time start, const std::function<void(const Event&)>& visit
     // Just after the node directory was deleted, a launcher that is alive holds no lock.
     if ((m_has_joined && name == m_name) || m_locks->others_present(presence_of(name))) continue;
     const std::string bytes = m_directory->read(node_path::journal(name)).value_or("");
-    // Of two processes that collect at once, one can remove it.
+    // If two processes collect at once, only the one that removes the file counts it.
     if (!m_directory->root().remove(node_path::journal(name)) || bytes.empty()) continue;
     start = std::min(start, from_nanoseconds(leading_number<std::int64_t>(name)));
     decode_events(bytes, visit);

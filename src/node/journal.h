@@ -10,8 +10,8 @@
 
 namespace jitstash {
 
-/// What happened in one run on this node. Its processes append to one file as they go, so that
-/// the report is right even if one of them is killed. It is thread-safe.
+/// Records what happened in one run on this node. Its processes append to one file as they go, so
+/// that the report is right even if one of them is killed. It is thread-safe.
 class Journal {
 public:
   enum class Precision : std::uint8_t {
@@ -34,7 +34,8 @@ public:
   std::vector<Event> close();
   std::vector<Event> take_late();
   /// Visits the events of the node's journals that are closed, or whose process is dead, and
-  /// removes them. Returns when the first of their runs began, if that was before `start`.
+  /// removes those journals. Returns the earliest of `start` and the times at which their runs
+  /// began.
   Time collect(Time start, const std::function<void(const Event&)>& visit) const;
 
   void add(const Event& event);
@@ -58,12 +59,12 @@ private:
   Locks* m_locks;
   std::string m_name;
   bool m_has_joined = false;     ///< Another process has started it.
-  std::optional<File> m_started; ///< An exact journal's file, which outlasts its deletion.
+  std::optional<File> m_started; ///< It keeps an exact journal readable after the file is deleted.
   pid_t m_process;
   std::unordered_set<Digest, LowHalf> m_used GUARDED_BY(g_process_mutex);
   std::string m_unwritten GUARDED_BY(g_process_mutex);
   Deadline m_burst_end GUARDED_BY(g_process_mutex);
-  std::optional<std::vector<Event>> m_late GUARDED_BY(g_process_mutex); ///< Set by close().
+  std::optional<std::vector<Event>> m_late GUARDED_BY(g_process_mutex); ///< close() sets it.
 };
 
 } // namespace jitstash

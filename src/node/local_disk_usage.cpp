@@ -46,7 +46,7 @@ LocalDiskUsage::LocalDiskUsage(Node& node, const NodeDirectory* exec_directory, 
   const auto own_identity = own.status().value_or(FileStatus{}).identity;
   for (const auto& path : children(own, "..")) {
     auto other = own.directory(path);
-    // An annex has no locks; the node directory that it belongs to looks after it.
+    // A directory from exec_directory_in() has no lock file. Its own node directory trims it.
     if (!other || !other->status(Locks::k_file)) continue;
     if (other->status().value_or(FileStatus{}).identity == own_identity) continue;
     const Locks* locks = Locks::in(*other).value_or(nullptr);
@@ -72,7 +72,7 @@ void LocalDiskUsage::add_subtree(const File& root, bool is_own, bool idle) {
       // What a running job has yet to publish stays, and so does all of a job with other settings.
       const bool is_compiled = part.ends_with("/compiled") || part.ends_with("/restricted");
       const bool removable = idle || (is_own && !(is_pending && is_compiled));
-      // A tier's copy is of use only whole.
+      // The node's copy of a tier is removed as a whole, since a part of it is useless.
       const bool is_loose = is_compiled || part.ends_with("/kept");
       for (const auto& path : is_loose ? children(root, part) : std::vector{part}) {
         add(root, path, removable);
@@ -105,7 +105,7 @@ void LocalDiskUsage::trim() {
   const Time stale = m_node->directory().now() - k_local_leftover_lifetime;
   std::ranges::stable_sort(m_removable, {}, &Item::used);
   for (const Item& item : m_removable) {
-    // A young mark is small, and the job's next step still needs it.
+    // A recent job flag is small, and the job's next step still needs it.
     const bool is_due = item.is_leftover
                             ? item.used < stale || (m_bytes > target && item.bytes > k_kib)
                             : m_bytes > target;

@@ -6,19 +6,19 @@
 
 namespace jitstash {
 
-/// Every launcher, and every process that stands in for one, is present under this name.
+/// Returns the name that every launcher, and every process that has none, passes to Locks::enter().
 Digest node_in_use();
 
-/// Notes that the entries were used now, if they lie loose on the node.
+/// Records that the entries were used now, if they are loose entries of the node.
 void note_use(const NodeDirectory& directory, std::string_view namespace_name,
               const std::set<Digest>& ids);
 
-/// All that this user keeps in the node's local storage, under any settings.
+/// Measures and trims all that this user keeps in the node's local storage, under any settings.
 class LocalDiskUsage {
 public:
-  /// `exec_directory` is where the frameworks' directories are, if that is not the node directory.
-  /// What a running program may depend on counts, but is removed only if the node is idle: nobody
-  /// but this process uses that directory, and its own run is `over`.
+  /// `exec_directory` holds the frameworks' directories, and may be null or the node directory.
+  /// What a running program may depend on is counted, but is removed only if the node is idle. It
+  /// is idle if no other process uses that directory and this process's run is `over`.
   LocalDiskUsage(Node& node, const NodeDirectory* exec_directory, bool over);
 
   [[nodiscard]] std::uint64_t bytes() const { return m_bytes; }
@@ -39,7 +39,7 @@ private:
   void add(const File& root, const std::string& path, bool removable, bool is_leftover = false);
 
   Node* m_node;
-  std::deque<File> m_others; ///< The node directories of other settings.
+  std::deque<File> m_others; ///< These are the node directories of other settings.
   std::uint64_t m_bytes = 0;
   std::vector<Item> m_removable;
 };

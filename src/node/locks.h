@@ -14,7 +14,7 @@ namespace jitstash {
 
 class Locks;
 
-/// An exclusive lock. It may be released by any thread, and means nothing in a forked child.
+/// A Lock is exclusive. Any thread may release it, and a forked child does not hold it.
 class Lock {
 public:
   Lock(Lock&& other) noexcept;
@@ -31,14 +31,15 @@ private:
 };
 
 enum class LockUse : std::uint8_t {
-  transfer, ///< Held while waiting for an errand, so never much longer than the timeout.
-  compile,  ///< Held while the program's own code runs, which may ask for further locks.
+  transfer, ///< It is held while waiting for a tier, and so never much longer than the timeout.
+  compile,  ///< It is held while the program's own code runs, which may ask for further locks.
 };
 
-/// The holder of a transfer lock gives up at its own deadline, and then needs a moment to say so.
+/// Waiters add this to their deadline. The holder of a transfer lock gives up at its own deadline,
+/// and then needs a moment to record that.
 constexpr Duration k_lock_grace = std::chrono::seconds(1);
 
-/// Named locks between the threads and processes of one node. It is thread-safe.
+/// Provides named locks between the threads and processes of one node. It is thread-safe.
 ///
 /// They are fcntl locks on single bytes of one file. Unlike flock's, these die with their holder
 /// even if it has forked. Closing any descriptor of the file would drop them all, so a process
@@ -50,12 +51,13 @@ public:
 
   static Result<Locks*> in(const File& directory);
 
-  /// Nothing if the deadline passes, the holder is stopped, or `interrupted` says so. A thread
-  /// that holds a compile lock does not wait for another, since two such threads could deadlock.
+  /// Returns nothing if the deadline passes, the holder is stopped, or `interrupted` says so. A
+  /// thread that holds a compile lock does not wait for another, since two such threads could
+  /// deadlock.
   std::optional<Lock> acquire(const Digest& name, LockUse use, Deadline deadline,
                               const std::function<bool()>& interrupted = {});
 
-  /// Any number of processes can be present under one name.
+  /// Makes this process present under the name until it leaves or dies. Any number can be present.
   void enter(const Digest& name);
   void leave(const Digest& name);
   [[nodiscard]] bool others_present(const Digest& name) const;
@@ -79,8 +81,8 @@ private:
   FileSystem* m_file_system;
   File m_file GUARDED_BY(g_process_mutex);
   std::set<std::pair<pid_t, std::uint64_t>> m_entered GUARDED_BY(g_process_mutex);
-  std::map<std::uint64_t, Holder>
-      m_held GUARDED_BY(g_process_mutex); ///< The kernel does not tell threads apart.
+  /// Threads need this table, since the kernel treats them as one holder.
+  std::map<std::uint64_t, Holder> m_held GUARDED_BY(g_process_mutex);
 };
 
 } // namespace jitstash

@@ -13,7 +13,8 @@ namespace {
 
 constexpr mode_t k_private_directory = 0700;
 constexpr mode_t k_private_file = 0600;
-// A site may name one local directory for all its users; the first to come must not shut it.
+// A site may name one local directory for all its users; the first of them must not shut the others
+// out.
 constexpr mode_t k_common_directory = 01777;
 constexpr std::uint64_t k_room_for_frameworks = 16 * k_mib;
 
@@ -25,7 +26,8 @@ std::string subtree_for(const Settings& settings, const Trust& trust) {
   return "v1-" + identity.hex().substr(0, 16);
 }
 
-/// A run's frameworks may be using what they have written since its directory was deleted.
+/// Says whether a run's frameworks may be using files there, as they may if they wrote them after
+/// the directory was deleted.
 enum class OwnFiles : std::uint8_t { in_use, unused };
 
 /// Closes a directory of ours to other users, and removes what they could have written in it.
@@ -37,7 +39,7 @@ Result<void> reclaim(const File& directory, uid_t self, OwnFiles own_files) {
     if (status->owner == self && status->is_directory()) {
       TRY(reclaim(TRY(directory.directory(name)), self, own_files));
     } else if (status->is_directory()) {
-      // Only its owner may be able to empty it.
+      // If it cannot be emptied, as only its owner may be able to, it is moved out of the way.
       remove_tree(directory, name);
       if (directory.status(name)) TRY(directory.rename(name, random_name() + ".tmp"));
     } else if (status->owner != self ||
@@ -48,7 +50,8 @@ Result<void> reclaim(const File& directory, uid_t self, OwnFiles own_files) {
   return {};
 }
 
-/// A framework that makes a deleted directory again, or a job's umask, can leave it in any mode.
+/// Opens a private directory, and repairs its mode: a framework that made it again, or a job's
+/// umask, can have left it in any.
 Result<File> ensure_own(const File& parent, const std::string& name, uid_t self,
                         OwnFiles own_files) {
   File directory = TRY(ensure_directory(parent, name, k_private_directory));
@@ -67,7 +70,7 @@ Result<File> ensure_own(const File& parent, const std::string& name, uid_t self,
   return directory;
 }
 
-/// Whether no other user can put a directory of theirs in the place of one in `base`.
+/// Returns whether no other user can put a directory of theirs in the place of one in `base`.
 bool is_safe_base(const File& base, uid_t self) {
   // In a user namespace, root's /tmp shows as nobody's.
   const auto is_others = [self](const FileStatus& status) {
@@ -159,7 +162,7 @@ Result<void> NodeDirectory::make_directories(const std::string& name) const {
     return TRY(m_root.directory(name)).undo_umask(k_private_directory);
   }
   if (failed_as(m_root.status(), ErrorKind::missing)) {
-    // Only one who has something to write makes local_dir again, and none of its parents.
+    // The directory local_dir is made again only here, for a write, and its parents never are.
     TRY(ensure_directory(m_root.file_system().top(), parent_of(parent_of(m_root.path())),
                          m_mode_of_base, Links::follow));
   }
@@ -175,7 +178,8 @@ Result<void> NodeDirectory::write(const std::string& name, std::string_view byte
 Result<void> NodeDirectory::write(const std::string& name,
                                   const std::function<Result<void>(const File&)>& fill) const {
   TRY(make_directories(parent_of(name)));
-  // No sync: every reader verifies what it finds, and a crash of the node ends the job anyway.
+  // The file is not synced: every reader verifies what it finds, and a crash of the node ends the
+  // job anyway.
   AtomicFile unfinished = TRY(AtomicFile::create(m_root, random_name() + ".tmp", k_private_file));
   TRY(fill(unfinished.file()));
   return unfinished.commit(name);

@@ -7,7 +7,7 @@ namespace jitstash {
 
 // The node keeps the usage of its latest jobs, for `stats` and `explain` where no tier has it.
 
-/// Returns nothing if the node's record is missing or damaged.
+/// Returns no jobs if the node's record is missing or damaged.
 Usage read_recent_jobs(const NodeDirectory& directory);
 
 void add_recent_jobs(Node& node, const Usage& usage);

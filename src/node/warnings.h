@@ -6,8 +6,8 @@
 
 namespace jitstash {
 
-/// The one place where a failure of storage ends. It becomes a warning, and after a timeout the
-/// whole node leaves that tier alone until the job ends. It is thread-safe.
+/// Turns each failure of storage into a warning; nothing else does. After a timeout, the whole node
+/// leaves that tier alone until the job ends. It is thread-safe.
 class Warnings {
 public:
   Warnings(const NodeDirectory& directory, JobFlags& job_flags, Journal& journal, Duration timeout)

@@ -13,7 +13,8 @@
 namespace jitstash {
 namespace {
 
-/// Calls one of getpwnam_r's kin with a buffer that is large enough: a group lists its members.
+/// Calls a function such as getpwnam_r with a buffer that is large enough. A group's entry can be
+/// large, since it lists the members.
 template <class Entry, class Key, class Convert>
 auto look_up(int (*function)(Key, Entry*, char*, std::size_t, Entry**), Key key,
              const Convert& convert) {

@@ -7,7 +7,8 @@
 
 namespace jitstash {
 
-// The system's user database. Compute nodes and containers often lack most of it.
+// These functions ask the system's user database. Compute nodes and containers often lack most of
+// it.
 
 /// This user id stands for every squashed or unmapped user.
 constexpr uid_t k_nobody = 65534;
@@ -24,11 +25,11 @@ struct Account {
   [[nodiscard]] bool is_member_of(gid_t wanted) const;
 };
 
-/// A name, or else a number, which needs no account.
+/// Both take a name, or else a number, which needs no account.
 std::optional<uid_t> find_user(const std::string& name);
 std::optional<gid_t> find_group(const std::string& name);
 
-/// What find_user() takes for this user: the name if there is one.
+/// Returns the user's name, or the number if there is no account. find_user() takes either.
 std::string user_name(uid_t user);
 
 } // namespace jitstash

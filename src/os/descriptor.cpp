@@ -31,7 +31,7 @@ bool Descriptor::is_same_file(const Descriptor& other) const {
 Descriptor::State Descriptor::state() const {
   const Descriptor now(m_number);
   if (now.m_error == EBADF) return State::lost;
-  // A file that has gone bad on its server, or a sandbox without statx, shows nothing.
+  // Nothing is known of a file that has gone bad on its server, or in a sandbox without statx.
   if (m_error != 0 || now.m_error != 0) return State::open;
   if (!is_same_file(now)) return State::lost;
   return now.m_has_name ? State::open : State::deleted;

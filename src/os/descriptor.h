@@ -5,8 +5,9 @@
 
 namespace jitstash {
 
-/// A file descriptor, and the file that it was opened on. A program may close descriptors that it
-/// did not open, as a daemon does, and then get the same numbers for files of its own.
+/// Holds a file descriptor, and the identity of the file that it was opened on. A program may close
+/// descriptors that it did not open, as a daemon does, and then get the same numbers for files of
+/// its own.
 class Descriptor {
 public:
   enum class State : std::uint8_t {
@@ -19,9 +20,9 @@ public:
   explicit Descriptor(int number);
 
   [[nodiscard]] int number() const { return m_number; }
-  /// The file's mode when it was opened.
+  /// Returns the mode that the file had when it was opened.
   [[nodiscard]] std::uint32_t mode() const { return m_mode; }
-  /// Neither call asks a file server.
+  /// Neither of these two asks a file server.
   [[nodiscard]] State state() const;
   [[nodiscard]] bool is_same_file(const Descriptor& other) const;
 

@@ -19,7 +19,8 @@ namespace {
 constexpr std::string_view k_name_characters =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
 
-/// The home directory of `user`, or of the caller if that is empty. "" if there is no account.
+/// Returns the home directory of `user`, or of the caller if that is empty, or "" if there is no
+/// account.
 std::string home_in_account(const std::string& user) {
   const auto account = user.empty() ? Account::of(geteuid()) : Account::named(user);
   return account ? account->home : "";
@@ -32,7 +33,8 @@ void add_assignment(Variables& variables, std::string_view text) {
 }
 
 std::optional<Variables>& remembered() REQUIRES(g_process_mutex) {
-  static auto* const variables = new std::optional<Variables>; // Exit handlers use it.
+  // It is never destroyed, since exit handlers use it.
+  static auto* const variables = new std::optional<Variables>;
   return *variables;
 }
 
@@ -72,7 +74,7 @@ Environment Environment::of_job() {
   Environment environment = current();
   const MutexLock lock(g_process_mutex);
   if (!remembered()) remembered() = at_start();
-  // It stays so, though the program and jitstash set some of the variables again.
+  // Once true it stays true, even if the program or jitstash sets some of the variables again.
   static bool is_cleared GUARDED_BY(g_process_mutex) = false;
   is_cleared = is_cleared || were_cleared(*remembered(), environment.variables);
   if (!is_cleared) return environment;

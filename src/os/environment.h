@@ -12,22 +12,23 @@ namespace jitstash {
 
 using Variables = std::map<std::string, std::string, std::less<>>;
 
-/// A copy of a process's variables and working directory.
+/// Holds a copy of a process's variables and working directory.
 struct Environment {
   Variables variables;
-  std::string directory; ///< Empty if it has been deleted.
+  std::string directory; ///< It is empty if the directory has been deleted.
 
   static Environment current();
-  /// The same, but if the program has cleared its variables, those that the job gave it count.
+  /// Returns current(), but if the program has cleared its variables, it adds those that the job
+  /// gave it.
   static Environment of_job();
-  /// The variables that the process was started with. Any thread may call it.
+  /// Returns the variables that the process was started with. Any thread may call it.
   static Variables at_start();
   /// Makes the present variables the ones that of_job() goes back to.
   static void remember();
 
-  /// The variable's value, or "" if it is unset.
+  /// Returns the variable's value, or "" if it is unset.
   [[nodiscard]] std::string get(std::string_view name) const;
-  /// The first value that is not empty.
+  /// Returns the first value that is not empty.
   [[nodiscard]] std::string first_of(std::initializer_list<std::string_view> names) const;
 
   /// Replaces a leading ~ or ~user, $NAME, ${NAME} and $$. An unset variable is an error, since

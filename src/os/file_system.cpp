@@ -97,7 +97,8 @@ int link_flag(Links links) { return links == Links::refuse ? O_NOFOLLOW : 0; }
 } // namespace
 
 FileSystem& FileSystem::real() {
-  static auto* const instance = new FileSystem; // Abandoned threads may use it during exit.
+  // It is never destroyed, since abandoned threads may use it during exit.
+  static auto* const instance = new FileSystem;
   return *instance;
 }
 
@@ -110,7 +111,7 @@ Result<File> FileSystem::adopt(int descriptor, const std::string& path, int flag
 }
 
 Result<File> FileSystem::inherited(int descriptor, const std::string& path) {
-  // One that closes on exec was opened by this process, perhaps for the cache.
+  // A descriptor that closes on exec was opened by this process, perhaps for the cache.
   if (::fcntl(descriptor, F_GETFD) != 0) return fail_with_errno(EBADF, path);
   return adopt(::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), path, O_WRONLY);
 }

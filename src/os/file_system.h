@@ -31,13 +31,13 @@ enum class FileOperation : std::uint8_t {
   make_directory,
   rename,
   remove,
-  set_mode, ///< Also of a file's group and times.
+  set_mode, ///< Setting a file's group or times counts as this too.
   lock,
 };
 
-/// The seam: every file operation and wall-clock read of the core passes through here.
-/// Tests override call() to count, delay or fail operations. An instance must outlive its files,
-/// also those that an abandoned thread still uses.
+/// Every file operation and wall-clock read of the core passes through a FileSystem. Tests override
+/// call() to count, delay or fail operations. An instance must outlive its files, also those that
+/// an abandoned thread still uses.
 class FileSystem {
 public:
   FileSystem() = default;
@@ -47,11 +47,12 @@ public:
 
   static FileSystem& real();
 
-  /// The directory that absolute paths and paths relative to the working directory start from.
+  /// Returns the directory that absolute paths and paths relative to the working directory start
+  /// from.
   File top();
   /// Takes over a descriptor that has these flags of open(2). Fails if it is negative.
   Result<File> adopt(int descriptor, const std::string& path, int flags);
-  /// A copy of a descriptor that this process has inherited. `path` names it in errors.
+  /// Returns a copy of a descriptor that this process has inherited. `path` names it in errors.
   Result<File> inherited(int descriptor, const std::string& path);
 
   [[nodiscard]] virtual Time now() const;
@@ -75,10 +76,10 @@ struct FileStatus {
   [[nodiscard]] bool others_can_write() const;
 };
 
-/// The file system that a file lies on.
+/// Describes the file system that a file lies on.
 struct Volume {
   std::string type;
-  bool is_local = false; ///< Of a type that is known not to be shared.
+  bool is_local = false; ///< Its type is known not to be shared.
   bool runs_code = false;
   bool shows_reads = true;
   std::uint64_t free_bytes = 0; ///< It is 0 too if no further file can be made.
@@ -87,7 +88,7 @@ struct Volume {
 enum class LockMode : std::uint8_t { unlocked, shared, exclusive };
 enum class Links : std::uint8_t { refuse, follow };
 
-/// An open file or directory. Any number of threads may call its const methods.
+/// A File is an open file or directory. Any number of threads may call its const methods.
 /// A `name` is a path relative to this directory.
 ///
 /// If the program closes the descriptor, the number is never used or closed again. The next call
@@ -102,28 +103,28 @@ public:
   [[nodiscard]] std::string path_of(std::string_view name) const;
   [[nodiscard]] FileSystem& file_system() const { return *m_file_system; }
 
-  /// The number to use now.
+  /// Returns the descriptor's number, which may change from one call to the next.
   [[nodiscard]] Result<int> descriptor() const;
   /// From now on, `remake` gives a replacement whenever the file is deleted or its descriptor is
   /// lost. Call it before other threads use the file.
   void replace_with(std::function<Result<File>()> remake) { m_remake = std::move(remake); }
 
-  /// Costs a file server no more than looking up the name.
+  /// Opens a directory. That costs a file server no more than looking up the name.
   [[nodiscard]] Result<File> directory(const std::string& name, Links links = Links::refuse) const;
-  /// Never waits for the other end of a FIFO.
+  /// Opens a file, and never waits for the other end of a FIFO.
   [[nodiscard]] Result<File> open_to_read(const std::string& name,
                                           Links links = Links::refuse) const;
   /// Makes a file with that mode, whatever the umask. Fails with `exists` if the name is taken.
   [[nodiscard]] Result<File> create(const std::string& name, mode_t mode) const;
-  /// open(2) with any flags.
+  /// Calls openat(2) with any flags.
   [[nodiscard]] Result<File> open(const std::string& name, int flags, mode_t mode = 0) const;
 
   [[nodiscard]] Result<FileStatus> status() const;
-  /// Of a link itself, not of its target.
+  /// Returns the status of a link itself, and not of its target.
   [[nodiscard]] Result<FileStatus> status(const std::string& name) const;
   [[nodiscard]] Result<Volume> volume() const;
   [[nodiscard]] Result<std::string> link_target(const std::string& name) const;
-  /// Sorted, without "." and "..".
+  /// Returns the names in sorted order, without "." and "..".
   [[nodiscard]] Result<std::vector<std::string>> list(const std::string& name = ".") const;
 
   [[nodiscard]] Result<void> make_directory(const std::string& name, mode_t mode) const;
@@ -141,11 +142,11 @@ public:
 
   [[nodiscard]] Result<std::uint64_t> size() const override;
   [[nodiscard]] Result<std::string> read(std::uint64_t offset, std::size_t size) const override;
-  /// The same in one system call, or nothing. The bytes may be another file's if the program has
-  /// reused the descriptor, so the caller must verify them.
+  /// Does what read() does in one system call, or returns nothing. The bytes may be another file's
+  /// if the program has reused the descriptor, so the caller must verify them.
   [[nodiscard]] std::optional<std::string> read_unverified(std::uint64_t offset,
                                                            std::size_t size) const;
-  /// Everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
+  /// Reads everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
   [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
   [[nodiscard]] Result<void> write(std::string_view bytes) const override;
   /// Appends the first `size` bytes of `source`, a piece at a time.
@@ -154,9 +155,10 @@ public:
   /// NFS and Lustre report a full quota here. The descriptor is gone either way.
   [[nodiscard]] Result<void> close();
 
-  /// Sets this process's fcntl lock on one byte. False if another process is in the way.
+  /// Sets this process's fcntl lock on one byte. Returns false if another process is in the way.
   [[nodiscard]] Result<bool> try_lock(std::uint64_t byte, LockMode mode) const;
-  /// Another process that holds a lock on the byte. 0 stands for one in another PID namespace.
+  /// Returns another process that holds a lock on the byte. 0 stands for one in another PID
+  /// namespace.
   [[nodiscard]] Result<std::optional<pid_t>> lock_holder(std::uint64_t byte) const;
 
 private:
@@ -179,7 +181,7 @@ private:
                     const SystemCall& system_call) const;
   Result<void> change(FileOperation operation, const std::string& name,
                       const SystemCall& system_call) const;
-  /// The caller then owns the descriptor in use.
+  /// Returns the descriptor in use, which the caller then owns.
   int release();
 
   FileSystem* m_file_system;

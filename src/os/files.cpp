@@ -15,7 +15,7 @@
 namespace jitstash {
 namespace {
 
-/// Compute nodes often have no account for the user.
+/// Returns all that a path may call this user. Compute nodes often have no account for the user.
 std::vector<std::string> names_of_user() {
   const Environment start{Environment::at_start(), {}};
   std::vector names{user_name(geteuid()), std::to_string(geteuid()), start.get("USER"),
@@ -24,7 +24,8 @@ std::vector<std::string> names_of_user() {
   return names;
 }
 
-/// "cache-ada" has the word "ada", and "u1001" the number 1001.
+/// Returns whether `word` stands by itself in `text`, as "ada" does in "cache-ada" and 1001 in
+/// "u1001".
 bool has_word(const std::string& text, const std::string& word) {
   const auto at = text.find(word);
   if (at == std::string::npos) return false;

@@ -7,10 +7,11 @@
 
 namespace jitstash {
 
-/// `path` without its last component: "/" for "/a", and "" for "a" or "/".
+/// Returns `path` without its last component: "/" for "/a", and "" for "a" or "/".
 std::string parent_of(std::string_view path);
 
-/// An absolute path without "//", "/./" and a final slash. ".." stays, since it may follow a link.
+/// Returns an absolute path without "//", "/./" and a final slash. It keeps "..", which may follow
+/// a link.
 std::string tidy_path(std::string_view path);
 
 /// Opens `name`, and first makes it with exactly `mode`, whatever the umask, if it is missing.
@@ -47,18 +48,19 @@ Result<void> try_writing(const File& directory);
 
 struct TreeSize {
   std::uint64_t bytes = 0;
-  Time used; ///< When any of it was last written or read.
+  Time used; ///< Any part of the tree was last written or read then.
 };
-/// Of a file, or of a directory and all that it holds. Links are not followed.
+/// Measures a file, or a directory with all that it holds. It follows no link.
 TreeSize measure_tree(const File& parent, const std::string& name);
 
 /// Removes a directory and what it holds, as far as that is possible.
 void remove_tree(const File& parent, const std::string& name);
 
-/// A file under a temporary name. It is removed unless commit() succeeds.
+/// An AtomicFile has a temporary name until commit() succeeds, and is removed if that never
+/// happens.
 class AtomicFile {
 public:
-  /// Fails with `exists` if the name is taken. `directory` must outlive the draft.
+  /// Fails with `exists` if the name is taken. `directory` must outlive the result.
   static Result<AtomicFile> create(const File& directory, std::string name, mode_t mode);
 
   AtomicFile(AtomicFile&& other) noexcept;
@@ -74,7 +76,7 @@ private:
   AtomicFile(const File& directory, std::string name, File file);
 
   const File* m_directory;
-  std::string m_name; ///< Empty once there is nothing to remove.
+  std::string m_name; ///< It is empty once there is nothing to remove.
   File m_file;
 };
 

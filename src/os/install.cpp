@@ -8,7 +8,7 @@
 namespace jitstash {
 namespace {
 
-// From <prefix>/lib/python3.N/site-packages/jitstash/_core.abi3.so, the deepest of our files.
+// The deepest of our files is <prefix>/lib/python3.N/site-packages/jitstash/_core.abi3.so.
 constexpr int k_levels_to_prefix = 5;
 constexpr int k_oldest_python = 10;
 constexpr int k_newest_python = 40;
@@ -50,7 +50,8 @@ std::optional<std::string> Install::hook_directory(FileSystem& file_system) cons
     if (!top.status(directory)) return std::nullopt;
     return directory;
   };
-  if (auto hook = hook_in(prefix + "/lib/jitstash/python")) return hook; // cmake --install
+  // "cmake --install" puts the package here.
+  if (auto hook = hook_in(prefix + "/lib/jitstash/python")) return hook;
   // Names are tried, not listed: a node remembers look-ups, while each rank pays for a listing.
   for (const auto* layout : {"lib/python3.{}/site-packages", "lib64/python3.{}/site-packages",
                              "lib/python3.{}/dist-packages"}) {
@@ -58,7 +59,7 @@ std::optional<std::string> Install::hook_directory(FileSystem& file_system) cons
       if (auto hook = hook_in(prefix + '/' + fmt::format(fmt::runtime(layout), minor))) return hook;
     }
   }
-  return hook_in(prefix); // pip install --target
+  return hook_in(prefix); // "pip install --target" puts it here.
 }
 
 } // namespace jitstash

@@ -18,7 +18,8 @@
 namespace jitstash {
 namespace {
 
-/// One node's count in a list of Slurm's: "2(x3),1" gives 2 tasks to three nodes and 1 to the last.
+/// Returns one node's count from a list of Slurm's. "2(x3),1" gives 2 tasks to three nodes and 1 to
+/// the last.
 int slurm_tasks_on(int node, std::string_view list) {
   for (const auto& item : split(list, ',')) {
     const std::size_t times = item.find("(x");
@@ -29,7 +30,7 @@ int slurm_tasks_on(int node, std::string_view list) {
   return 0;
 }
 
-/// The highest count that any launcher gives, since they nest, as in "srun torchrun".
+/// Returns the highest count that any launcher gives, since they nest, as in "srun torchrun".
 int count_ranks_on_node(const Environment& environment) {
   const auto number = [&](const char* name) { return leading_number<int>(environment.get(name)); };
   // A batch script has SLURM_TASKS_PER_NODE too, but runs alone.

@@ -7,14 +7,14 @@
 
 namespace jitstash {
 
-/// What the scheduler and the MPI launcher say about this process. All of it is a hint: launchers
-/// nest, and children inherit the outer one's variables. Unknown texts are empty.
+/// Holds what the scheduler and the MPI launcher say about this process. All of it is a hint:
+/// launchers nest, and children inherit the outer one's variables. Unknown texts are empty.
 struct Job {
-  std::string id; ///< Differs for a requeued job, and between clusters.
+  std::string id; ///< It differs for a requeued job, and between clusters.
   std::string step;
   std::string rank;
-  std::string scratch; ///< Node-local storage that the scheduler provides.
-  int nodes = 0;       ///< 0 if unknown.
+  std::string scratch; ///< This is node-local storage that the scheduler provides.
+  int nodes = 0;       ///< It is 0 if it is unknown.
   int ranks_on_node = 1;
   bool on_first_node = true;
   bool first_on_node = true;
@@ -22,9 +22,9 @@ struct Job {
   static Job detect(const Environment& environment);
 };
 
-/// One `jitstash run`, or one process that has no launcher, with all that it starts.
+/// A Run is one `jitstash run`, or one process that has no launcher, with all that it starts.
 struct Run {
-  /// Carries the run to child processes. It is not a setting.
+  /// This variable carries the run's id to child processes. It is not a setting.
   static constexpr const char* k_variable = "_JITSTASH_RUN";
 
   std::string id;
@@ -32,7 +32,7 @@ struct Run {
   bool inherited = false; ///< Another process began it, perhaps on another node.
 
   static Run begin(Time start);
-  /// The launcher's run, or else one that began when this process did.
+  /// Returns the launcher's run, or else one that began when this process did.
   static Run of_process(FileSystem& file_system, const Environment& environment);
 };
 

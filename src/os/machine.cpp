@@ -17,13 +17,14 @@
 namespace jitstash {
 namespace {
 
-// Not /proc/cpuinfo: reading it takes longer than all else that the launcher does.
+// This avoids /proc/cpuinfo, which is slow to read on a machine with many cores.
 std::string describe_cpu() {
 #ifdef __x86_64__
   struct Leaf {
     unsigned number;
     unsigned subleaf;
-    std::array<unsigned, 4> kept; // Without the stepping, the core's id, and microcode's flags.
+    // These masks drop the stepping, the core's id, and microcode's flags.
+    std::array<unsigned, 4> kept;
   };
   constexpr unsigned k_all = ~0U;
   std::string text;

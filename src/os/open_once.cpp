@@ -20,7 +20,7 @@ using SharedFile = std::shared_ptr<const File>;
 constexpr int k_idle_milliseconds = 10'000;
 constexpr int k_milliseconds_to_answer = 2000;
 
-/// One byte, with one descriptor attached.
+/// Holds a socket message of one byte, with one descriptor attached.
 class DescriptorMessage {
 public:
   explicit DescriptorMessage(int descriptor = -1) {
@@ -38,7 +38,7 @@ public:
 
   void send(int socket) { sendmsg(socket, &m_header, MSG_NOSIGNAL | MSG_DONTWAIT); }
 
-  /// The descriptor, or -1.
+  /// Returns the descriptor, or -1.
   int receive(int socket) {
     int descriptor = -1;
     if (recvmsg(socket, &m_header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) != 1) return descriptor;

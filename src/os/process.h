@@ -4,7 +4,7 @@
 
 namespace jitstash {
 
-/// Some fields of /proc/PID/stat; see proc(5).
+/// Holds some fields of /proc/PID/stat; see proc(5).
 struct ProcessStatus {
   pid_t id = 0;
   pid_t parent = 0;
@@ -19,7 +19,7 @@ struct ProcessStatus {
 /// Returns whether a signal or a debugger has stopped the process, as far as that can be seen.
 bool is_stopped(FileSystem& file_system, pid_t process);
 
-/// Returns zero if it is unknown.
+/// Returns zero if the age is unknown.
 Duration age_of_this_process(FileSystem& file_system);
 
 } // namespace jitstash

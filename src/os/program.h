@@ -7,8 +7,8 @@
 
 namespace jitstash {
 
-/// The libraries that the program itself names, as execvp would find it. Empty for a script, a
-/// static or 32-bit program, and one that cannot be read.
+/// Returns the libraries that the program itself names. It finds the program as execvp would. A
+/// script, a static or 32-bit program, and one that cannot be read have none.
 std::vector<std::string> linked_libraries(FileSystem& file_system, const Environment& environment,
                                           const std::string& command);
 

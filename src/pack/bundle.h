@@ -7,10 +7,11 @@
 
 namespace jitstash {
 
-// A bundle is one pack with several namespaces: an exported tier, or a delivery. Further entries,
-// its tables, list each namespace's ids, so that a reader need not look at the others' records.
+// A bundle is one pack with several namespaces: an exported tier, or a broadcast pack. Further
+// entries, its tables, list each namespace's ids, so that a reader need not look at the others'
+// records.
 
-/// The namespace of the tables. No Cache has this name, since it is too long.
+/// Returns the namespace of the tables. No Cache has this name, since it is too long.
 inline const std::string& tables_namespace() {
   static const auto* const name = new std::string(k_longest_name + 1, '-');
   return *name;
@@ -21,7 +22,8 @@ public:
   explicit BundleWriter(const Sink& sink) : m_pack(sink) {}
 
   [[nodiscard]] Result<void> add(const Record& record);
-  /// `complete` says that the bundle lacks nothing of what it was made from. It does not sync.
+  /// Writes the tables and the index, and does not sync. `complete` says that the bundle lacks
+  /// nothing of what it was made from.
   [[nodiscard]] Result<void> finish(bool complete);
 
 private:
@@ -29,8 +31,8 @@ private:
   std::map<std::string, std::string, std::less<>> m_ids;
 };
 
-/// The slots of one namespace. If its table is damaged they are all slots, since a key still has
-/// to match.
+/// Returns the slots of one namespace. If its table is damaged it returns all slots, which is safe
+/// since a key still has to match.
 Index index_of_namespace(const Pack& bundle, std::string_view namespace_name);
 
 bool is_complete(const Pack& bundle);

@@ -8,7 +8,7 @@
 
 namespace jitstash {
 
-/// Where a record lies in its pack.
+/// Says where a record lies in its pack.
 struct Slot {
   Digest id;
   std::uint64_t offset = 0;
@@ -18,7 +18,8 @@ struct Slot {
   bool operator==(const Slot&) const = default;
 };
 
-/// The sorted table that ends a pack. The node directory also keeps it as a file of its own.
+/// An Index is the sorted table that ends a pack. The node directory also keeps it as a file of its
+/// own.
 class Index {
 public:
   Index() = default;
@@ -28,12 +29,12 @@ public:
   /// Reads the index at the end of `file`. Fails with `damaged` if there is no valid one.
   static Result<Index> read(const Source& file);
 
-  /// The table and the footer.
+  /// Returns the table and the footer.
   [[nodiscard]] std::string encode() const;
 
   [[nodiscard]] const Slot* find(const Digest& id) const;
   [[nodiscard]] const std::vector<Slot>& slots() const { return m_slots; }
-  /// The order in which reading is sequential.
+  /// Returns the slots in the order in which reading them is sequential.
   [[nodiscard]] std::vector<Slot> in_file_order() const;
 
 private:

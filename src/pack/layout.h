@@ -1,6 +1,6 @@
 #pragma once
 
-// The constants of the pack format, version 1. docs/format.md describes it.
+// These are the constants of the pack format, version 1. docs/format.md describes it.
 //
 //   pack   = header, { frame, record }, { slot }, footer
 //   header = "JITSTASH", version u32, 0 u32

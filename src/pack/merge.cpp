@@ -46,7 +46,7 @@ std::vector<std::size_t> choose_merge(std::span<const std::uint64_t> sizes) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return sizes[i]; });
 
-  // Take as many as make the largest of them the smallest share of the result.
+  // The count is chosen so that the largest input is the smallest share of the result.
   const std::size_t needed = sizes.size() - k_most_packs + 1;
   std::size_t taken = 0;
   double best_share = 1;

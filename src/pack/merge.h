@@ -15,8 +15,8 @@ Result<ReadErrors> merge(std::span<const Pack> inputs,
                          const std::function<bool(const Digest&)>& wanted,
                          const std::function<Result<bool>(std::size_t input, const Record&)>& take);
 
-/// Which packs to merge, as positions in `sizes`: none up to 8 packs, and past that the smallest
-/// ones of similar size. Over 200 equal publishes, each byte is rewritten under three times.
+/// Returns the packs to merge, as positions in `sizes`. It chooses none up to 8 packs, and past
+/// that the smallest ones of similar size, so that each byte is rewritten only a few times.
 std::vector<std::size_t> choose_merge(std::span<const std::uint64_t> sizes);
 
 } // namespace jitstash

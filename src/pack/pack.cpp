@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t k_search_window = 64 * k_kib;
 
-/// The next offset from `from` on where a frame may start, or `size`.
+/// Returns the next offset from `from` on where a frame may start, or `size`.
 Result<std::uint64_t> find_frame(const Source& file, std::uint64_t from, std::uint64_t size) {
   while (from + layout::k_frame_size <= size) {
     const std::string window =
@@ -42,7 +42,8 @@ Result<Index> scan(const Source& file, std::uint64_t size) {
   return Index(std::move(slots));
 }
 
-/// A slot beyond the end would cost its size in memory, and then look like a deleted file.
+/// Reads the index, and refuses one with a slot beyond the end. Reading that slot would cost its
+/// size in memory, and then look like a deleted file.
 Result<Index> read_own_index(const Source& file, std::uint64_t size) {
   Index index = TRY(Index::read(file));
   const std::uint64_t end =

@@ -12,11 +12,11 @@ namespace jitstash {
 /// Fails with `damaged` unless the bytes are a sound record with the slot's id.
 Result<Record> parse_record(std::string bytes, const Slot& slot, const std::string& origin);
 
-/// The verified record in `slot`. Fails with `damaged`, or with `missing` if another node
+/// Returns the verified record in `slot`. Fails with `damaged`, or with `missing` if another node
 /// deleted the file.
 Result<Record> read_record(const Source& pack, const Slot& slot);
 
-/// Reads that field alone, and so cannot verify it.
+/// Reads only that field of the record, and so cannot verify it.
 Result<Time> read_creation_time(const Source& pack, const Slot& slot);
 
 // A longer scan would outlast the timeout, and so cost every job the whole tier.
@@ -25,7 +25,7 @@ constexpr std::uint64_t k_largest_to_scan = 256 * k_mib;
 /// A pack takes no further entry past this size.
 constexpr std::uint64_t k_full_pack = k_largest_to_scan - (32 * k_mib);
 
-/// An immutable file of entries. Any number of threads may call its const methods.
+/// A Pack is an immutable file of entries. Any number of threads may call its const methods.
 class Pack {
 public:
   /// Reads the index and no entry. If the index is damaged, it scans the file for what is left.
@@ -36,13 +36,13 @@ public:
 
   [[nodiscard]] const Source& source() const { return *m_source; }
   [[nodiscard]] const Index& index() const { return m_index; }
-  /// Whether the index had to be rebuilt.
+  /// Returns whether the index had to be rebuilt.
   [[nodiscard]] bool recovered() const { return m_recovered; }
 
-  /// Calls `visit` for each undamaged record, in file order. True if nothing was damaged.
+  /// Calls `visit` for each undamaged record, in file order. Returns true if nothing was damaged.
   Result<bool> for_each(const std::function<void(const Slot&, const Record&)>& visit) const;
 
-  /// Whether all that is neither record nor index is as it was written. Readers need none of it.
+  /// Returns whether the header and the frames are as they were written. Readers need neither.
   [[nodiscard]] Result<bool> has_sound_framing() const;
 
 private:

@@ -6,7 +6,7 @@
 
 namespace jitstash {
 
-/// Streams records into an empty file. It keeps the index and at most one large write in memory.
+/// Streams records into an empty sink. It keeps the index and at most one large write in memory.
 class PackWriter {
 public:
   explicit PackWriter(const Sink& sink);

@@ -54,7 +54,7 @@ Fields fields_of(std::string_view bytes) {
   return fields;
 }
 
-/// Nothing unless it saves an eighth: every hit pays for decompression.
+/// Returns nothing unless it saves an eighth, since every hit pays for decompression.
 std::optional<std::string> compress(std::string_view value) {
   if (value.size() < k_smallest_to_compress) return std::nullopt;
   std::string packed(value.size() - (value.size() / 8), '\0');
@@ -161,7 +161,7 @@ Result<std::string> Record::value() const {
   if (fields.codec == k_plain) return std::string(fields.stored);
   if (fields.codec != k_zstd) return refuse(ErrorKind::newer, "its compression is unknown");
 
-  // Checked first, so that a wrong size costs no memory.
+  // The size is checked first, so that a wrong one costs no memory.
   if (fields.value_size / k_best_ratio <= fields.stored.size() &&
       ZSTD_getFrameContentSize(fields.stored.data(), fields.stored.size()) == fields.value_size) {
     std::string value(fields.value_size, '\0');

@@ -12,41 +12,45 @@
 
 namespace jitstash {
 
-constexpr std::size_t k_longest_name = 80; // Escaped, it still fits in one file name.
+// When it is escaped, such a name still fits in one file name.
+constexpr std::size_t k_longest_name = 80;
 constexpr std::size_t k_longest_key = k_mib;
 constexpr std::size_t k_longest_label = k_kib;
 constexpr std::size_t k_longest_notes = 16 * k_kib;
 constexpr std::size_t k_largest_value = 1024 * k_mib;
 constexpr std::size_t k_largest_record = k_largest_value + 2 * k_mib;
 
-/// A user, beyond those whom all readers trust, whose code may be linked into a value.
+/// An Owner is a user whose code may be linked into a value. A record names as its extra owners
+/// those whom not every reader trusts.
 using Owner = std::uint32_t;
 using Owners = std::set<Owner>;
-constexpr Owner k_no_owner = 0; // Everybody trusts root.
+constexpr Owner k_no_owner = 0; // Root is never an extra owner, since everybody trusts root.
 constexpr std::size_t k_most_owners = 64 * k_kib;
 
-/// What is known about an entry besides its value.
+/// Holds what is known about an entry besides its value.
 struct EntryInfo {
-  std::string_view namespace_name; ///< The namespace.
+  std::string_view namespace_name;
   std::string_view key;
-  std::string_view label; ///< For people. Cut to k_longest_label bytes.
+  std::string_view label; ///< It is for people, and is cut to k_longest_label bytes.
   Duration compile_time{};
   Time created;
-  /// Lines of "topic<tab>hash" for the key's ingredients. Cut to k_longest_notes bytes.
+  /// The notes are lines of "topic<tab>hash" for what the key was made of. They are cut to
+  /// k_longest_notes bytes.
   std::string_view notes{};
 };
 
-/// The topic of the note that holds cpu_identity(), in entries whose code is for one CPU.
+/// In an entry whose code is for one CPU, the note with this topic holds cpu_identity().
 constexpr std::string_view k_host_topic = "host";
-/// The topic of a note in entries that are published only where their owner alone can read them.
+/// An entry with a note of this topic is published only where its owner alone can read it.
 constexpr std::string_view k_owner_only_topic = "owner only";
-/// The hashes in an entry's notes, by topic.
+/// Returns the hashes in an entry's notes, by topic.
 std::map<std::string, std::string, std::less<>> topics_in(std::string_view notes);
 
-/// What indexes and the node directory know an entry by.
+/// Returns the id by which indexes and the node directory know an entry.
 Digest entry_id(std::string_view namespace_name, std::string_view key);
 
-/// A value in a buffer that may begin with its record's other fields, which spares a hit one copy.
+/// Holds a value in a buffer that may begin with its record's other fields, which spares a hit one
+/// copy.
 class Value {
 public:
   explicit Value(std::string buffer, std::size_t start = 0)
@@ -62,7 +66,8 @@ private:
   std::size_t m_start;
 };
 
-/// One entry as it is stored, in a pack or loose, with a verified checksum. See docs/format.md.
+/// A Record is one entry as it is stored, in a pack or loose, with a verified checksum. See
+/// docs/format.md.
 class Record {
 public:
   /// The name, key and value must be within the limits above.
@@ -71,18 +76,18 @@ public:
   /// Fails with `damaged`. `origin` names the file in errors.
   static Result<Record> parse(std::string bytes, const std::string& origin);
 
-  /// Where the creation time lies, for a reader that needs nothing else.
+  /// The creation time lies at this offset, for a reader that needs nothing else.
   static constexpr std::size_t k_creation_time_offset = 40;
 
   [[nodiscard]] const std::string& bytes() const { return m_bytes; }
-  /// Refers to this record's bytes.
+  /// The result refers to this record's bytes, and must not outlive them.
   [[nodiscard]] EntryInfo info() const;
   [[nodiscard]] Digest id() const;
-  /// Among records of one key, the lowest rank wins. Those with further owners come last.
+  /// Among records of one key, the lowest rank wins. Those with extra owners come last.
   [[nodiscard]] std::uint32_t rank() const;
   [[nodiscard]] std::size_t value_size() const;
 
-  /// Whoever runs the value must trust them all.
+  /// Returns the extra owners. Whoever runs the value must trust them all.
   [[nodiscard]] Owners owners() const;
   [[nodiscard]] Record with_owners(const Owners& owners) const;
 

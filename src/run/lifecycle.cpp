@@ -158,7 +158,7 @@ int RunLifecycle::finish(const Outcome& outcome) {
   run_guarded([&] {
     take_late_events(nullptr);
     if (std::exchange(m_reports, false)) status = report_outcome(outcome);
-    // Where the run began on another node, its last rank here clears up.
+    // If the run began on another node, its last rank on this one removes its directories.
     const Context& context = m_node->context();
     if (!context.run.inherited || (last && !context.job.rank.empty())) m_stage.end_run();
   });
@@ -185,7 +185,7 @@ void RunLifecycle::finish_step(const Outcome& outcome) {
   }
   if (outcome.signalled) return;
   if (published) limit_tier(*published, usage, deadline);
-  // A short program that used no cache does not pay for measuring it.
+  // A short program that used no cache is spared measuring the node's storage.
   const Time began = m_node->context().run.start;
   if (!usage.jobs.empty() || published ||
       m_node->directory().now() - began > k_maintenance_interval ||
@@ -204,7 +204,7 @@ void RunLifecycle::leave_usage_record(const Usage& usage, bool may_fold, Deadlin
           return tier->open_own_usage(policy).and_then(
               [&](const auto& store) { return leave_usage(*store, usage, may_fold); });
         }).await(deadline);
-    // Statistics are not worth a warning, but a wait is.
+    // A lost usage record is not worth a warning, but a timeout is.
     if (failed_as(left, ErrorKind::timeout))
       m_node->warnings().note_write_failure(*tier, left.error());
     if (!failed_as(left, &Error::is_refusal)) return;
@@ -240,7 +240,7 @@ int RunLifecycle::report_outcome(const Outcome& outcome) {
   const auto reason = why_not_warm(m_events, can_fail, m_stage.has_filled());
   if (on_miss != OnMiss::compile && reason) {
     if (can_fail) status = k_not_warm;
-    // Each failure must give its reason.
+    // A run that fails has a topic of its own, so that it always prints its reason.
     m_node->warnings().warn(can_fail ? "miss " + m_node->context().run.id : "miss", *reason);
     std::ranges::move(m_node->journal().take_late(), std::back_inserter(m_events));
   }

@@ -10,18 +10,18 @@
 
 namespace jitstash {
 
-/// How a run's program ended.
+/// Says how a run's program ended.
 struct Outcome {
-  std::optional<int> exit_status; ///< Unknown to a process that has no launcher.
+  std::optional<int> exit_status; ///< A process that has no launcher does not know it.
   bool signalled = false;
 
   [[nodiscard]] bool failed() const { return signalled || exit_status.value_or(0) != 0; }
 };
 
-/// Runs a duty of jitstash's own, and prints an exception instead of passing it on.
+/// Runs work of jitstash's own, and prints an exception instead of passing it on.
 void run_guarded(const std::function<void()>& duty);
 
-/// A run on a node that has no usable directory. It caches nothing, and says so.
+/// Replaces RunLifecycle on a node that has no usable directory. It caches nothing, and says so.
 class RunWithoutNode {
 public:
   RunWithoutNode(const Context& context, const Error& why, bool verbose);
@@ -37,27 +37,28 @@ private:
   pid_t m_process;
 };
 
-/// What a launcher does for the cache during and after its command, and what a process with no
-/// launcher does for itself. Nothing that goes wrong here changes the program's outcome.
+/// Harvests, publishes, trims and reports during and after a run. The launcher has one, and so has
+/// a process with no launcher. Nothing that goes wrong here changes the program's outcome.
 class RunLifecycle {
 public:
   /// `verbose` asks for one line at the end.
   RunLifecycle(Node& node, StepMembership::Role role, bool verbose);
 
   [[nodiscard]] const Stage& stage() const { return m_stage; }
-  /// Whether a launcher on this node does all this instead.
+  /// Returns whether a launcher on this node does all this instead.
   [[nodiscard]] bool is_supervised() const { return m_membership.is_supervised(); }
 
-  /// To be asked every QuietTimer::k_interval, by one thread. It does not block.
+  /// One thread must call this every QuietTimer::k_interval. It does not block.
   bool is_maintenance_due();
   /// Makes what the run needs in the node directory again, if that was deleted. It does not block.
   void restore() const;
   /// Harvests, publishes if compiling has gone quiet, and keeps the node within its limit.
   void do_maintenance();
-  /// Publishes now, since SIGKILL is near.
+  /// Harvests and publishes without merging, for use when SIGKILL is near.
   void publish_now();
 
-  /// The first part of finish(), for a process with several stewards: one collects all journals.
+  /// Does the first part of finish(). A process with several lifecycles calls it on each before it
+  /// finishes any, since the first to finish collects all journals.
   void close_journal(const Outcome& outcome);
   /// Does all that ends a run, and returns its exit status. It may be called again.
   int finish(const Outcome& outcome);

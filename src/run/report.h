@@ -9,10 +9,10 @@ namespace jitstash {
 
 Json json_of(const Totals& totals);
 
-/// "20 hits, 1 compile (0.3 s), 4.2 s saved"
+/// Returns text such as "20 hits, 1 compile (0.3 s), 4.2 s saved".
 std::string summary_line(const std::vector<Event>& events);
 
-/// The place of a run's JSON report.
+/// Writes a run's JSON report.
 class ReportFile {
 public:
   /// Empties an earlier run's file, so that a run that is killed leaves no other's report. For a
@@ -29,8 +29,8 @@ private:
   std::string m_path;
   Duration m_timeout;
   std::optional<Result<std::shared_ptr<const File>>> m_stream;
-  std::optional<AbandonableTask<std::optional<int>>>
-      m_emptying; ///< It is set only while that has yet to finish.
+  /// It is set only while emptying the file has yet to finish.
+  std::optional<AbandonableTask<std::optional<int>>> m_emptying;
 };
 
 } // namespace jitstash

@@ -14,7 +14,8 @@ namespace {
 using Sessions = std::map<Variables, Session*>;
 
 Sessions& sessions() REQUIRES(g_process_mutex) {
-  static auto* const instance = new Sessions; // Other threads may use the cache during exit.
+  // It is never destroyed, since other threads may use the cache during exit.
+  static auto* const instance = new Sessions;
   return *instance;
 }
 

@@ -6,12 +6,13 @@
 
 namespace jitstash {
 
-/// The cache as a program's own process uses it, under one set of JITSTASH_* variables. With no
-/// launcher on its node, it publishes and reports in the launcher's stead. It lives until the
-/// process ends, and is thread-safe.
+/// A Session is the cache as a program's own process uses it, under one set of JITSTASH_*
+/// variables. With no launcher on its node, it publishes and reports in the launcher's stead. It
+/// lives until the process ends, and is thread-safe.
 class Session {
 public:
-  /// The session for Environment::of_job() as it is now. Fails with `invalid` for a wrong setting.
+  /// Returns the session for Environment::of_job() as it is now. Fails with `invalid` for a wrong
+  /// setting.
   static Result<Session*> current();
 
   /// Does what a launcher does after its command. It runs at exit, and may run earlier too.
@@ -20,14 +21,14 @@ public:
   /// Warns through the current session's node, or else with warn_without_node().
   static void warn(std::string_view topic, const std::string& message, bool hides_compiles);
 
-  /// Null if there is no usable node directory.
+  /// Returns null if there is no usable node directory.
   [[nodiscard]] Node* node() const { return m_node.get(); }
   [[nodiscard]] const Stage* stage() const { return m_lifecycle ? &m_lifecycle->stage() : nullptr; }
-  /// Null if nothing is cached.
+  /// Returns null if nothing is cached.
   NamespaceCache* cache(std::string_view namespace_name);
 
-  /// To be called after a put, so that a long run publishes once it goes quiet, and keeps the
-  /// node within its limit.
+  /// The caller must call this after a put, so that a long run publishes once it goes quiet, and
+  /// keeps the node within its limit.
   void note_put();
 
 private:
@@ -41,9 +42,10 @@ private:
   std::map<std::string, std::unique_ptr<NamespaceCache>, std::less<>>
       m_caches GUARDED_BY(g_process_mutex);
   std::optional<RunWithoutNode> m_without_node;
-  pid_t m_watched_by GUARDED_BY(g_process_mutex) = 0; ///< The process whose thread does the chores.
-  bool m_has_put GUARDED_BY(g_process_mutex) =
-      false; ///< There has been a put since the chores were last done.
+  /// A thread of this process does the maintenance. It is 0 if none does.
+  pid_t m_watched_by GUARDED_BY(g_process_mutex) = 0;
+  /// There has been a put since the last maintenance.
+  bool m_has_put GUARDED_BY(g_process_mutex) = false;
 };
 
 } // namespace jitstash

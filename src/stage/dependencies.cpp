@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view k_file_prefix = "file:";
 
-/// A large file counts by its size and time, since every rank asks.
+/// Returns the file's content, or for a large one its size and time, since every rank calls this.
 std::string file_identity(FileSystem& file_system, const std::string& path) {
   const auto file = file_system.top().open_to_read(path, Links::follow);
   const auto status = file.and_then([](const File& opened) { return opened.status(); });
@@ -23,7 +23,7 @@ std::string file_identity(FileSystem& file_system, const std::string& path) {
   return status->size > k_mib ? stamp : file->read_to_end(k_mib).value_or(stamp);
 }
 
-/// The last part of `pattern` may hold a *.
+/// Returns the identity of all files that match. The last part of `pattern` may hold a *.
 std::string identity_of_matches(FileSystem& file_system, const std::string& pattern) {
   const auto slash = pattern.rfind('/') + 1;
   if (pattern.find('*', slash) == std::string::npos) return file_identity(file_system, pattern);

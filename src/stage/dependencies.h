@@ -5,11 +5,11 @@
 
 namespace jitstash {
 
-/// The present value of an item of a declaration's `depends_on`.
+/// Returns the present value of an item of a declaration's `depends_on`.
 std::string identity_of(const std::string& item, FileSystem& file_system,
                         const Environment& environment);
 
-/// The variable that the item reads, or "".
+/// Returns the variable that the item reads, or "".
 std::string variable_in(std::string_view item);
 
 } // namespace jitstash

@@ -16,9 +16,10 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_longest_variant_shown = 24;
-// With less, a framework would fail, and so is left with its own cache.
+// With less free space a framework would fail, so it keeps its own cache.
 constexpr std::uint64_t k_least_room = 2 * k_mib;
-// The off switches that jitstash, and not the user, has set. An inner run takes them back.
+// This variable lists the off switches that jitstash, and not the user, has set. An inner run
+// unsets them.
 constexpr const char* k_switched_variable = "_JITSTASH_OFF";
 // A framework that inherits the variable from another node makes the directory itself, under a name
 // that describes that node. The sticky bit shows that the name was chosen here.
@@ -36,7 +37,8 @@ std::shared_ptr<const NodeDirectory> exec_directory_of(const Node& node) {
   return nullptr;
 }
 
-/// Whether what this process makes is closed to its own user. umask(2) cannot only be asked.
+/// Returns whether the umask closes new files to their own user. umask(2) cannot read it without
+/// setting it.
 bool umask_shuts_owner_out(FileSystem& file_system) {
   const std::string text = read_system_file(file_system, "/proc/self/status");
   return text.find("Umask:") != std::string::npos && text.find("Umask:\t00") == std::string::npos;
@@ -54,7 +56,7 @@ void open_to_owner(const NodeDirectory& place, const std::string& name) {
   for (const auto& child : place.list(name)) open_to_owner(place, node_path::within(name, child));
 }
 
-/// Why nothing shows what the directory's files were built from, or "" if they can be shared.
+/// Returns why the directory's files cannot be shared, or "" if they can.
 std::string why_unshared(const Declaration& declaration, std::optional<std::string_view> filled_for,
                          const Environment& environment) {
   if (declaration.needs_variant && filled_for.value_or("").empty()) {
@@ -211,7 +213,8 @@ void Stage::note_unseen(const Declaration& declaration, std::string_view why) co
 }
 
 void Stage::repair_modes(const std::string& directory) const {
-  // A framework's own files follow its job's umask, so such a job tells the next one.
+  // A framework's files follow its job's umask. A job whose umask shuts the owner out leaves this
+  // marker, so that the next one repairs their modes.
   const std::string marker = directory + ".umask";
   if (m_place->root().remove(marker)) open_to_owner(*m_place, directory);
   if (umask_shuts_owner_out(m_place->root().file_system())) best_effort(m_place->write(marker, ""));
@@ -289,7 +292,7 @@ void Stage::report_unshared() const {
 void Stage::harvest(bool in_place) const {
   if (!m_place || m_node->settings().cache == CacheMode::none) return;
   harvest_in(*m_place, in_place);
-  // A process that began after the node directory had filled up has moved.
+  // A process that began after the node directory had filled up uses the second directory.
   if (m_place == m_node->shared_directory() && m_place->room() == 0) {
     if (const auto exec_directory = exec_directory_of(*m_node))
       harvest_in(*exec_directory, in_place);

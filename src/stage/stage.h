@@ -6,51 +6,53 @@
 
 namespace jitstash {
 
-/// The frameworks' own cache directories on this node. It is thread-safe.
+/// Manages the frameworks' own cache directories on this node. It is thread-safe.
 class Stage {
 public:
-  /// Lists the Python modules that a site's declarations name, for the import hook.
+  /// This variable lists the Python modules that a site's declarations name, for the import hook.
   static constexpr const char* k_modules_variable = "_JITSTASH_MODULES";
 
-  /// Its value. Empty if they name none.
+  /// Returns the value for k_modules_variable, which is "" if the declarations name no module.
   static std::string modules_of(const std::vector<Declaration>& declarations);
 
   explicit Stage(Node& node);
 
-  /// What points the frameworks at this node, or turns their caches off, and makes children part
-  /// of this run. It makes the directories, and touches no tier. What fill() has chosen stays.
-  /// An empty value stands for a variable that is to be unset.
+  /// Returns the variables that point the frameworks at this node, or turn their caches off, and
+  /// that make children part of this run. An empty value means that the variable is to be unset. It
+  /// makes the directories, keeps those that fill() has chosen, and touches no tier.
   [[nodiscard]] Variables variables(const Environment& environment) const;
 
   /// Fills a framework's directory, and returns the variable that names it. A `variant` is what
   /// else the files' names leave out, such as a version, and has a directory of its own.
   [[nodiscard]] Variables fill(std::string_view name, std::string_view variant,
                                const Environment& environment) const;
-  /// The same for all frameworks that name the Python module.
+  /// Calls fill() for all frameworks that name the Python module.
   [[nodiscard]] Variables fill_for_module(std::string_view module,
                                           const Environment& environment) const;
 
-  /// Harvests the directories that the node's runs share.
+  /// Stores the new files of the directories that the node's runs share as entries.
   void harvest() const;
-  /// Harvests this run's own: those written in place. Only for a run that has succeeded.
+  /// Does the same for this run's own directories, whose files are written in place. Call it only
+  /// after the run has succeeded, since only then are they whole.
   void harvest_own() const;
-  /// Records each file that ends with this run as a compile that could not be stored, with why,
-  /// and that there were compiles which no adapter saw.
+  /// Records each file that ends with this run as a compile that could not be stored, with the
+  /// reason. Under --on-miss fail it also records that no adapter saw those compiles.
   void report_unshared() const;
-  /// Whether a cache that stays on the node has gained or lost a file at its top since `time`.
+  /// Returns whether a cache that stays on the node has gained or lost a file at its top since
+  /// `time`.
   [[nodiscard]] bool has_changed_since(Time time) const;
 
-  /// Whether this process has put files into a directory that cannot show which were read.
+  /// Returns whether this process has put files into a directory that cannot show which were read.
   [[nodiscard]] bool has_filled() const { return m_has_filled; }
   /// Makes the directories that this process has given to frameworks again, if they were deleted.
   void restore() const;
   /// Removes the directories that end with the run.
   void end_run() const;
 
-  /// Where the directories are. Null if no place is safe.
+  /// Returns the directory that holds the frameworks' directories, or null if no place is safe.
   [[nodiscard]] const NodeDirectory* place() const { return m_place.get(); }
   [[nodiscard]] bool runs_code() const { return m_runs_code; }
-  /// Whether the user has given the framework a directory, which is then left alone.
+  /// Returns whether the user has given the framework a directory, which is then left alone.
   static bool is_users_choice(const Declaration& declaration, const Environment& environment);
 
 private:
@@ -58,7 +60,8 @@ private:
                                 const Environment& environment) const;
   [[nodiscard]] std::string parent_of_namespaces(const Declaration& declaration) const;
   [[nodiscard]] std::string unshared_directory(const Declaration& declaration) const;
-  /// The directory's path within place(). Empty for one that ends with the run and is not shared.
+  /// Returns the directory's path within place(), or "" for one that ends with the run and is not
+  /// shared.
   [[nodiscard]] std::string directory_of(const Declaration& declaration,
                                          std::optional<std::string_view> filled_for,
                                          const Environment& environment) const;
@@ -77,11 +80,11 @@ private:
   bool m_is_full = false;
   bool m_moved_for_room = false;
   mutable std::atomic<bool> m_has_filled = false;
-  mutable std::map<std::string, bool>
-      m_made GUARDED_BY(g_process_mutex); ///< The value says whether it outlives the run.
+  /// It says for each directory whether it outlives the run.
+  mutable std::map<std::string, bool> m_made GUARDED_BY(g_process_mutex);
   mutable Variables m_filled GUARDED_BY(g_process_mutex);
-  mutable std::set<std::string>
-      m_node_caches GUARDED_BY(g_process_mutex); ///< Those that were lent.
+  /// These assigned directories are never shared with other nodes.
+  mutable std::set<std::string> m_node_caches GUARDED_BY(g_process_mutex);
 };
 
 } // namespace jitstash

@@ -28,7 +28,7 @@ Result<void> mark_as_cached(const File& file) {
   return file.set_accessed(TRY(file.status()).modified - std::chrono::seconds(1));
 }
 
-/// `text` as a pattern that matches nothing else.
+/// Returns `text` as a pattern that matches nothing else.
 std::string literally(std::string_view text) {
   std::string pattern;
   for (const char c : text) pattern.append(1, '\\').append(1, c);
@@ -49,7 +49,8 @@ bool matches(const std::string& pattern, const std::vector<std::string>& parts) 
   return true;
 }
 
-/// Whether something that is no directory, such as a link, lies on the way to `path` in `top`.
+/// Returns whether something that is no directory, such as a link, lies on the way to `path` in
+/// `top`.
 bool is_obstructed(const File& root, const std::string& top, std::string_view path) {
   for (auto above = parent_of(path); !above.empty(); above = parent_of(above)) {
     const auto status = root.status(node_path::within(top, above));
@@ -166,7 +167,7 @@ Result<void> StagedDirectory::take(const std::string& path, const Owners& owners
     const bool for_cpu = std::ranges::count(m_declaration->depends_on, "cpu") > 0;
     const std::string notes = for_cpu ? "cpu\t" + cpu_identity() : "";
     const std::string content = TRY(file.read(0, status.size));
-    // Without the mark, the next harvest tries again.
+    // The file stays without the sticky bit, so the next harvest tries again.
     if (!m_cache.put({path, content, path, notes}, reach, owners)) return {};
   }
   return mark_as_cached(file);

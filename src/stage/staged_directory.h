@@ -4,12 +4,13 @@
 
 namespace jitstash {
 
-/// Whether `path` names a finished file, by the declaration's patterns, within the directory.
+/// Returns whether the declaration's patterns take `path`, which is relative to the directory, for
+/// a finished file.
 bool is_finished(const Declaration& declaration, std::string_view path);
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view path);
 
-/// A framework's cache directory on the node, which mirrors one namespace: a finished file is an
+/// Keeps a framework's cache directory on the node equal to one namespace: a finished file is an
 /// entry, and its path is the key.
 ///
 /// A file that is in the cache, because it came from there or was harvested, has the sticky bit.
@@ -27,8 +28,8 @@ public:
   static void for_each_file(const NodeDirectory& place, const std::string& top, const Visit& visit,
                             const std::string& below = {});
 
-  /// `name` is its path within `place`, and ends in the namespace. `place` is the node directory,
-  /// unless that cannot run code.
+  /// `name` is the directory's path within `place`, and ends in the namespace. `place` is the node
+  /// directory, unless that cannot run code.
   StagedDirectory(Node& node, const NodeDirectory& place, const Declaration& declaration,
                   std::string name);
 
@@ -50,7 +51,7 @@ private:
   Node* m_node;
   const NodeDirectory* m_place;
   const Declaration* m_declaration;
-  std::string m_name; ///< Within m_place.
+  std::string m_name; ///< It is a path within m_place.
   NamespaceCache m_cache;
   Time m_boot;
 };

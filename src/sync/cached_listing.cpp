@@ -6,7 +6,7 @@
 namespace jitstash {
 namespace {
 
-// The checksum covers it, so that releases which share a node refuse each other's layouts.
+// The checksum covers this number, so that releases which share a node refuse each other's layouts.
 constexpr std::string_view k_listing_layout = "2";
 
 } // namespace
@@ -70,7 +70,8 @@ Result<LoadedPack> LoadedPack::load(const NodeDirectory& node, const std::string
 
 Result<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) const {
   if (copy) {
-    // This is the path of most hits, and a record's checksum and id show that it is the right one.
+    // Most hits take this branch. The record's checksum and id show that the bytes are from the
+    // right file.
     if (auto bytes = copy->read_unverified(slot.offset, slot.size)) {
       if (auto record = parse_record(std::move(*bytes), slot, copy_path)) return record;
     }

@@ -9,7 +9,7 @@
 
 namespace jitstash {
 
-/// A tier's pack as the node knows it. Its index is always on the node.
+/// Describes a tier's pack as the node knows it. Its index is always on the node.
 struct KnownPack {
   PackRef ref;
   bool copied = false; ///< The records are on the node too. If not, each is fetched when needed.
@@ -19,11 +19,11 @@ struct KnownPack {
   [[nodiscard]] std::string copy_file() const { return ref.version() + ".pack"; }
 };
 
-/// What one namespace of one tier held when the node last looked.
+/// Records what one namespace of one tier held when the node last looked.
 struct CachedListing {
   Time taken;
-  Duration backoff{};   ///< How long until a miss makes the node look again.
-  std::string step;     ///< The job step that took it, if known.
+  Duration backoff{};   ///< A miss makes the node look again only after this long.
+  std::string step;     ///< This job step made the listing. It is empty if that is unknown.
   bool partial = false; ///< There are more packs than were opened.
   std::vector<KnownPack> packs;
 
@@ -33,18 +33,19 @@ struct CachedListing {
   static std::optional<CachedListing> decode(std::string_view bytes);
 };
 
-/// A pack whose index is in memory.
+/// Holds a pack whose index is in memory.
 struct LoadedPack {
   KnownPack known;
   Index index;
   std::string copy_path;
-  std::optional<File> copy; ///< Only some stay open: descriptors are the program's too.
+  /// Only some copies stay open, since the program needs descriptors too.
+  std::optional<File> copy;
 
   /// `mirror` is the tier's directory within the node directory.
   static Result<LoadedPack> load(const NodeDirectory& node, const std::string& mirror,
                                  const KnownPack& known, bool keep_open);
 
-  /// The record from the node's copy. Fails if there is none.
+  /// Reads the record from the node's copy. Fails if there is no copy.
   [[nodiscard]] Result<Record> read(const NodeDirectory& node, const Slot& slot) const;
 };
 

@@ -52,7 +52,7 @@ private:
       fetched.packs.push_back(*old);
       return {};
     }
-    // Each further fetch takes as many again, so that many packs need few listings.
+    // Each fetch may open as many packs as are known, so that many packs need few listings.
     if (m_opened >= std::max(k_most_opened, m_known.size())) {
       fetched.partial = true;
       return {};
@@ -79,7 +79,7 @@ private:
     });
   }
 
-  /// The index of the undamaged, trusted records. The rest count as not held, and so are
+  /// Returns the index of the undamaged, trusted records. The rest count as not held, and so are
   /// published again.
   Result<Index> verify_copy(KnownPack& pack) const {
     File file = TRY(m_node->root().open_to_read(m_mirror + '/' + pack.copy_file()));

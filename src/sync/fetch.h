@@ -10,7 +10,7 @@ constexpr std::uint64_t k_largest_copied = 32 * k_mib;
 struct Fetched {
   std::vector<KnownPack> packs;
   bool partial = false;
-  std::vector<Error> problems; ///< Each cost some entries, not the whole tier.
+  std::vector<Error> problems; ///< Each of these cost some entries, and not the whole tier.
 };
 
 /// Lists a namespace of a tier, and brings packs that are not yet `known` into the node's

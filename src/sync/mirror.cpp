@@ -11,7 +11,8 @@ namespace {
 constexpr Duration k_first_backoff = std::chrono::seconds(30);
 constexpr Duration k_longest_backoff = std::chrono::minutes(16);
 constexpr std::size_t k_most_open_copies = 8;
-// If snapshots cannot be saved, every miss would list the tiers again.
+// This job flag stops fetches once a listing cannot be saved. Else every miss would list the tiers
+// again.
 constexpr std::string_view k_cannot_mirror = "cannot mirror";
 
 std::vector<KnownPack> usable_packs(const TierView& view) {

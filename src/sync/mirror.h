@@ -6,15 +6,15 @@
 
 namespace jitstash {
 
-/// One tier's snapshot with its packs loaded. It is immutable.
+/// Holds one tier's CachedListing with its packs loaded. It is immutable.
 struct TierView {
-  std::string encoded; ///< The snapshot's file, to see whether it has changed.
+  std::string encoded; ///< These bytes of the listing's file show whether it has changed.
   CachedListing listing;
-  bool intact = false; ///< The snapshot and all that it names could be read.
+  bool intact = false; ///< The listing and all that it names could be read.
   std::vector<std::shared_ptr<const LoadedPack>> packs;
 };
 
-/// What the tiers hold of one namespace, in the order of the path.
+/// Shows what the tiers hold of one namespace, in the order of the path.
 struct View {
   std::vector<std::shared_ptr<const TierView>> tiers;
 
@@ -27,20 +27,20 @@ struct View {
 class Mirror {
 public:
   enum class Reason : std::uint8_t {
-    first_use, ///< Ask a tier unless this run or job step already has.
-    miss,      ///< Also ask if packs were left unopened, or if the backoff has passed.
+    first_use, ///< A tier is asked unless this run or job step has already asked it.
+    miss,      ///< It is also asked if packs were left unopened, or if the backoff has passed.
   };
 
   Mirror(Node& node, std::string namespace_name);
 
-  /// What the node has now. It touches no tier.
+  /// Returns what the node has now. It touches no tier.
   [[nodiscard]] View load(const View& previous = {}) const;
 
   /// Asks the tiers that are due, all at once.
   [[nodiscard]] View update(const View& previous, Reason reason, Deadline deadline) const;
   /// Goes on asking until no pack is left unopened.
   [[nodiscard]] View complete(View view, Deadline deadline) const;
-  /// Asks one tier, whatever the node believes.
+  /// Asks one tier, however recent the node's listing of it is.
   [[nodiscard]] View renew(const View& previous, std::size_t tier, Deadline deadline) const;
 
   /// Records a pack that this node has written. `fill`, if given, writes it again for the node's

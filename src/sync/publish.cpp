@@ -13,7 +13,7 @@
 namespace jitstash {
 namespace {
 
-/// The publishing of one namespace.
+/// Publishes the entries of one namespace.
 class Publication {
 public:
   Publication(Node& node, const std::string& escaped, Deadline deadline)
@@ -24,7 +24,8 @@ public:
   void write(Retry retry) {
     learn(m_mirror.load());
     if (!m_ids.empty() && !write_somewhere() && retry == Retry::later) return;
-    // The flag goes last, so that a publisher that is killed leaves the work to the next one.
+    // The pending file is removed last, so that a publisher that is killed leaves the work to the
+    // next one.
     best_effort(m_node->directory().root().remove(m_flag));
     if (!std::ranges::includes(m_all, m_entries.ids())) {
       best_effort(m_node->directory().write(m_flag, ""));
@@ -85,7 +86,8 @@ private:
       if (written && !m_ids.empty()) m_node->warnings().note_backlog(tier, m_ids.size());
       if (written) return m_ids.empty();
       if (written.error().is_refusal()) {
-        refusal.emplace(&tier, written.error()); // As it should be, if a later tier takes it.
+        // This is no problem if a later tier takes the entries.
+        refusal.emplace(&tier, written.error());
       } else {
         m_node->warnings().note_write_failure(tier, written.error());
       }
@@ -108,7 +110,8 @@ private:
     // A read-only tier that hangs must leave time for the writable one behind it.
     const Writer writer =
         TRY(open(tier, others_follow ? fraction_of(m_deadline, 1, 2) : m_deadline));
-    // Only now: NFS remembers that the directories were missing, until we try to make them.
+    // The tier is listed only now, since NFS remembers that directories were missing until we try
+    // to make them.
     learn(m_mirror.renew(m_view, index, m_deadline));
     if (!m_ids.empty()) learn(m_mirror.complete(m_view, m_deadline));
     if (m_node->warnings().is_down(*tier))
@@ -162,7 +165,8 @@ private:
     return {};
   }
 
-  /// A warm node fills a purged tier again, but must not undo an eviction.
+  /// Drops the ids that were evicted. A warm node fills a purged tier again, but must not undo an
+  /// eviction.
   Result<void> skip_evicted(const std::shared_ptr<const Tier>& tier) {
     const auto used_before = [this](Time time) {
       return [this, time](const Digest& id) { return m_entries.last_use(id) < time; };
@@ -178,7 +182,8 @@ private:
     return {};
   }
 
-  /// The same on all nodes of a job step that have the same entries, and in no other job.
+  /// Returns a pack name that is the same on all nodes of a job step that have the same entries,
+  /// and in no other job.
   [[nodiscard]] std::string claim_name(const TierView& view) const {
     const Context& context = m_node->context();
     const bool among_nodes = !context.job.id.empty() && context.job.nodes != 1;
@@ -200,8 +205,8 @@ private:
   Deadline m_deadline;
   Mirror m_mirror;
   PublishableEntries m_entries;
-  std::vector<Digest> m_all; ///< All that was compiled here.
-  std::vector<Digest> m_ids; ///< Of those, what is in no tier that we know of.
+  std::vector<Digest> m_all; ///< These are all entries that were compiled here.
+  std::vector<Digest> m_ids; ///< These are the ones that no tier is known to hold.
   View m_view;
   std::optional<Written> m_written;
 };
@@ -248,7 +253,7 @@ bool QuietTimer::is_due(const Node& node) {
     }
   }
   if (!last_compile) return false;
-  // A flag that an earlier job left has not been quiet for longer than this run has lasted.
+  // A pending file that an earlier job left counts only from this run's start.
   if (node.directory().now() - std::max(*last_compile, node.context().run.start) < m_quiet) {
     return false;
   }

@@ -6,11 +6,11 @@ namespace jitstash {
 
 enum class Merging : std::uint8_t {
   allowed,
-  skipped, ///< After a signal: SIGKILL is near.
+  skipped, ///< A signal has come, so SIGKILL may be near.
 };
 
-/// Whether entries stay pending if writing fails. After a run's last try they must not, or a later
-/// program that uses no cache would touch the tier.
+/// Says whether entries stay pending if writing fails. After a run's last try they must not, or a
+/// later program that uses no cache would touch the tier.
 enum class Retry : std::uint8_t { later, never };
 
 struct Published {
@@ -28,7 +28,7 @@ std::optional<Published> publish(Node& node, Merging merging, Retry retry = Retr
 /// nothing has been compiled for 30 s, and for twice as long each time after that.
 class QuietTimer {
 public:
-  /// How often to ask.
+  /// is_due() is to be called this often.
   static constexpr Duration k_interval = std::chrono::seconds(2);
 
   bool is_due(const Node& node);
@@ -37,13 +37,15 @@ private:
   Duration m_quiet = std::chrono::seconds(30);
 };
 
-/// A merge or an eviction is over, one way or another, one timeout after it began.
+/// Returns the age at which a claim's holder must be dead. A merge or an eviction ends, one way or
+/// another, within one timeout.
 inline Duration claim_lifetime(const Settings& settings) { return 2 * settings.timeout; }
 
-/// Whether to begin further work on a tier. With less time, a healthy one would be taken for hung.
+/// Returns whether there is time to begin further work on a tier. With less, a healthy tier would
+/// be taken for a hung one.
 bool has_time(const Node& node, Deadline deadline);
 
-/// Whether some namespace may have entries to publish.
+/// Returns whether some namespace may have entries to publish.
 bool has_pending(const Node& node);
 
 } // namespace jitstash

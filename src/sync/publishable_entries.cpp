@@ -41,7 +41,8 @@ PublishableEntries::add_to(PackWriter& pack, std::span<const Digest> ids, Deadli
       place = &m_restricted;
       record = place->read_or_fail(*id);
     }
-    if (failed_as(record, ErrorKind::damaged)) place->remove(*id); // It would stay pending.
+    // A damaged entry would else stay pending for ever.
+    if (failed_as(record, ErrorKind::damaged)) place->remove(*id);
     if (!record) continue;
     // An entry that would double the pack might not fit the time, and take the others with it.
     const std::uint64_t size = record->bytes().size();

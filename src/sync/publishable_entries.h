@@ -7,8 +7,8 @@
 
 namespace jitstash {
 
-/// The loose entries of one namespace that this user compiled on the node, and that may go to a
-/// tier. A copy owns all that it uses, so it can be given to an AbandonableTask.
+/// Reads the loose entries of one namespace that this user compiled on the node, and that may go to
+/// a tier. A copy owns all that it uses, so it can be given to an AbandonableTask.
 class PublishableEntries {
 public:
   /// `escaped` is the namespace as a file name.
@@ -21,7 +21,8 @@ public:
   /// Returns, sorted, the ids that may go only to a tier that no other user can read.
   [[nodiscard]] std::vector<Digest> restricted_ids() const { return m_restricted.ids(); }
   [[nodiscard]] Time last_use(const Digest& id) const;
-  /// In this order, an entry that is too large for one timeout keeps no other from the tier.
+  /// Sorts the ids by size, so that an entry that is too large for one timeout keeps no other from
+  /// the tier.
   [[nodiscard]] std::vector<Digest> smallest_first(const std::vector<Digest>& ids) const;
 
   /// Adds the entries in order, until `stop` or until the pack is full, and returns the ids that

@@ -3,7 +3,7 @@
 namespace jitstash {
 
 std::size_t remove_old(std::span<const Leftover> leftovers, const Sweep& sweep) {
-  // Jobs that run now may be about to write into a younger one.
+  // A running job may be about to write into a namespace that is younger.
   constexpr Duration k_empty_namespace_lifetime = std::chrono::hours(1);
   std::size_t tried = 0;
   std::size_t removed = 0;

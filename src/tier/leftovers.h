@@ -9,8 +9,8 @@
 
 namespace jitstash {
 
-/// Something of this user's in a tier that holds no entry, and that a dead writer may have left.
-/// Only its age shows whether its writer is dead.
+/// A Leftover is something of this user's in a tier that holds no entry, and that a dead writer may
+/// have left. Only its age shows whether its writer is dead.
 struct Leftover {
   enum class Kind : std::uint8_t { unfinished_file, empty_namespace };
 

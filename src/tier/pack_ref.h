@@ -8,7 +8,7 @@
 
 namespace jitstash {
 
-/// A pack as a tier's listing showed it. Only that tier can open it.
+/// Describes a pack as a tier's listing showed it. Only that tier can open it.
 struct PackRef {
   std::string path; ///< It reads "<user>/<namespace>/<name>", and is empty for an exported file.
   std::uint64_t size = 0;

@@ -100,7 +100,7 @@ Result<void> rewrite(const TierWriter& writer, std::span<const PackRef> packs,
     }
   }
   for (const Error& problem : problems) {
-    // What is missing, a job has merged meanwhile.
+    // A missing pack was merged by a job meanwhile, and one in a newer format is left alone.
     if (problem.kind != ErrorKind::missing && problem.kind != ErrorKind::newer) {
       return Failure(problem);
     }

@@ -9,7 +9,8 @@
 
 namespace jitstash {
 
-// What the commands that copy entries share. Like Tier's, these calls may block for ever.
+// All copying of entries between packs goes through this file. As with Tier, any call may block for
+// ever.
 
 /// Opens a pack, and scans it whatever its size if its index is damaged.
 template <class TierOrWriter>
@@ -22,7 +23,7 @@ std::map<std::string, std::vector<PackRef>> by_namespace(std::span<const PackRef
 /// Streams each wanted id's best sound record to `take`, and holds one record in memory.
 class EntryCopier {
 public:
-  /// Returns false to be given another record of that id, if there is one.
+  /// It returns false to be given another record of that id, if there is one.
   using Take = std::function<Result<bool>(const PackRef&, const Record&)>;
 
   EntryCopier(Progress& progress, std::function<bool(const Digest&)> wanted, Take take)
@@ -35,9 +36,9 @@ public:
     return copy_with([&](const PackRef& ref) { return open_pack(place, ref); }, packs);
   }
 
-  /// Why the other packs could not be read. A pack that has vanished is `missing`.
+  /// Returns why the other packs could not be read. A pack that has vanished is `missing`.
   [[nodiscard]] const std::vector<Error>& problems() const { return m_problems; }
-  /// The packs that were read, but have lost entries which no other of them had.
+  /// Returns the packs that were read, but have lost entries which no other of them had.
   [[nodiscard]] const std::vector<Error>& damage() const { return m_damage; }
 
 private:
@@ -48,7 +49,7 @@ private:
   std::function<bool(const Digest&)> m_wanted;
   Take m_take;
   std::set<Digest> m_taken;
-  std::set<Digest> m_passed_over; ///< These were sound, and not taken.
+  std::set<Digest> m_passed_over; ///< These records were sound, and were not taken.
   std::vector<Error> m_damage;
   std::vector<Error> m_problems;
 };
@@ -71,9 +72,9 @@ private:
   std::optional<PackWriter> m_pack;
 };
 
-/// Replaces own packs of one directory by packs of their sound entries that are to `stay`. The new
-/// ones appear before the old ones go, so nothing is lost to a kill or to a job that reads or
-/// merges. Fails with `timeout`, and changes little or nothing, once the deadline has passed.
+/// Replaces packs of this user's by packs of those sound entries that are to `stay`. The new ones
+/// appear before the old ones go, so nothing is lost to a kill or to a job that reads or merges.
+/// Once the deadline has passed, it fails with `timeout` and removes no pack.
 Result<void> rewrite(const TierWriter& writer, std::span<const PackRef> packs,
                      const std::function<bool(const Digest&)>& stay, Progress& progress,
                      Deadline deadline = Deadline::max());

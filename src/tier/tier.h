@@ -10,18 +10,18 @@ struct Listing {
   std::vector<Error> skipped; ///< These packs and directories are untrusted or unreadable.
 };
 
-/// What is at a tier's location now.
+/// Says what is at a tier's location now.
 struct TierDescription {
   enum class Kind : std::uint8_t { missing, directory, exported_file };
 
   Kind kind = Kind::missing;
   bool is_promoted = false;
-  std::string
-      identity{};        ///< It is equal for two paths to one directory, and else empty or unequal.
+  /// Two tiers are the same directory if this is equal and not empty.
+  std::string identity{};
   std::string storage{}; ///< This is the type of file system, such as "lustre".
 };
 
-/// A collection of packs on storage that may be shared, purged at any time, or hung. open_tier()
+/// A Tier holds packs on storage that may be shared, purged at any time, or hung. open_tier()
 /// gives one. It is thread-safe. Any virtual call may block for ever, so a job makes it within an
 /// AbandonableTask.
 ///

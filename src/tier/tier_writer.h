@@ -9,13 +9,15 @@
 
 namespace jitstash {
 
-// The ways to change a tier. As with Tier, any call may block for ever.
+// These classes change a tier. As with Tier, any call may block for ever.
 
 /// Says which tiers may be written, and how a missing one is made.
 struct WritePolicy {
   bool even_promoted = false;
   TierAccess create{};
-  bool only_own = false; ///< Anyone can take a name in /var/tmp first, and read what we store.
+  /// It refuses another user's directory. Anyone can take a name in /var/tmp first, and read what
+  /// we store.
+  bool only_own = false;
   bool create_readable = false; ///< A missing tier is made readable by all, whatever `create` says.
 
   /// Returns the policy for a command that names the tier.
@@ -24,14 +26,15 @@ struct WritePolicy {
   static WritePolicy of(const Settings& settings);
 };
 
-/// The right to tidy up, which ends when this object is destroyed. A claim only saves work: nothing
-/// is lost if two nodes both get it.
+/// A Claim is the right to tidy up, which ends when this object is destroyed. A claim only saves
+/// work: nothing is lost if two nodes both get it.
 class Claim {
 public:
   virtual ~Claim() = default;
 };
 
-/// A part of a tier that one user writes. It must outlive the claims and sinks that it returns.
+/// A TierSection is a part of a tier that one user writes. It must outlive the claims and sinks
+/// that it returns.
 class TierSection {
 public:
   virtual ~TierSection() = default;
@@ -45,7 +48,7 @@ public:
   [[nodiscard]] virtual Result<std::unique_ptr<Claim>> claim(Time now, Duration lifetime) const = 0;
 };
 
-/// A pack that no reader sees yet. It is removed unless commit() succeeds.
+/// Writes a pack that no reader sees yet. It is removed unless commit() succeeds.
 class PackSink : public Sink {
 public:
   /// Makes the pack durable, and then visible as a whole.
@@ -57,8 +60,8 @@ struct StoredPack {
   Index index;
 };
 
-/// This user's packs of one namespace. Any number of nodes may write there at once, since each
-/// writes a pack of its own.
+/// Writes this user's packs of one namespace. Any number of nodes may write there at once, since
+/// each writes a pack of its own.
 class TierWriter : public TierSection {
 public:
   struct Contents {
@@ -83,10 +86,11 @@ public:
   [[nodiscard]] virtual Result<void> remove(const PackRef& pack) const = 0;
 };
 
-/// One user's usage records: small files with names, whose content the tier does not know.
+/// Holds one user's usage records. They are small files with names, whose content the tier does not
+/// know.
 class UsageStore : public TierSection {
 public:
-  /// It is given how far the server's clock is ahead of this node's.
+  /// This makes a record's bytes. It is told how far the server's clock is ahead of this node's.
   using Content = std::function<Result<std::string>(Duration server_ahead)>;
 
   /// Returns the names in order. Not all need be those of records.

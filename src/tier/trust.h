@@ -8,22 +8,22 @@
 
 namespace jitstash {
 
-/// Whose packs this process runs. Cached code runs as the reader, so the reader decides.
+/// Says whose packs this process runs. Cached code runs as the reader, so the reader decides.
 struct Trust {
   uid_t self = 0;
   uid_t install_owner = 0;
   WiderTrust wider{};
 
-  /// This user, root and the owner of the install.
+  /// Returns true for this user, root and the owner of the install.
   [[nodiscard]] bool admits_by_default(uid_t owner) const;
-  /// Whether code of these further owners of a record may run, wherever it lies.
+  /// Returns whether code of these extra owners may run, whichever tier it lies in.
   [[nodiscard]] bool admits_all(const Owners& owners) const;
-  /// The same for equal settings, and empty for the default.
+  /// Returns a text that is the same for equal settings, and empty for the default.
   [[nodiscard]] std::string identity() const;
 };
 
-/// Where ownership says nothing, a record names the rule that admitted its code, as a further owner
-/// that no real uid is likely to equal.
+/// Where a file's owner says nothing, a record names the rule that admitted its code. These two
+/// return an extra owner for such a rule, which no real uid is likely to equal.
 Owner owner_for_tier(const std::string& path);
 Owner owner_for_group(gid_t group);
 
@@ -31,7 +31,7 @@ Owner owner_for_group(gid_t group);
 /// are remembered, since each may cost a request.
 std::optional<bool> is_member(uid_t user, gid_t group);
 
-/// "alice", "uid 1001", or for a rule "users admitted by path: or group:".
+/// Returns text such as "alice" or "uid 1001", or for a rule "users admitted by path: or group:".
 std::string describe_owner(Owner owner);
 
 } // namespace jitstash

@@ -7,7 +7,7 @@ namespace jitstash {
 struct BroadcastSummary {
   std::size_t entries = 0;
   std::uint64_t bytes = 0;
-  bool complete = true; ///< False if a tier held more than fits, or could not all be read.
+  bool complete = true; ///< It is false if a tier held more than fits, or could not all be read.
 };
 
 /// Reads what a job with these settings could load from its tiers into one private bundle at

@@ -9,7 +9,7 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_other_users_read_in_a_job = 16;
-// A job evicts this part of the limit more than it must, which spares the next ones the work.
+// A job evicts a tenth of the limit more than it must, which spares the next ones the work.
 constexpr std::uint64_t k_eviction_margin_divisor = 10;
 
 } // namespace
@@ -68,8 +68,9 @@ Result<void> EvictionPlan::add(const Tier& tier, const PackRef& ref, const Usage
   for (const Slot& slot : pack.index().in_file_order()) {
     const auto known = usage.last_use.find(slot.id.low);
     Time used = known != usage.last_use.end() ? known->second : Time{};
-    // It may have been compiled since, on a node that leaves no record. The pack's time, which
-    // each merge renews, serves only if there is no time to read the entry's.
+    // The entry may have been compiled after its last recorded use, on a node that leaves no
+    // record. The pack's time, which each merge renews, serves only if there is no time to read the
+    // entry's.
     if (used < ref.modified && !has_passed(deadline)) {
       used = std::max(used, std::min(TRY(read_creation_time(pack.source(), slot)), ref.modified));
     } else if (used == Time{}) {
@@ -95,7 +96,8 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   const auto claim = TRY(own->claim(now, lifetime));
   if (!claim) return {};
   UsageRecords records = read_usage_records(tier, k_other_users_read_in_a_job);
-  if (records.own_unread) return Failure(*records.own_unread); // It could evict what is in use.
+  // Without those records it could evict what is in use.
+  if (records.own_unread) return Failure(*records.own_unread);
   for (const Error& problem : records.problems) {
     // Another user must not be able to lift this one's limit.
     const bool is_lasting = problem.kind == ErrorKind::denied || problem.kind == ErrorKind::newer;
@@ -108,7 +110,8 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
       saturating_difference(max_size - (max_size / k_eviction_margin_divisor), usage_bytes(tier)),
       false);
 
-  // Pack by pack, those with the least to copy first, so that a short timeout still gets some done.
+  // The packs with the least to copy are rewritten first, so that a short timeout still gets some
+  // done.
   std::vector<std::uint64_t> staying(plan.packs.size());
   std::set<std::uint32_t> changed;
   for (const auto& copy : plan.copies) {

@@ -8,7 +8,7 @@
 
 namespace jitstash {
 
-// Eviction works on the caller's own packs. Like Tier's, these calls may block for ever.
+// Eviction works on the caller's own packs. As with Tier, any call may block for ever.
 
 constexpr std::uint64_t k_pack_overhead = layout::k_header_size + layout::k_footer_size;
 
@@ -16,11 +16,12 @@ constexpr std::uint64_t k_pack_overhead = layout::k_header_size + layout::k_foot
 /// so nothing evicts them.
 bool holds_pytools_data(std::string_view namespace_name);
 
+/// Returns whether the pack is in such a namespace.
 bool is_data(const PackRef& pack);
 
 std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part);
 
-/// Decides which entries of some packs go.
+/// Decides which entries of some packs are evicted. It reads the packs, and changes nothing.
 class EvictionPlan {
 public:
   struct Copy {
@@ -28,13 +29,14 @@ public:
     Time used;
     std::uint32_t bytes;
     std::uint32_t pack;
-    bool is_spare = false; ///< Another pack has it too.
+    bool is_spare = false; ///< An earlier copy has the same id.
   };
 
   EvictionPlan(const Tier& tier, const std::vector<PackRef>& listed, const Usage& usage,
                Deadline deadline);
 
-  /// Evicts what was last used before `cutoff`, and then the oldest until the rest fits `room`.
+  /// Chooses what was last used before `cutoff`, and then the oldest entries until the rest fits
+  /// `room`. With `spares_go`, the bytes of spare copies count as freed.
   void evict(Time cutoff, std::uint64_t room, bool spares_go);
 
   [[nodiscard]] bool stays(const Digest& id) const {
@@ -42,9 +44,9 @@ public:
   }
 
   std::vector<PackRef> packs;
-  std::vector<Copy> copies; ///< By id.
+  std::vector<Copy> copies; ///< They are sorted by id.
   std::vector<Error> problems;
-  Time evicted_before;
+  Time evicted_before; ///< It is zero until evict() has chosen an entry.
 
 private:
   Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage, Deadline deadline);
@@ -52,9 +54,9 @@ private:
   std::vector<Digest> m_evicted;
 };
 
-/// What a job does after it has published: if the tier holds more than `max_size`, one node evicts
-/// as much as it can by the deadline. `recent` is what this job has used, and `now` the server's
-/// time.
+/// Evicts after a job has published. If this user has more than `max_size` in the tier, one node
+/// evicts as much as it can by the deadline. `recent` is what this job has used, `now` is the
+/// server's time, and `lifetime` is that of a claim.
 Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& recent, Time now,
                          Duration lifetime, Deadline deadline);
 

@@ -14,8 +14,8 @@ namespace {
 // Rewriting a larger pack only to have fewer would cost more than it saves.
 constexpr std::uint64_t k_largest_to_compact = 64 * k_mib;
 
-/// The file server's time, by which its files' times are to be judged. It is that of a new file, or
-/// if none can be made that of the newest pack, which is no later.
+/// Returns the file server's time, by which its files' ages are to be judged. If the server cannot
+/// be asked, it returns the time of the newest pack, which is no later.
 Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
   const auto ask = [](const auto& section) { return section->server_time(); };
   const auto answer =
@@ -27,7 +27,7 @@ Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
   return answer.value_or(newest);
 }
 
-/// The use that the tier and the request know of, and all records that are unreadable or damaged.
+/// Returns the usage that the tier and the request know of, with the problems of both.
 UsageRecords whole_usage(const Tier& tier, const GcRequest& request) {
   UsageRecords records = read_usage_records(tier, k_unlimited);
   std::ranges::copy(request.elsewhere.problems, std::back_inserter(records.problems));
@@ -94,7 +94,8 @@ std::vector<PackRef> tally(const EvictionPlan& plan, GcOutcome& outcome) {
 /// Rewrites the `inputs` without the entries that the plan evicts.
 void carry_out(const Tier& tier, const EvictionPlan& plan, const std::vector<PackRef>& inputs,
                Progress& progress, std::vector<Error>& problems) {
-  // It comes first, or after a kill warm nodes would publish the evicted entries again.
+  // The eviction is recorded first, or after a kill warm nodes would publish the evicted entries
+  // again.
   const auto record_eviction = [&]() -> Result<void> {
     return plan.evicted_before == Time{}
                ? Result<void>()

@@ -13,8 +13,8 @@ namespace {
 constexpr int k_most_listings_of_source = 8;
 constexpr mode_t k_exported_mode = 0644;
 
-/// Gives `take` each entry that the caller vouches for, with no further owners, unless it is
-/// `held`.
+/// Gives `take` each entry of the caller's and of the `users`, without its extra owners. It skips
+/// those that are `held`, and those with an extra owner who is not among the users.
 Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, Progress& progress,
                                const std::set<Digest>& held,
                                const std::function<Result<void>(const Record&)>& take) {
@@ -72,7 +72,7 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
   return result;
 }
 
-/// The ids of which the caller has a record there that is sound and that any reader would take.
+/// Returns the ids for which the caller has a sound record in the tier that any reader would take.
 Result<std::set<Digest>> held_in(const Tier& tier, Progress& progress) {
   std::set<Digest> held;
   EntryCopier copier(
@@ -134,13 +134,14 @@ Result<Promoted> export_tier(FileSystem& file_system, const Tier& from, const st
   bool has_entries = false;
   if (failed_as(existing, &Error::is_unread)) return Failure(existing.error());
   if (existing) {
-    // An empty one is what mktemp makes.
+    // An empty file may be replaced, since mktemp makes one.
     bool replaceable = existing->is_file();
     if (replaceable && existing->size > 0) {
       const auto index = top.open_to_read(path).and_then(Index::read);
       if (failed_as(index, &Error::is_unread)) return Failure(index.error());
       replaceable = index.has_value();
-      has_entries = index && index->slots().size() > 1; // One slot is that of its tables.
+      // One slot only says that the bundle is complete.
+      has_entries = index && index->slots().size() > 1;
     }
     if (!replaceable) {
       return fail(ErrorKind::invalid, path,

@@ -4,26 +4,28 @@
 
 namespace jitstash {
 
-// Like Tier's, these calls may block for ever.
+// As with Tier, these calls may block for ever.
 
 struct Promoted {
   std::size_t copied = 0;
   std::uint64_t bytes = 0;
   std::size_t already_there = 0;
-  std::map<uid_t, std::size_t> packs_left_out;   ///< Those of other users, by owner.
-  std::map<Owner, std::size_t> entries_left_out; ///< Those that may hold such a user's code.
+  std::map<uid_t, std::size_t> packs_left_out; ///< It counts the packs of other users, by owner.
+  /// It counts the entries that may hold such a user's code.
+  std::map<Owner, std::size_t> entries_left_out;
   std::vector<Error> problems;
-  std::optional<Error> unread; ///< The first of them that may hide entries which were to be copied.
+  /// This is the first problem that may hide entries which were to be copied.
+  std::optional<Error> unread;
 };
 
-/// Copies the sound entries of the caller, and of the `users` that the caller vouches for, into
-/// the tier at `destination`, and compacts it. Jobs then write there only if they are told to,
-/// unless something was unread.
+/// Copies the sound entries of the caller and of the `users` into the tier `to`, and compacts it.
+/// Readers then run that code as the caller's. Unless something was unread, it marks the tier as
+/// promoted.
 Result<Promoted> promote(const Tier& from, const Tier& to, const std::set<uid_t>& users,
                          Progress& progress);
 
-/// The same, into one file that is itself a tier. It fails, and writes none, if something is
-/// unread.
+/// Copies the same entries into one file that is itself a tier. If something is unread, it fails
+/// and writes no file.
 Result<Promoted> export_tier(FileSystem& file_system, const Tier& from, const std::string& path,
                              const std::set<uid_t>& users, Progress& progress);
 

@@ -17,12 +17,12 @@ struct Verified {
   std::size_t packs = 0;
   std::size_t entries = 0;
   std::uint64_t bytes = 0;
-  std::vector<Damage> damage; ///< Also what could not be read.
-  std::vector<Error> skipped; ///< What no reader would use, whatever its content.
+  std::vector<Damage> damage; ///< It includes what could not be read.
+  std::vector<Error> skipped; ///< No reader would use these, whatever their content.
 };
 
 /// Checks every byte of all users' packs and usage records. To `repair` is to replace the caller's
-/// damaged packs by their sound entries. Like Tier's, this call may block for ever.
+/// damaged packs by their sound entries. As with Tier, this call may block for ever.
 Result<Verified> verify(FileSystem& file_system, const Tier& tier, bool repair, Progress& progress);
 
 } // namespace jitstash

@@ -8,15 +8,15 @@
 
 namespace jitstash {
 
-/// One hit, compile, publish or problem of a run.
+/// An Event is one hit, compile, publish or problem of a run.
 struct Event {
   enum class Kind : std::uint8_t { hit, compile, publish, problem };
 
   Kind kind = Kind::hit;
   std::string namespace_name;
   std::string label;
-  Duration time{};    ///< What the compile took, now or when the entry was made.
-  std::string detail; ///< Why a compile is uncacheable, or what the problem is.
+  Duration time{};    ///< The compile took this long, now or when the entry was made.
+  std::string detail; ///< It says why a compile is uncacheable, or what the problem is.
   Digest id{};
   std::string notes{};
   bool stays_on_node = false;
@@ -25,9 +25,9 @@ struct Event {
     return {Kind::problem, {}, hides_compiles ? "hides compiles" : "", {}, std::move(message)};
   }
 
-  /// Whether there may have been compiles that have no event.
+  /// Returns whether there may have been compiles that have no event.
   [[nodiscard]] bool hides_compiles() const { return kind == Kind::problem && !label.empty(); }
-  /// Whether a warm tier would have spared this compile.
+  /// Returns whether a warm tier would have spared this compile.
   [[nodiscard]] bool is_miss() const {
     return kind == Kind::compile && detail.empty() && !stays_on_node;
   }

@@ -5,7 +5,7 @@
 
 namespace jitstash {
 
-/// What several tiers have recorded about past jobs.
+/// Holds what several tiers have recorded about past jobs.
 struct History {
   Usage usage;
   std::vector<Error> problems;

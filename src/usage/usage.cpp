@@ -91,7 +91,7 @@ JobUsage read_job(ByteReader& in) {
   return job;
 }
 
-/// Pointers to the `most` items of a map with the greatest `time_of`, greatest first.
+/// Returns pointers to the `most` items of a map with the greatest `time_of`, greatest first.
 template <class Map, class TimeOf> auto newest(const Map& map, std::size_t most, TimeOf time_of) {
   std::vector<const typename Map::value_type*> items;
   items.reserve(map.size());
@@ -201,7 +201,7 @@ void UsageCollector::add(const Event& event) {
 }
 
 void UsageCollector::keep_costliest() {
-  // Ranks that cannot wait for each other compile the same; it is explained once.
+  // Ranks that cannot wait for each other compile the same entry, which is listed once.
   auto& compiles = m_job.compiles;
   const auto identity = [](const Event& event) { return std::tie(event.id, event.label); };
   std::ranges::stable_sort(compiles, {}, identity);

@@ -22,27 +22,27 @@ struct Totals {
   Totals& operator+=(const Totals& other);
 };
 
-/// What one node saw of one job step.
+/// Holds what one node saw of one job step.
 struct JobUsage {
   Time start;
   Time end;
   std::map<std::string, Totals> namespaces;
-  std::vector<Event> compiles; ///< The costliest first. Of an older job only a few are kept.
+  std::vector<Event> compiles; ///< The costliest comes first. Of an older job only a few are kept.
   std::vector<std::string> problems;
 };
 
-/// What jobs have used. Merging is a union, so records can be folded twice, or by two nodes at
-/// once, and nothing is counted twice. docs/format.md has the encoding and the bounds.
+/// Holds what jobs have used. Merging is a union, so records can be folded twice, or by two nodes
+/// at once, and nothing is counted twice. docs/format.md has the encoding and the bounds.
 struct Usage {
   std::map<Digest, JobUsage> jobs;
-  std::map<std::uint64_t, Time> last_use; ///< By the low half of an entry's id.
+  std::map<std::uint64_t, Time> last_use; ///< Its keys are the low halves of the entries' ids.
   Time evicted_before;                    ///< Entries that were last used before it were evicted.
 
   void merge(const Usage& other);
-  /// Null if there is no job.
+  /// Returns null if there is no job.
   [[nodiscard]] const JobUsage* last_job() const;
 
-  /// Keeps the newest, within the bounds.
+  /// Encodes the newest jobs and uses, within the bounds.
   [[nodiscard]] std::string encode(std::size_t most_jobs = k_most_jobs) const;
   /// Fails with `damaged`. `origin` names the file.
   static Result<Usage> decode(std::string bytes, const std::string& origin);
@@ -56,10 +56,10 @@ struct Usage {
 class UsageCollector {
 public:
   void add(const Event& event);
-  /// It has no job if nothing was looked up.
+  /// The result has no job if nothing was looked up.
   [[nodiscard]] Usage finish(Time start, Time end);
 
-  /// The entries that were hit, by namespace.
+  /// Returns the entries that were hit, by namespace.
   [[nodiscard]] const std::map<std::string, std::set<Digest>>& hits() const { return m_hits; }
 
 private:

@@ -24,7 +24,7 @@ Result<void> remove_usage_record(const Tier& tier, const std::string& path);
 /// Returns the bytes of this user's records, with those that write_evicted_before() may add.
 std::uint64_t usage_bytes(const Tier& tier);
 
-/// A tier's usage records, merged.
+/// Holds a tier's usage records, merged.
 struct UsageRecords {
   Usage usage;
   std::vector<Error> problems;

@@ -18,24 +18,25 @@ enum class ErrorKind : std::uint8_t {
   read_only,     ///< The file system or the tier takes no writes.
   full,          ///< There is no space, or the quota is used up.
   damaged,       ///< The bytes are not what was written.
-  newer,         ///< Written in a format that this version does not know.
+  newer,         ///< It was written in a format that this version does not know.
   untrusted,     ///< Someone whose code we do not run could have written it.
-  timeout,       ///< No answer before the deadline.
+  timeout,       ///< No answer came before the deadline.
   invalid,       ///< The user's input is wrong. The cause says how to fix it.
 };
 
 struct Error {
   ErrorKind kind;
-  std::string subject; ///< The path or setting concerned.
+  std::string subject; ///< It names the path or setting concerned.
   std::string cause;
 
-  /// "subject: cause"
+  /// Returns "subject: cause".
   [[nodiscard]] std::string message() const;
-  /// Whether another process has deleted or replaced the file, so that looking again may help.
+  /// Returns whether another process has deleted or replaced the file, so that looking again may
+  /// help.
   [[nodiscard]] bool is_race() const;
-  /// Whether this user cannot write there.
+  /// Returns whether this user cannot write there.
   [[nodiscard]] bool is_refusal() const;
-  /// Whether the file may hold something that the reader has not seen.
+  /// Returns whether the file may hold something that the reader has not seen.
   [[nodiscard]] bool is_unread() const;
 };
 
@@ -53,7 +54,7 @@ template <class T> bool failed_as(const Result<T>& result, bool (Error::*test)()
   return !result && (result.error().*test)();
 }
 
-/// JobFlags a result as dropped on purpose, as in clean-up that has no remedy.
+/// Marks a result as dropped on purpose, as in clean-up that has no remedy.
 template <class T> void best_effort(const Result<T>& /*result*/) {}
 
 namespace detail {
@@ -63,7 +64,7 @@ inline void take(Result<void>& /*result*/) {}
 
 } // namespace jitstash
 
-/// The value of a Result, or else a return of its error from the enclosing function.
+/// Gives the value of a Result, or else returns its error from the enclosing function.
 #define TRY(...)                                                                                   \
   __extension__({                                                                                  \
     auto tried = (__VA_ARGS__);                                                                    \

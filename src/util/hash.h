@@ -9,24 +9,26 @@
 
 namespace jitstash {
 
-/// An XXH3-128 value. It detects accidents; ownership, not hashing, keeps attackers out.
+/// A Digest is an XXH3-128 value. It detects accidents; ownership, not hashing, keeps attackers
+/// out.
 struct Digest {
   std::uint64_t high = 0;
   std::uint64_t low = 0;
 
   auto operator<=>(const Digest&) const = default;
 
-  /// 32 lower-case digits.
+  /// Returns 32 lower-case digits.
   [[nodiscard]] std::string hex() const;
   static std::optional<Digest> from_hex(std::string_view text);
 };
 
 Digest digest(std::string_view bytes);
 
-/// The digest of the parts, each preceded by its length, so that ("ab", "c") is not ("a", "bc").
+/// Returns the digest of the parts, each preceded by its length, so that ("ab", "c") is not ("a",
+/// "bc").
 Digest digest_of_parts(std::initializer_list<std::string_view> parts);
 
-/// 32 hex digits that no other process picks.
+/// Returns 32 hex digits that no other process picks.
 std::string random_name();
 
 /// Returns whether `name` is a result of random_name() or Digest::hex() with that suffix. Only such

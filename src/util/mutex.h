@@ -1,7 +1,7 @@
 #pragma once
 
-// A mutex, and annotations that say what it guards. Clang's -Wthread-safety checks them in
-// `make lint`; see https://clang.llvm.org/docs/ThreadSafetyAnalysis.html.
+// This file has a mutex, and annotations that say what it guards. Clang's -Wthread-safety checks
+// them in `make lint`; see https://clang.llvm.org/docs/ThreadSafetyAnalysis.html.
 
 #include <mutex>
 

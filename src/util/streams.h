@@ -8,7 +8,7 @@
 
 namespace jitstash {
 
-/// Bytes that can be read at any offset. Any number of threads may read at once.
+/// A Source has bytes that can be read at any offset. Any number of threads may read at once.
 class Source {
 public:
   virtual ~Source() = default;
@@ -20,7 +20,7 @@ public:
   [[nodiscard]] virtual Result<std::string> read(std::uint64_t offset, std::size_t size) const = 0;
 };
 
-/// A destination to which bytes are appended.
+/// A Sink is a destination to which bytes are appended.
 class Sink {
 public:
   virtual ~Sink() = default;

@@ -18,7 +18,7 @@ bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-/// The code point and its size in UTF-8. A byte that begins no sequence stands for itself.
+/// Returns the code point and its size in UTF-8. A byte that begins no sequence stands for itself.
 std::pair<std::uint32_t, std::size_t> first_character(std::string_view text) {
   const auto lead = static_cast<std::uint8_t>(text.front());
   const auto size = static_cast<std::size_t>(std::countl_one(lead));

@@ -14,8 +14,8 @@ namespace jitstash {
 /// Starts a thread that takes none of the program's signals.
 Result<std::thread> start_thread(std::function<void()> work);
 
-/// Work on a thread of its own that the caller can walk away from. A hard NFS mount blocks for
-/// ever, so all I/O on a tier is an errand. The work must own all that it uses.
+/// Runs work on a thread of its own, which the caller can stop waiting for. A hard NFS mount blocks
+/// for ever, so all of a job's I/O on a tier is such a task. The work must own all that it uses.
 template <class T> class AbandonableTask {
 public:
   AbandonableTask(std::string subject, std::function<Result<T>()> work)
@@ -43,14 +43,14 @@ public:
     if (m_thread.joinable()) m_thread.detach();
   }
 
-  /// Waits for the work, and leaves its result.
+  /// Waits for the work, and returns whether it has finished. Its result stays for await().
   bool is_done_by(Deadline deadline) {
     if (m_result.wait_until(deadline) != std::future_status::ready) return false;
     if (m_thread.joinable()) m_thread.join();
     return true;
   }
 
-  /// The result, or a `timeout` error. Call it once.
+  /// Returns the result, or a `timeout` error. Call it once.
   Result<T> await(Deadline deadline) {
     if (!is_done_by(deadline)) return fail(ErrorKind::timeout, m_subject, "no answer in time");
     return m_result.get();

@@ -7,13 +7,13 @@ namespace jitstash {
 
 using Duration = std::chrono::nanoseconds;
 
-/// Wall-clock time, which processes compare through files. Read it from FileSystem::now().
+/// This is wall-clock time, which processes compare through files. Read it from FileSystem::now().
 using Time = std::chrono::time_point<std::chrono::system_clock, Duration>;
 
 /// Files get their times from a clock that lags by up to a tick.
 constexpr Duration k_file_clock_lag = std::chrono::milliseconds(20);
 
-/// The end of a wait within one process.
+/// This is the end of a wait within one process.
 using Deadline = std::chrono::steady_clock::time_point;
 
 inline Deadline deadline_in(Duration wait) { return std::chrono::steady_clock::now() + wait; }
@@ -30,7 +30,7 @@ inline Duration from_seconds(double seconds) {
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
 }
 
-/// For spans that are not negative.
+/// Neither span may be negative.
 inline Duration saturating_sum(Duration one, Duration other) {
   return other > Duration::max() - one ? Duration::max() : one + other;
 }

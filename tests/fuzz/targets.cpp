@@ -45,7 +45,7 @@ T must(Result<T> result, std::source_location where = std::source_location::curr
   return detail::take(result);
 }
 
-/// A node directory in TMPDIR, which holds all files that the harnesses write.
+/// Returns a node directory in TMPDIR, which holds all files that the harnesses write.
 Node& node() {
   static const struct Scratch {
     Scratch() {
@@ -250,9 +250,9 @@ Seeds usage_seeds() {
   return {must(Record::parse(usage.encode(), "seed").and_then(&Record::value))};
 }
 
-// Snapshots
+// Cached listings
 
-/// The input is a snapshot without its checksum.
+/// The input is a CachedListing without its checksum.
 bool run_listing(std::string_view input) {
   const auto listing = CachedListing::decode(sealed(digest_of_parts({"2", input}), input));
   if (!listing) return false;

@@ -7,12 +7,12 @@
 
 namespace jitstash::fuzz {
 
-/// One parser, with the code that goes on to use what it has read.
+/// A Target is one parser, with the code that goes on to use what it has read.
 struct Target {
   std::string_view name;
-  /// Whether the input was accepted. It aborts if a result breaks the parser's promises.
+  /// It returns whether the input was accepted. It aborts if a result breaks the parser's promises.
   bool (*run)(std::string_view input);
-  /// Inputs that `run` accepts, made by the writers where there are any.
+  /// It returns inputs that `run` accepts, made by the writers where there are any.
   std::vector<std::string> (*seeds)();
 };
 

@@ -1,4 +1,4 @@
-// The faults that each kind of walk meets.
+// These are the faults that each kind of walk meets.
 
 #include "fault_walk.h"
 

@@ -17,7 +17,7 @@ namespace jitstash::test {
 using namespace std::chrono_literals;
 using Keys = std::set<std::string>;
 
-/// Long enough to be compressed.
+/// Returns a value that is long enough to be compressed.
 inline std::string value_for(std::string_view key) { return std::string(300, '.').append(key); }
 
 inline Keys operator|(Keys one, const Keys& other) {
@@ -48,7 +48,8 @@ protected:
     return fs::path(writer->path()) / stored->ref.name();
   }
 
-  /// What a reader can get from the tier. All values must be right, and by default all packs whole.
+  /// Returns what a reader can get from the tier. All values must be right, and by default all
+  /// packs whole.
   [[nodiscard]] Keys held(const std::string& path, std::size_t most_damaged = 0) const {
     Keys keys;
     std::size_t damaged = 0;
@@ -75,7 +76,7 @@ protected:
     for (const auto& file : files_in(path)) EXPECT_FALSE(is_leftover(file)) << file;
   }
 
-  /// A job that uses these keys, and compiles those that miss. Returns the ones that hit.
+  /// Runs a job that uses these keys, and compiles those that miss. Returns the ones that hit.
   Keys run_job(const Keys& keys) {
     Context context{settings, {}, Run::begin(disk.now()), trust, {}};
     auto node = Node::open(disk, std::move(context));

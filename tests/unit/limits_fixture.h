@@ -15,7 +15,7 @@
 
 namespace jitstash::test {
 
-/// The number after `label` in a file of /proc/self.
+/// Returns the number after `label` in a file of /proc/self.
 inline std::uint64_t own_figure(const std::string& file, const std::string& label) {
   const std::string text = read_file("/proc/self/" + file);
   return std::stoull(text.substr(text.find(label) + label.size()));
@@ -27,14 +27,14 @@ template <class Number> void overwrite(std::string& bytes, std::size_t offset, N
   bytes.replace(offset, field.size(), field);
 }
 
-/// The record with a checksum that fits whatever was done to it.
+/// Returns the record with a checksum that fits whatever was done to it.
 inline std::string resealed(std::string_view record) {
   std::string bytes;
   append_digest(bytes, digest(record.substr(sizeof(Digest))));
   return bytes.append(record.substr(sizeof(Digest)));
 }
 
-/// A record of a few bytes whose field and zstd frame both claim a value of that size.
+/// Returns a record of a few bytes whose field and zstd frame both claim a value of that size.
 inline std::string record_claiming(std::uint32_t size,
                                    std::string_view namespace_name = Process::k_namespace) {
   std::string frame = "\x28\xb5\x2f\xfd\xa0"; // RFC 8878: one segment, with a 4-byte size.
@@ -52,7 +52,7 @@ protected:
   static constexpr std::uint64_t k_headroom = 64 * k_mib;
 
   LimitsTest() {
-    // Beyond the limit, and unreadable, so that a look at it is a crash.
+    // This value is beyond the limit, and unreadable, so that a look at it is a crash.
     too_large = {static_cast<char*>(map(k_largest_value + 1)), k_largest_value + 1};
     getrlimit(RLIMIT_AS, &m_uncapped);
     const rlimit cap{(own_figure("status", "VmSize:") * k_kib) + k_headroom, m_uncapped.rlim_max};
@@ -69,7 +69,7 @@ protected:
     return mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   }
 
-  /// A pack in the tier, with a hole between the header and `head` and the `tail`.
+  /// Makes a pack in the tier, with a hole between the header and `head` and the `tail`.
   File sparse_pack(std::string_view head, std::uint64_t hole, std::string_view tail) {
     const auto own = must(as_tier->open_writer(Process::k_namespace, {}));
     const std::string path = own->path() + "/" + random_name().append(k_pack_suffix);

@@ -17,7 +17,7 @@ using Entries = std::map<std::string, std::string>;
 
 inline const Entries k_sample{{"a", "first"}, {"b", "second"}};
 
-/// The value of a result that must have one.
+/// Returns the value of a result that must have one.
 template <class T> T must(Result<T> result) {
   if (!result) throw std::runtime_error(result.error().message());
   return detail::take(result);
@@ -25,9 +25,9 @@ template <class T> T must(Result<T> result) {
 
 std::string read_file(const fs::path& path);
 void write_file(const fs::path& path, std::string_view bytes);
-/// Sorted. Every file below `directory` with that extension, or with any.
+/// Returns, sorted, every file below `directory` with that extension, or with any.
 std::vector<fs::path> files_in(const fs::path& directory, std::string_view extension = {});
-/// Bytes that do not compress, the same for the same seed.
+/// Returns bytes that do not compress, and that are the same for the same seed.
 std::string noise(std::size_t size, unsigned seed);
 
 class TempDir {
@@ -43,17 +43,17 @@ private:
   fs::path m_path;
 };
 
-/// The real file system, with faults for the paths below one directory.
+/// Wraps the real file system, with faults for the paths below one directory.
 class FaultyFileSystem : public FileSystem {
 public:
   struct Plan {
-    int step = -1; ///< The operation that fails, counted from 0. With -1, all do.
+    int step = -1; ///< This operation fails, counted from 0. With -1, all do.
     int error = 0;
     bool after_effect = false; ///< It takes place, and then reports the error.
     std::optional<FileOperation> only;
   };
 
-  /// Never destroyed, since an abandoned errand may still be inside it.
+  /// The result is never destroyed, since an abandoned task may still be inside it.
   static FaultyFileSystem& below(std::string directory);
 
   void fail(const Plan& plan);
@@ -63,7 +63,7 @@ public:
   void hang(int from_step = 0);
   void resume();
   void advance_clock(Duration time) { m_offset += time.count(); }
-  /// Operations since the latest fail() or hang().
+  /// Returns the number of operations since the latest fail() or hang().
   [[nodiscard]] int steps() const { return m_steps; }
   [[nodiscard]] int count(FileOperation operation);
 
@@ -83,7 +83,7 @@ private:
   std::atomic<std::int64_t> m_offset = 0;
 };
 
-/// One process of one run on a simulated node.
+/// Acts as one process of one run on a simulated node.
 class Process {
 public:
   static constexpr const char* k_namespace = "space";
@@ -96,19 +96,19 @@ public:
   }
   void put(const Entries& entries, Reach reach = Reach::tiers);
   void publish(Merging merging = Merging::allowed) const { jitstash::publish(*node, merging); }
-  /// Those of the keys that hit, with their values.
+  /// Returns the keys that hit, with their values.
   Entries find(const Entries& wanted);
-  /// The problems recorded so far. It ends the journal.
+  /// Returns the problems recorded so far. It ends the journal.
   [[nodiscard]] std::vector<std::string> problems() const;
 
   std::unique_ptr<Node> node;
   NamespaceCache cache;
 };
 
-/// A tier, and as many node directories as a test asks for.
+/// Provides a tier, and as many node directories as a test asks for.
 class ClusterTest : public testing::Test {
 protected:
-  /// A new run on the named node, or on a fresh one.
+  /// Describes a new run on the named node, or on a fresh one.
   Context context(const std::string& node = {});
   Process start(const std::string& node = {}) { return {faults, context(node)}; }
   /// Publishes the entries from a fresh node.

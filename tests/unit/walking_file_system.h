@@ -9,7 +9,7 @@
 
 namespace jitstash::test {
 
-/// What happens to one operation of a walk.
+/// Says what happens to one operation of a walk.
 struct Fault {
   enum class Kind : std::uint8_t {
     error,       ///< It fails.
@@ -28,11 +28,11 @@ struct Fault {
 
 inline std::ostream& operator<<(std::ostream& out, const Fault& fault) { return out << fault.name; }
 
-/// The real file system, with one fault at a chosen step. Steps are the operations below one
+/// Wraps the real file system, with one fault at a chosen step. Steps are the operations below one
 /// directory that the fault can strike: a read never runs out of space.
 class WalkingFileSystem : public FileSystem {
 public:
-  /// Never destroyed, since the process keeps each node directory's lock file open.
+  /// The result is never destroyed, since the process keeps each node directory's lock file open.
   static WalkingFileSystem& make();
 
   void arm(const Fault& fault, int step, std::string directory);

@@ -8,7 +8,7 @@
 namespace jitstash {
 namespace {
 
-/// Whoever may use the tier must be able to make it again after a purge.
+/// Makes the tier's parent, such that whoever may use the tier can make it again after a purge.
 Result<void> ensure_parent(const File& top, const std::string& path, TierAccess access) {
   if (top.directory(path, Links::follow)) return {};
   const File parent = TRY(ensure_path(top, path, k_tier_directory_mode, Parents::common));
@@ -28,7 +28,8 @@ Result<File> ensure_tier(FileSystem& file_system, const std::string& path, TierA
   auto existing = top.directory(path, Links::follow);
   if (!failed_as(existing, ErrorKind::missing)) return existing;
   TRY(ensure_parent(top, parent_of(path), access));
-  // It gets its name last, or a job that is killed here would shut all other users out for good.
+  // The tier gets its name last, or a job that is killed here would shut all other users out for
+  // good.
   const std::string unfinished = parent_of(path) + "/." + random_name() + ".tmp";
   const auto made = ensure_directory(top, unfinished, S_IRWXU).and_then([&](const File& directory) {
     return set_access(directory, access)

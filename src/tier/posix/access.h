@@ -15,7 +15,8 @@ Result<void> set_access(const File& directory, TierAccess access);
 /// of their own to it, and remove no other.
 Result<File> ensure_format_directory(const File& root);
 
-/// In a sticky tier anyone could leave the mark, so it does not count there.
+/// Returns whether the tier has the marker. In a sticky tier anyone could leave one, so it does not
+/// count there.
 bool is_promoted(const File& root);
 
 } // namespace jitstash

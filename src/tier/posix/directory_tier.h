@@ -4,8 +4,8 @@
 
 namespace jitstash {
 
-/// A tier that is a directory of packs, as layout.h shows it. No link below its top directory is
-/// followed. If the path names a file, calls fail with `not_directory` for that path.
+/// Implements a tier that is a directory of packs, as layout.h shows it. No link below its top
+/// directory is followed. If the path names a file, calls fail with `not_directory` for that path.
 class DirectoryTier final : public PosixTier {
 public:
   using PosixTier::PosixTier;

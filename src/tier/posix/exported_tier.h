@@ -4,7 +4,7 @@
 
 namespace jitstash {
 
-/// A read-only tier that is one bundle, as `jitstash export` writes it.
+/// Implements a read-only tier that is one bundle, as `jitstash export` writes it.
 class ExportedTier final : public PosixTier {
 public:
   using PosixTier::PosixTier;

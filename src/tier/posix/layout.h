@@ -1,6 +1,6 @@
 #pragma once
 
-// The names and modes within a tier that is a directory. docs/format.md describes them.
+// A tier that is a directory has these names and modes. docs/format.md describes them.
 //
 //   promoted                            an empty file, if jobs are not to write here
 //   v1/<uid>/<namespace>/<name>.pack    a pack; it is <name>.tmp until it is complete

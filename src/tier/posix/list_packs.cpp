@@ -82,14 +82,15 @@ private:
     return {};
   }
 
-  /// A link may stand for entries, so one who lists the whole tier is told of it.
+  /// A link may hide entries, so a listing of the whole tier reports it.
   Result<bool> is_directory(const File& parent, const std::string& name) const {
     const FileStatus status = TRY(parent.status(name));
     if (!S_ISLNK(status.mode) || !m_namespace.empty()) return status.is_directory();
     return fail(ErrorKind::untrusted, parent.path_of(name), "it is a link; move its target here");
   }
 
-  /// Whether jitstash could have chosen the name. Editors' and purgers' dot files are not.
+  /// Returns whether jitstash could have chosen the name. The dot files of editors and purgers fail
+  /// this.
   static bool is_plain_name(const std::string& name) {
     return to_file_name(from_file_name(name)) == name;
   }

@@ -23,7 +23,7 @@ Result<Record> PosixTier::read(const PackRef& pack, const Slot& slot, std::strin
   if (!file) {
     file = TRY(open_once(*m_file_system, digest_of_parts({node, path(), version}), path_of(pack),
                          [&] { return open_file(pack); }));
-    decltype(m_open_packs) to_close; // Closing can block, so it waits until the lock is gone.
+    decltype(m_open_packs) to_close; // Closing can block, so it happens after the lock is released.
     const MutexLock lock(g_process_mutex);
     if (m_open_packs.size() >= k_most_open_packs) to_close.swap(m_open_packs);
     m_open_packs.emplace(version, file);

@@ -6,7 +6,7 @@
 
 namespace jitstash {
 
-/// What the tiers on a file system have in common.
+/// Implements what the tiers on a file system have in common.
 class PosixTier : public Tier {
 public:
   PosixTier(FileSystem& file_system, std::string path, Trust trust)

@@ -5,7 +5,7 @@
 
 namespace jitstash {
 
-// The directories below v1/<uid>/, as a TierWriter or a UsageStore.
+// These functions wrap a directory below v1/<uid>/ as a TierWriter or a UsageStore.
 
 /// `prefix` is the directory's path below v1/, with a final slash.
 std::unique_ptr<const TierWriter> pack_section(File directory, std::string prefix, uid_t self,

@@ -5,7 +5,8 @@
 
 namespace jitstash {
 
-/// The trust rule applied to one tier. It looks at the tier's owner only when that matters.
+/// Applies the trust rule to the files of one tier. It looks at the tier's owner only when that
+/// matters.
 class TierTrust {
 public:
   /// `root` is the tier's directory, or the one that holds it if it is a file. It and `trust` must
@@ -13,16 +14,16 @@ public:
   TierTrust(const Trust& trust, std::string path, const File& root)
       : m_trust(&trust), m_path(std::move(path)), m_root(&root) {}
 
-  /// For the owner of a file or directory: k_no_owner if the default rule admits them, or else the
-  /// further owner that entries inherit from theirs. Nothing if no rule does.
+  /// Judges the owner of a file or directory. Returns k_no_owner if the default rule admits them,
+  /// the extra owner that later entries inherit if a wider trust does, and nothing if no rule does.
   std::optional<Owner> admit(const FileStatus& status);
-  /// Whether some rule could admit the user. It costs the file server nothing.
+  /// Returns whether some rule could admit the user. It costs the file server nothing.
   [[nodiscard]] bool might_admit(uid_t user) const;
-  /// Says which setting would admit the owner.
+  /// Returns an error that says which setting would admit the owner.
   [[nodiscard]] Failure refusal(const FileStatus& status, const std::string& path) const;
 
-  /// Like admit(), but only for a plain file that nobody except its owner can write. Fails with
-  /// `untrusted`.
+  /// Does what admit() does, but also requires a plain file that only its owner can write. Fails
+  /// with `untrusted`.
   Result<Owner> admit_pack(const FileStatus& status, const std::string& path);
 
 private:

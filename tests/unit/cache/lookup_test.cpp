@@ -103,7 +103,8 @@ TEST_F(LookupTest, AllReadersPickTheSameWinner) {
   fs::copy(temp / "aside", tier, fs::copy_options::recursive);
   ASSERT_EQ(packs().size(), 2U);
   const auto winner = start().get("key");
-  fs::rename(packs().at(0), packs().at(0).parent_path() / "zzz.pack"); // The other order.
+  fs::rename(packs().at(0),
+             packs().at(0).parent_path() / "zzz.pack"); // They now list in the other order.
   EXPECT_EQ(start().get("key"), winner);
 }
 

@@ -122,7 +122,7 @@ TEST_F(PackTest, ALaterVersionIsNotDamage) {
   EXPECT_TRUE(failed_as(open(bytes), ErrorKind::newer));
 }
 
-TEST_F(PackTest, ARecordKeepsItsFurtherOwnersAndLosesToOneWithNone) {
+TEST_F(PackTest, ARecordKeepsItsExtraOwnersAndLosesToOneWithNone) {
   const Record plain = record_of("key", std::string(1000, 'v'));
   const Record linked = must(Record::parse(plain.with_owners({1001, 7}).bytes(), ""));
   EXPECT_EQ(linked.owners(), (Owners{7, 1001}));

@@ -10,7 +10,7 @@ class StagedNamesTest : public ClusterTest {
 protected:
   StagedNamesTest() {
     declaration.name = "tool";
-    // Every pattern of up to three parts, also those that match "." and "..".
+    // These are all patterns of up to three parts, also those that match "." and "..".
     for (const char* first : {"*", ".*"}) {
       for (const char* second : {"", "/*", "/.*"}) {
         for (const char* third : {"", "/*", "/.*"}) {

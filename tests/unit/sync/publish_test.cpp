@@ -16,7 +16,7 @@ protected:
     return {faults, rank};
   }
 
-  /// Eight packs, so that the next publish merges.
+  /// Publishes eight packs, so that the next publish merges.
   Entries fill_tier() {
     Entries all;
     for (int i = 0; i < 8; ++i) all.emplace(std::to_string(i), "value");

@@ -1,4 +1,4 @@
-// What every kind of tier must do. A new kind adds a TierKind at the end.
+// These tests say what every kind of tier must do. A new kind adds a TierKind at the end.
 
 #include "support.h"
 #include "tier/bundle_file.h"
