@@ -24,7 +24,7 @@ public:
 
 private:
   const NodeDirectory* m_directory;
-  std::shared_ptr<Owners> m_of_process PT_GUARDED_BY(g_process_mutex);
+  std::shared_ptr<Owners> m_of_process GUARDED_BY(g_process_mutex);
   Owners m_recorded GUARDED_BY(g_process_mutex); ///< These have their file in the node directory.
 };
 
