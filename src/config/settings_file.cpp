@@ -20,7 +20,7 @@ Result<std::string> text_of(const toml::node& node, const SettingInfo& info,
   if (const auto* text = node.as_string()) return text->get();
   if (node.is_number() && !info.holds_paths()) return fmt::format("{}", node.value_or(0.0));
   const bool lists_paths = info.form == SettingInfo::Form::path_list;
-  if (!node.is_array() || !(lists_paths || info.form == SettingInfo::Form::item_list)) {
+  if (!node.is_array() || (!lists_paths && info.form != SettingInfo::Form::item_list)) {
     return fail(ErrorKind::invalid, source, "the value must be text in quotes");
   }
   const std::string separator = lists_paths ? ":" : ",";
