@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,11 +14,20 @@ PREFIX = Path(sys.prefix)
 JITSTASH = str(PREFIX / "bin/jitstash")
 PYTHON = sys.executable
 
+DECLARATIONS = "".join(file.read_text() for file in PROJECT.glob("src/config/frameworks/*.toml"))
+# A framework's variables begin like those in its declaration. CUDA_VISIBLE_DEVICES must stay.
+_OF_FRAMEWORKS = {*re.findall(r"(?<![\w/])(?:CUDA_)?[A-Z]+_", DECLARATIONS)} - {"LD_"}
+_OF_SCHEDULERS = ("SLURM", "PBS_", "LSB_", "FLUX_", "JOB_COMPLETION_")
 _FOREIGN = (
-    *("JITSTASH_", "_JITSTASH", "SLURM", "PBS_", "LSB_", "FLUX_", "XDG_", "PYTHON", "NUMBA_"),
-    *("CUPY_", "POCL_", "PYOPENCL_", "LOOPY_", "CG_NO_CACHE", "DRJIT_", "PYCUDA_", "WARP_"),
-    *("CUDA_CACHE_", "OPTIX_CACHE_", "MIOPEN_", "AMD_COMGR_", "SYCL_CACHE_", "NEO_CACHE_", "ACPP_"),
-    *("JAX_", "XLA_", "TRITON_", "TORCHINDUCTOR_", "TORCH_COMPILE_"),
+    "JITSTASH_",
+    "_JITSTASH",
+    "XDG_",
+    "PYTHON",
+    "APPTAINER",
+    "TORCH_COMPILE_",
+    "CG_NO_CACHE",
+    *_OF_SCHEDULERS,
+    *_OF_FRAMEWORKS,
 )
 
 
