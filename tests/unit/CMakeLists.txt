@@ -13,7 +13,7 @@ add_test(NAME Layers.IncludesPointOneWay COMMAND "${check_layers}")
 add_test(NAME Layers.TheCheckRefusesAWrongIncludeAnUnknownFolderAndACycle
          COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_layers_test.sh" "${check_layers}")
 
-# tests/test_install.py builds these against an install. Here they get warnings and clang-tidy.
+# tests/api/test_install.py builds these against an install. Here they get warnings and clang-tidy.
 enable_language(C)
 add_library(consumers OBJECT ../consumer/writer.cpp ../consumer/reader.c)
 set_target_properties(consumers PROPERTIES UNITY_BUILD OFF)
@@ -21,7 +21,7 @@ target_link_libraries(consumers PRIVATE jitstash::jitstash)
 
 # These are built elsewhere. Here they get a command for clang-tidy.
 add_library(linted OBJECT EXCLUDE_FROM_ALL ../fuzz/main.cpp ../fuzz/targets.cpp
-                          ../programs/opencl_fill.c)
+                          ../frameworks/opencl/programs/opencl_fill.c)
 find_path(JITSTASH_OPENCL_INCLUDE CL/cl.h)
 if(JITSTASH_OPENCL_INCLUDE)
   target_include_directories(linted SYSTEM PRIVATE "${JITSTASH_OPENCL_INCLUDE}")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from kernel_rigs import needs, needs_pocl, printed, python_together, release
-from rigs import PROJECT, files_in, programs_of
+from rigs import files_in, programs_of
 
 pytestmark = [needs_pocl, needs("pyopencl")]
 
@@ -90,7 +90,7 @@ def test_a_build_error_reaches_the_program(site):
 def test_a_c_program_is_warm_with_no_setting_but_the_path(site):
     program = site.root / "fill"
     subprocess.run(
-        ["cc", PROJECT / "tests/programs/opencl_fill.c", "-o", program, "-lOpenCL"], check=True
+        ["cc", programs_of("opencl") / "opencl_fill.c", "-o", program, "-lOpenCL"], check=True
     )
 
     def work(**variables):

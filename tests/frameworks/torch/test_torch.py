@@ -177,7 +177,8 @@ def test_common_models_are_not_taken_for_foreign_code(run):
         torch.compile(lambda x: x @ x, dynamic=True)(torch.ones(32, 32))
         finish()
     """
-    assert (run(text)[1] > 3, run.reasons) == (True, [])
+    assert run(text)[1] > 3
+    assert run.reasons == []
     assert run(text) == (None, 0, 0, 0)
 
 
