@@ -6,6 +6,7 @@
 
 #include "api/handle.h"
 #include "inspect/pytools_data.h"
+#include "os/machine.h"
 #include "upkeep/broadcast.h"
 #include "util/text.h"
 
@@ -413,8 +414,13 @@ PyModuleDef g_module{
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): CPython's choice.
 PyMODINIT_FUNC PyInit__core() {
   PyObject* module = PyModule_Create(&jitstash::g_module);
-  if (module != nullptr && PyModule_AddStringConstant(module, "version", JITSTASH_VERSION) != 0) {
-    Py_CLEAR(module);
+  for (const auto& [name, value] :
+       jitstash::Variables{{"version", JITSTASH_VERSION},
+                           {"cpu_identity", jitstash::cpu_identity()},
+                           {"libc_identity", jitstash::libc_identity()}}) {
+    if (module != nullptr && PyModule_AddStringConstant(module, name.c_str(), value.c_str()) != 0) {
+      Py_CLEAR(module);
+    }
   }
   return module;
 }

@@ -4,6 +4,8 @@ Handle = NewType("Handle", object)
 KeyLock = NewType("KeyLock", object)
 
 version: str
+cpu_identity: str
+libc_identity: str
 
 def open(name: bytes, /) -> Handle:
     """Open a namespace under the JITSTASH_* variables as they are now."""

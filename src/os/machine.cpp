@@ -27,27 +27,35 @@ std::string describe_cpu() {
     std::array<unsigned, 4> kept;
   };
   constexpr unsigned k_all = ~0U;
+  unsigned a = 0;
+  unsigned b = 0;
+  unsigned c = 0;
+  unsigned d = 0;
   std::string text;
   for (const Leaf& leaf :
        {Leaf{0, 0, {0, k_all, k_all, k_all}}, Leaf{1, 0, {~0xFU, 0, k_all, k_all}},
         Leaf{7, 0, {0, k_all, k_all, 0x03C0410C}}, Leaf{7, 1, {k_all, 0, 0, k_all}},
         Leaf{0x80000001, 0, {0, 0, k_all, 0}}}) {
-    unsigned a = 0;
-    unsigned b = 0;
-    unsigned c = 0;
-    unsigned d = 0;
+    a = b = c = d = 0; // A leaf that the processor lacks leaves them as they are.
     __get_cpuid_count(leaf.number, leaf.subleaf, &a, &b, &c, &d);
     const auto& kept = leaf.kept;
     text += fmt::format("{:x} {:x} {:x} {:x} ", a & kept[0], b & kept[1], c & kept[2], d & kept[3]);
   }
+  // The kernel can turn off registers that the processor has, and compilers heed that.
+  b = 0;
+  __get_cpuid_count(7, 0, &a, &b, &c, &d);
+  if ((b & bit_AVX2) != 0 && !__builtin_cpu_supports("avx2")) text += "no AVX2 ";
+  if ((b & bit_AVX512F) != 0 && !__builtin_cpu_supports("avx512f")) text += "no AVX-512 ";
   return text;
 #else
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the text's address as a number.
   const auto* platform = reinterpret_cast<const char*>(getauxval(AT_PLATFORM));
-  return fmt::format("{} {:x} {:x} {}", platform == nullptr ? "" : platform, getauxval(AT_HWCAP),
-                     getauxval(AT_HWCAP2),
-                     read_system_file(FileSystem::real(),
-                                      "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"));
+  return fmt::format(
+      "{} {:x} {:x} {}{}", platform == nullptr ? "" : platform, getauxval(AT_HWCAP),
+      getauxval(AT_HWCAP2),
+      read_system_file(FileSystem::real(),
+                       "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"),
+      read_system_file(FileSystem::real(), "/proc/sys/abi/sve_default_vector_length"));
 #endif
 }
 

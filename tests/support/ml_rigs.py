@@ -9,12 +9,7 @@ import pytest
 from rigs import JITSTASH, PYTHON, Cluster, operations
 
 # Put before a program, it makes the adapters see another processor.
-ON_ANOTHER_CPU = """
-import jitstash.adapters.common.hardware, re
-described = open("/proc/cpuinfo").read()
-open("cpuinfo", "w").write(re.sub("(flags|Features).*", lambda line: line[0] + " new", described))
-jitstash.adapters.common.hardware._CPUINFO = "cpuinfo"
-"""
+ON_ANOTHER_CPU = "import jitstash._core; jitstash._core.cpu_identity = 'another'\n"
 # The program is then an MPI job of one rank, which agrees with itself.
 AFTER_PRELOAD = "import jitstash.mpi; assert jitstash.mpi.preload()\n"
 # Gloo and torchrun look up the host's name, which a simulated node has in no table.

@@ -1,11 +1,15 @@
-"""What several adapters share: replacing a framework's functions, and naming the processor."""
+"""How adapters are found, and how they replace a framework's functions."""
 
 import functools
-import platform
+import pkgutil
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from jitstash.adapters.common import hardware, patching
+from jitstash import _attach, adapters
+from jitstash.adapters.common import patching
+from rigs import DECLARATIONS
 
 
 @pytest.mark.parametrize(
@@ -38,32 +42,29 @@ def test_all_are_replaced_or_none(stock, ours, fits):
     assert vars(owner) == (after if fits else before)
 
 
-@pytest.fixture
-def cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(hardware, "_CPUINFO", tmp_path / "cpuinfo")
-    return hardware.cpu.__wrapped__
-
-
 @pytest.mark.parametrize(
-    ("lines", "models"),
+    ("expected", "fits"),
     [
-        ("model\t\t: 85\ncpu MHz\t\t: {}\nflags\t\t: sse2 {}", ("avx2", "avx2 avx512f")),
-        ("BogoMIPS\t: {}\nFeatures\t: fp asimd {}\nCPU part\t: 0xd40", ("", "sve")),
-        ("BogoMIPS\t: {}\nFeatures\t: fp asimd\nCPU part\t: {}", ("0xd0c", "0xd40")),
-        ("cpu\t\t: {1}, altivec supported\nclock\t\t: {0}MHz", ("POWER9", "POWER10")),
+        ("a b", True),
+        ("a ...", True),
+        ("a b ...", True),
+        ("a", False),
+        ("b ...", False),
+        ("a b c ...", False),
     ],
 )
-def test_processors_differ_by_model_and_not_by_clock(cpu, lines, models):
-    def described(clock, model):
-        hardware._CPUINFO.write_text(
-            f"processor\t: 0\n{lines.format(clock, model)}\n\nprocessor\t: 1\n"
-        )
-        return cpu()
+def test_parameters_must_be_those_that_are_expected(expected, fits):
+    owner = SimpleNamespace(function=lambda a, b: 0)
+    if fits:
+        assert patching.expect(owner, "function", expected) is owner.function
+    else:
+        with pytest.raises(TypeError, match="function takes"):
+            patching.expect(owner, "function", expected)
 
-    assert described(2000, models[0]) == described(3000, models[0]) != described(2000, models[1])
 
-
-def test_an_unknown_processor_is_like_no_other_nodes(cpu, monkeypatch):
-    here = cpu()
-    monkeypatch.setattr(platform, "node", lambda: "another")
-    assert cpu() != here
+def test_the_declarations_name_each_adapter_and_the_hook_waits_for_it():
+    declared = {*re.findall(r'^adapter = "(.*)"', DECLARATIONS, re.MULTILINE)}
+    present = {module.name for module in pkgutil.iter_modules(adapters.__path__)}
+    assert declared == present - {"common"}
+    hook = Path(_attach.HOOK_DIRECTORY, "sitecustomize.py").read_text()
+    assert declared <= {*re.search(r'_frameworks = "(.*)"', hook)[1].split()}
