@@ -90,7 +90,9 @@ Result<void> rewrite(const TierWriter& writer, std::span<const PackRef> packs,
     TRY(series.add(record));
     return true;
   });
-  const auto read = TRY(copier.copy(writer, packs));
+  // A scan heeds no deadline, so a job leaves a very large damaged pack to gc.
+  const auto read = TRY(
+      copier.copy(writer, packs, deadline == Deadline::max() ? k_unlimited : k_largest_to_scan));
   TRY(series.finish());
 
   std::vector<Error> problems = copier.problems();

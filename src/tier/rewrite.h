@@ -12,10 +12,11 @@ namespace jitstash {
 // All copying of entries between packs goes through this file. As with Tier, any call may block for
 // ever.
 
-/// Opens a pack, and scans it whatever its size if its index is damaged.
+/// Opens a pack. If its index is damaged, it is scanned unless it is over `largest_to_scan`.
 template <class TierOrWriter>
-Result<Pack> open_pack(const TierOrWriter& place, const PackRef& ref) {
-  return Pack::open(TRY(place.open(ref)), k_unlimited);
+Result<Pack> open_pack(const TierOrWriter& place, const PackRef& ref,
+                       std::uint64_t largest_to_scan = k_unlimited) {
+  return Pack::open(TRY(place.open(ref)), largest_to_scan);
 }
 
 std::map<std::string, std::vector<PackRef>> by_namespace(std::span<const PackRef> packs);
@@ -32,8 +33,10 @@ public:
   /// Returns the packs that were read without an I/O error. Fails only if `take` does. An id that
   /// an earlier call took is not taken again.
   template <class TierOrWriter>
-  Result<std::vector<PackRef>> copy(const TierOrWriter& place, std::span<const PackRef> packs) {
-    return copy_with([&](const PackRef& ref) { return open_pack(place, ref); }, packs);
+  Result<std::vector<PackRef>> copy(const TierOrWriter& place, std::span<const PackRef> packs,
+                                    std::uint64_t largest_to_scan = k_unlimited) {
+    return copy_with([&](const PackRef& ref) { return open_pack(place, ref, largest_to_scan); },
+                     packs);
   }
 
   /// Returns why the other packs could not be read. A pack that has vanished is `missing`.
