@@ -133,9 +133,7 @@ public:
   [[nodiscard]] Result<void> remove_directory(const std::string& name) const;
   [[nodiscard]] Result<void> set_mode(mode_t mode) const;
   /// Adds those bits of `mode` that the file lacked when it was opened. Its other bits stay, such
-  /// as
-  /// the setgid bit that keeps a project's files in its group. If it lacked none, this costs
-  /// nothing.
+  /// as the setgid bit that keeps a project's files in its group.
   [[nodiscard]] Result<void> undo_umask(mode_t mode) const;
   [[nodiscard]] Result<void> set_group(gid_t group) const;
   [[nodiscard]] Result<void> set_accessed(Time time) const;

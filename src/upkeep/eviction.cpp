@@ -99,7 +99,7 @@ Result<void> keep_within(const Tier& tier, std::uint64_t max_size, const Usage& 
   // Without those records it could evict what is in use.
   if (records.own_unread) return Failure(*records.own_unread);
   for (const Error& problem : records.problems) {
-    // Another user must not be able to lift this one's limit.
+    // A record that stays unreadable is ignored, or its owner could stop this user's eviction.
     const bool is_lasting = problem.kind == ErrorKind::denied || problem.kind == ErrorKind::newer;
     if (problem.is_unread() && !is_lasting) return Failure(problem);
   }

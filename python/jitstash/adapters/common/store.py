@@ -26,11 +26,11 @@ class Store:
 
     @property
     def is_agreed(self) -> bool:
-        """Tell whether every rank has confirmed one snapshot, from `preload` or `broadcast`."""
+        """Tell whether every rank has the same entries, from `preload` or `broadcast`."""
         return bool(self._call("is_agreed"))
 
     def get_agreed(self, key: bytes) -> bytes | None:
-        """Return the value from that snapshot alone, so that all ranks hit or miss alike."""
+        """Return the value from those entries alone, so that all ranks hit or miss alike."""
         return cast("bytes | None", self._call("get_agreed", key))
 
     def get_or_lock(self, key: bytes) -> AbstractContextManager[bytes | None]:
