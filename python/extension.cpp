@@ -9,6 +9,7 @@
 #include "os/machine.h"
 #include "upkeep/broadcast.h"
 #include "util/text.h"
+#include "util/threads.h"
 
 #include <array>
 #include <stdexcept>
@@ -318,6 +319,17 @@ PyObject* adopt_broadcast(PyObject* arguments) {
       [&](Node& node) { return BroadcastPack::adopt(node.directory(), node.context().job, name); });
 }
 
+PyObject* count_allocated_nodes(PyObject* /*arguments*/) {
+  const Job job = Job::detect(Environment::of_job());
+  int nodes = 0;
+  without_gil([&](const auto&) {
+    const auto count = [job] { return Result<int>(job.count_allocated_nodes(FileSystem::real())); };
+    const Deadline deadline = deadline_in(Settings().timeout);
+    nodes = AbandonableTask<int>(job.host_file, count).await(deadline).value_or(0);
+  });
+  return PyLong_FromLong(nodes);
+}
+
 PyObject* reload_broadcast(PyObject* arguments) {
   int agreed = 0;
   int nodes = 0;
@@ -388,6 +400,7 @@ constinit std::array g_methods{
     method<broadcast_place>("broadcast_place"),
     method<write_broadcast>("write_broadcast"),
     method<adopt_broadcast>("adopt_broadcast"),
+    method<count_allocated_nodes>("count_allocated_nodes"),
     method<reload_broadcast>("reload_broadcast"),
     method<pytools_data>("pytools_data"),
     method<is_in_node_directory>("is_in_node_directory"),
@@ -414,6 +427,10 @@ PyModuleDef g_module{
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): CPython's choice.
 PyMODINIT_FUNC PyInit__core() {
   PyObject* module = PyModule_Create(&jitstash::g_module);
+#ifdef Py_GIL_DISABLED
+  // The module has no state of its own, and the core is thread-safe.
+  if (module != nullptr) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   for (const auto& [name, value] :
        jitstash::Variables{{"version", JITSTASH_VERSION},
                            {"cpu_identity", jitstash::cpu_identity()},

@@ -70,8 +70,11 @@ def write_broadcast(path: bytes, /) -> None:
 def adopt_broadcast(name: str, /) -> None:
     """Verify that file of the node directory and make it the job's, or else remove it."""
 
-def reload_broadcast(agreed: bool, nodes: int, /) -> None:
-    """Use the broadcast from now on, and confirm it if all the job's `nodes` have it."""
+def count_allocated_nodes() -> int:
+    """Return the nodes of the whole allocation, or 0 if its variables and host file do not tell."""
+
+def reload_broadcast(agreed: bool, nodes_of_job: int, /) -> None:
+    """Use the broadcast from now on. With `nodes_of_job` above 0, confirm it for later steps."""
 
 def pytools_data() -> list[tuple[bytes, bytes]]:
     """Return the keys and values that version 0.1 stored for pytools, or raise RuntimeError."""

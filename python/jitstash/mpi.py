@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import subprocess
 import sys
 from typing import Any
 
@@ -15,6 +16,7 @@ from . import _attach, _core
 __all__ = ["preload"]
 
 _PIECE = 16 * 2**20
+_FLUX_SECONDS = 10
 
 
 def preload(comm: Any = None) -> bool:
@@ -23,6 +25,10 @@ def preload(comm: Any = None) -> bool:
     All ranks of `comm` must call it. It returns True on all of them if every node has received and
     verified the entries. If not, it warns, and the nodes that lack them read the tiers themselves.
     """
+    return _preload(comm, 0)
+
+
+def _preload(comm: Any, allocated_nodes: int) -> bool:
     from mpi4py import MPI
 
     comm = MPI.COMM_WORLD if comm is None else comm
@@ -48,10 +54,29 @@ def preload(comm: Any = None) -> bool:
     complete = bool(comm.allreduce(received, MPI.LAND))
     nodes = comm.allreduce(int(leads), MPI.SUM)
     if complete:
-        _core.reload_broadcast(comm.size == MPI.COMM_WORLD.size, nodes if leads else 0)
+        # The job's later steps may rely on the entries only if every node of the job has them.
+        if comm.rank == 0:
+            allocated_nodes = _core.count_allocated_nodes() or allocated_nodes
+        is_whole_job = comm.bcast(nodes == allocated_nodes)
+        is_agreed = comm.size == MPI.COMM_WORLD.size
+        _core.reload_broadcast(is_agreed, nodes if leads and is_whole_job else 0)
     elif directory:
         _core.reload_broadcast(False, 0)
     return complete
+
+
+def _count_flux_nodes() -> int:
+    """Return the nodes of the enclosing Flux instance, which no variable gives, or else 0.
+
+    It starts a process, so it must be called before MPI_Init.
+    """
+    if os.environ.get("FLUX_TASK_RANK", "0") != "0" or "FLUX_JOB_ID" not in os.environ:
+        return 0
+    try:
+        return int(subprocess.check_output(["flux", "getattr", "size"], timeout=_FLUX_SECONDS))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        # This is safe for one node, since a later step with more nodes ignores the confirmation.
+        return int(os.environ.get("FLUX_JOB_NNODES") == "1")
 
 
 def _identity(directory: str) -> tuple[int, int] | None:
@@ -110,6 +135,6 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         sys.exit("usage: mpiexec python -m jitstash.mpi\nSettings come from JITSTASH_* variables.")
     try:
-        preload()
+        _preload(None, _count_flux_nodes())
     except ImportError as missing:
         sys.exit(f"jitstash: {missing}; install mpi4py for this Python.")

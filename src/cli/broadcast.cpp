@@ -44,11 +44,23 @@ public:
 
 private:
   Result<std::string> on_each_node(const char* action) const {
-    const std::string nodes = std::to_string(m_context->job.nodes);
-    return run_helper({"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
-                       "--overlap", "--mpi=none", "--export=ALL", "--quiet", "--job-name=jitstash",
-                       m_program, "receive", action, m_destination},
-                      m_variables, deadline_in(m_step_timeout));
+    // In a heterogeneous job, srun starts only the component that it is told to.
+    const std::vector<int> components = slurm_components({m_variables, {}});
+    if (components.empty()) return run_step(action, m_context->job.nodes, {});
+    for (std::size_t group = 0; group < components.size(); ++group) {
+      TRY(run_step(action, components[group], {fmt::format("--het-group={}", group)}));
+    }
+    return std::string();
+  }
+
+  Result<std::string> run_step(const char* action, int nodes,
+                               std::vector<std::string> words) const {
+    words.insert(words.begin(), "srun");
+    words.insert(words.end(),
+                 {fmt::format("--nodes={}", nodes), fmt::format("--ntasks={}", nodes),
+                  "--ntasks-per-node=1", "--overlap", "--mpi=none", "--export=ALL", "--quiet",
+                  "--job-name=jitstash", m_program, "receive", action, m_destination});
+    return run_helper(words, m_variables, deadline_in(m_step_timeout));
   }
 
   const Context* m_context;
@@ -121,7 +133,7 @@ Result<int> command_receive(const Invocation& invocation) {
   if (action == "take") {
     TRY(receive_pack(*node, path));
   } else if (action == "confirm") {
-    TRY(BroadcastPack::confirm(node->directory(), node->context().job));
+    TRY(BroadcastPack::confirm(node->directory(), node->context().job, node->context().job.nodes));
   } else {
     BroadcastPack::discard(node->directory(), node->context().job);
   }

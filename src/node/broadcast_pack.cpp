@@ -1,4 +1,7 @@
 #include "node/broadcast_pack.h"
+#include "util/quantity.h"
+
+#include <algorithm>
 
 namespace jitstash {
 namespace {
@@ -26,7 +29,8 @@ std::shared_ptr<const BroadcastPack> BroadcastPack::find(const NodeDirectory& no
   }
   auto pack = Pack::open(std::move(*file), 0);
   if (!pack) return nullptr;
-  const bool confirmed = node.root().status(confirmation_of(job)).has_value();
+  const int confirmed_on = leading_number<int>(node.read(confirmation_of(job)).value_or(""));
+  const bool confirmed = confirmed_on >= std::max(job.nodes, 1);
   const Duration current_for = job.id.empty() ? k_current_without_job : k_current_in_job;
   const Time current_until = is_complete(*pack) ? status->modified + current_for : Time{};
   return std::make_shared<const BroadcastPack>(std::move(*pack), current_until, confirmed);
@@ -49,9 +53,9 @@ Result<void> BroadcastPack::adopt(const NodeDirectory& node, const Job& job,
   return adopted;
 }
 
-Result<void> BroadcastPack::confirm(const NodeDirectory& node, const Job& job) {
+Result<void> BroadcastPack::confirm(const NodeDirectory& node, const Job& job, int nodes) {
   TRY(node.root().status(pack_of(job)));
-  return node.write(confirmation_of(job), "");
+  return node.write(confirmation_of(job), std::to_string(nodes));
 }
 
 void BroadcastPack::discard(const NodeDirectory& node, const Job& job) {

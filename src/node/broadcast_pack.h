@@ -17,8 +17,9 @@ public:
   static std::string incoming_name() { return random_name() + ".tmp"; }
   /// Verifies the `incoming` file and makes it the job's pack, or else removes it.
   static Result<void> adopt(const NodeDirectory& node, const Job& job, const std::string& incoming);
-  /// Records that all nodes of the job have received the same pack.
-  static Result<void> confirm(const NodeDirectory& node, const Job& job);
+  /// Records that all `nodes` of the job have received the same pack. A step that has more nodes
+  /// does not rely on that.
+  static Result<void> confirm(const NodeDirectory& node, const Job& job, int nodes);
   /// Removes the job's pack, so that its processes read the tiers again.
   static void discard(const NodeDirectory& node, const Job& job);
 

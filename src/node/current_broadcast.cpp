@@ -14,11 +14,11 @@ std::shared_ptr<const BroadcastPack> CurrentBroadcast::get_agreed() {
   return m_is_agreed ? found : nullptr;
 }
 
-void CurrentBroadcast::reload(bool agreed, int nodes) {
+void CurrentBroadcast::reload(bool agreed, int nodes_of_job) {
   const Job& job = m_context->job;
   std::shared_ptr<const BroadcastPack> found;
   if (m_context->uses_tiers()) {
-    if (nodes > 0 && nodes == job.nodes) best_effort(BroadcastPack::confirm(*m_directory, job));
+    if (nodes_of_job > 0) best_effort(BroadcastPack::confirm(*m_directory, job, nodes_of_job));
     found = BroadcastPack::find(*m_directory, job, m_context->run);
   }
   const MutexLock lock(g_process_mutex);

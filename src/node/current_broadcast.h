@@ -19,8 +19,8 @@ public:
   std::shared_ptr<const BroadcastPack> get_agreed();
 
   /// Looks again after a `preload`. The pack is `agreed` if all ranks of the program have it. If
-  /// the `nodes` that have it are all of the job's, it is confirmed for the job's later programs.
-  void reload(bool agreed, int nodes);
+  /// `nodes_of_job` is above 0, all of them have it, and it is confirmed for the job's later steps.
+  void reload(bool agreed, int nodes_of_job);
 
 private:
   const NodeDirectory* m_directory;

@@ -105,6 +105,9 @@ Result<std::shared_ptr<const NodeDirectory>> open_in(const File& base, const std
 
 std::vector<std::string> NodeDirectory::candidates(const Job& job, const Environment& environment) {
   std::vector<std::string> paths{job.scratch, environment.get("TMPDIR"), "/tmp", "/dev/shm"};
+  // What "python -m jitstash.mpi" leaves on the node must last until the job's next step.
+  std::erase(paths, job.scratch_of_step);
+  paths.push_back(job.scratch_of_step);
   std::erase_if(paths, [](const std::string& path) { return !path.starts_with('/'); });
   return paths;
 }

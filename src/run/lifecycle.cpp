@@ -20,6 +20,8 @@ namespace {
 
 constexpr Duration k_maintenance_interval = std::chrono::seconds(20);
 
+std::string first_node_flag(const Job& job) { return "first node " + job.step; }
+
 } // namespace
 
 void run_guarded(const std::function<void()>& duty) {
@@ -144,6 +146,7 @@ int RunLifecycle::finish(const Outcome& outcome) {
   if (is_supervised()) return status;
   const bool is_own_run = m_process == getpid();
   m_node->locks().leave(node_in_use());
+  run_guarded([&] { flag_first_node(); });
   const bool last = m_membership.leave();
   run_guarded([&] {
     // After a failure the other ranks may be killed before they get here.
@@ -165,6 +168,19 @@ int RunLifecycle::finish(const Outcome& outcome) {
   return status;
 }
 
+void RunLifecycle::flag_first_node() const {
+  const Job& job = m_node->context().job;
+  if (job.on_first_node && !job.has_node_number && !job.rank.empty()) {
+    m_node->job_flags().set(first_node_flag(job));
+  }
+}
+
+bool RunLifecycle::is_on_first_node() const {
+  const Job& job = m_node->context().job;
+  return job.on_first_node ||
+         (!job.has_node_number && m_node->job_flags().is_set(first_node_flag(job)));
+}
+
 void RunLifecycle::finish_step(const Outcome& outcome) {
   UsageCollector collector;
   const Time start = m_node->journal().collect(m_node->context().run.start,
@@ -179,7 +195,7 @@ void RunLifecycle::finish_step(const Outcome& outcome) {
   const Usage usage = collector.finish(start, m_node->directory().now());
   if (!usage.jobs.empty()) {
     add_recent_jobs(*m_node, usage);
-    if (m_node->context().job.on_first_node) {
+    if (is_on_first_node()) {
       leave_usage_record(usage, !outcome.signalled, deadline);
     }
   }

@@ -64,6 +64,9 @@ public:
   int finish(const Outcome& outcome);
 
 private:
+  /// Where no launcher numbers the nodes, rank 0 tells the node's other ranks that theirs is first.
+  void flag_first_node() const;
+  [[nodiscard]] bool is_on_first_node() const;
   void finish_step(const Outcome& outcome);
   void leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline);
   void limit_tier(const Published& published, const Usage& usage, Deadline deadline);
