@@ -145,8 +145,7 @@ private:
     m_result.node = {root.path(), volume.type,
                      stage.place() != nullptr ? stage.place()->root().path() : "",
                      LocalDiskUsage(**node, stage.place(), false).bytes()};
-    // A container's overlay is local, though its type does not say so.
-    if (!volume.is_local && volume.type != "overlay") {
+    if (!volume.is_local) {
       note(fmt::format("the node directory is on {}, which may be shared", volume.type), fix);
     }
     if (const auto written = try_writing(root); !written) {

@@ -35,13 +35,15 @@ constexpr std::array<VolumeType, 15> k_volume_types{{
     {0xF2F52010, "f2fs", true},
     {0x01021994, "tmpfs", true},
     {0x858458F6, "ramfs", true},
+    // This is a container's own /tmp. The kernel accepts no network file system as its writable
+    // layer.
+    {0x794C7630, "overlay", true},
     {0x00006969, "nfs", false},
     {0x0BD00BD0, "lustre", false},
     {0x47504653, "gpfs", false},
     {0x19830326, "beegfs", false},
     {0x00C36400, "ceph", false},
     {0x65735546, "fuse", false},
-    {0x794C7630, "overlay", false},
     {0x73717368, "squashfs", false},
 }};
 
@@ -223,7 +225,8 @@ Result<File> File::open_to_read(const std::string& name, Links links) const {
 
 Result<File> File::create(const std::string& name, mode_t mode) const {
   File file = TRY(open(name, O_WRONLY | O_CREAT | O_EXCL, mode));
-  const auto granted = file.undo_umask(mode);
+  // An inherited ACL can also add bits, with which no reader would trust the file.
+  const auto granted = file.change_mode(mode, ALLPERMS);
   if (granted) return file;
   best_effort(file.close());
   best_effort(remove(name));
@@ -315,6 +318,7 @@ Result<void> File::remove_directory(const std::string& name) const {
 Result<void> File::set_mode(mode_t mode) const {
   return change(FileOperation::set_mode, ".", [&](int own) {
     const int result = ::fchmod(own, mode);
+    if (result != 0 && errno == ENOTSUP) errno = EPERM; // File systems refuse it with either.
     if (result == 0 || errno != EBADF) return result;
     // fchmod refuses an O_PATH descriptor, and "." needs a directory that can be searched.
     if (::fchmodat(own, ".", mode, 0) == 0) return 0;
@@ -322,10 +326,18 @@ Result<void> File::set_mode(mode_t mode) const {
   });
 }
 
-Result<void> File::undo_umask(mode_t mode) const {
+Result<void> File::undo_umask(mode_t mode) const { return change_mode(mode, mode); }
+
+Result<void> File::change_mode(mode_t mode, mode_t mask) const {
   // Where a sandbox forbids statx, the descriptor knows no mode.
   const mode_t actual = m_first.mode() != 0 ? m_first.mode() : TRY(status()).mode;
-  return (actual & mode) == mode ? Result<void>() : set_mode((actual & ALLPERMS) | mode);
+  if ((actual & mask) == mode) return {};
+  auto changed = set_mode((actual & ALLPERMS & ~mask) | mode);
+  // Where ACLs decide who may read, chmod can be refused. A file that is only more closed than it
+  // should be still serves its owner.
+  const mode_t lacking = mode & ~actual;
+  const bool serves_owner = (lacking & S_IRWXU) == 0 && (actual & mask & ~mode) == 0;
+  return serves_owner && failed_as(changed, ErrorKind::denied) ? Result<void>() : changed;
 }
 
 Result<void> File::set_group(gid_t group) const {

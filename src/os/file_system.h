@@ -160,6 +160,8 @@ public:
   [[nodiscard]] Result<std::optional<pid_t>> lock_holder(std::uint64_t byte) const;
 
 private:
+  /// Makes the bits under `mask` equal `mode`. If they were when it was opened, this costs nothing.
+  [[nodiscard]] Result<void> change_mode(mode_t mode, mode_t mask) const;
   friend class FileSystem;
   using SystemCall = std::function<long(int descriptor)>;
 
