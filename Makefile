@@ -42,9 +42,10 @@ RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
 .PHONY: help demo test test-builds test-core test-python test-large test-gpu test-releases test-keys \
-        test-suites test-faults test-upgrade test-git-install lint lint-sources lint-tidy format \
+        test-suites test-faults test-upgrade test-git-install test-apptainer test-free-threaded \
+        lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
-        bench bench-memory bench-ml bench-frameworks bench-real soak fuzz wheel clean
+        bench bench-memory bench-ml bench-gpu bench-frameworks bench-real soak fuzz wheel clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -99,6 +100,13 @@ test-upgrade: build/installed build/group-test build/old-release/made ## The las
 test-git-install: build/installed build/group-test ## pip install of the working tree, through a git URL
 	pytest tests/api/test_git_install.py $(TESTS)
 
+test-apptainer: build/installed build/group-test build/apptainer ## A program in real Apptainer (needs micromamba)
+	pytest tests/cluster/test_apptainer.py $(TESTS)
+
+test-free-threaded: build/installed build/group-test build/free-threaded ## A build for free-threaded CPython (needs micromamba)
+	build/free-threaded/bin/python -m pip -q install --config-settings build-dir=build/free-threaded-build . numba
+	pytest tests/cli/test_hook.py $(TESTS)
+
 soak: build/installed build/test-packages ## Ten minutes of writers, readers, gc, a purge and SIGKILL
 	$(WITH_RIGS) python tests/cluster/soak.py $(SOAK)
 
@@ -144,6 +152,9 @@ bench-memory: build/installed build/group-test build/group-bench ## MemoryCache'
 bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and torch.compile, against their own caches
 	python bench/machine_learning.py
 
+bench-gpu: build/installed build/group-ml ## CuPy, Triton, torch.compile and JAX on a GPU
+	python bench/gpu.py
+
 bench-frameworks: build/installed build/test-packages build/group-ml $(WITH_NVCC) ## Each framework's warm CPU time; OTHER=path/to/jitstash compares
 	python bench/warm_frameworks.py $(OTHER)
 
@@ -181,6 +192,12 @@ build/releases/%: | $(VENV)/made
 	@rm -rf $@.part
 	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(INSTALL) --no-deps --target $@.part $(RELEASE_$*)
 	@mv $@.part $@
+
+build/apptainer:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge apptainer
+
+build/free-threaded:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python-freethreading pip
 
 OLD_RELEASE := b2e420b
 build/old-release/made: build/group-build

@@ -1,5 +1,12 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-add_compile_definitions(Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+add_compile_definitions(PY_SSIZE_T_CLEAN)
+# A free-threaded Python has no stable ABI, so a build for one serves only that version.
+if(Python_SOABI MATCHES "^cpython-[0-9]+t")
+  set(extension_suffix ".${Python_SOABI}.so")
+else()
+  set(extension_suffix .abi3.so)
+  add_compile_definitions(Py_LIMITED_API=0x030A0000)
+endif()
 
 python_add_library(_core MODULE extension.cpp)
 load_shared_core(_core)
@@ -9,7 +16,7 @@ python_add_library(_memory MODULE memory/charge.cpp memory/mapping.cpp memory/mo
 target_compile_options(_memory PRIVATE -fno-exceptions -fno-plt)
 target_link_libraries(_memory PRIVATE jitstash_memory)
 foreach(extension _core _memory)
-  set_target_properties(${extension} PROPERTIES SUFFIX .abi3.so)
+  set_target_properties(${extension} PROPERTIES SUFFIX ${extension_suffix})
   if(JITSTASH_STATIC_RUNTIME)
     # libgcc stays shared: CPython ends daemon threads by unwinding with the system's copy.
     target_link_options(${extension} PRIVATE -static-libstdc++)
@@ -20,17 +27,23 @@ endforeach()
 configure_file(jitstash/_attach.py _attach.py @ONLY)
 configure_file(jitstash/_hook/sitecustomize.py sitecustomize.py @ONLY)
 
+install(TARGETS _core _memory jitstash_shared_core DESTINATION "${to_package}")
+install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE
+        PATTERN _attach.py EXCLUDE PATTERN sitecustomize.py EXCLUDE)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_attach.py" DESTINATION "${to_package}")
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" DESTINATION "${to_package}/_hook")
+cmake_path(GET to_package PARENT_PATH to_packages)
+install(FILES jitstash.pth DESTINATION "./${to_packages}")
+
+if(NOT extension_suffix STREQUAL .abi3.so)
+  return()
+endif()
 file(READ "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" hook_source)
 file(CONFIGURE OUTPUT sitecustomize.inc CONTENT "R\"python(@hook_source@)python\"\n" @ONLY)
 python_add_library(hook_starter MODULE hook_starter.cpp)
 target_include_directories(hook_starter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_options(hook_starter PRIVATE LINKER:--as-needed)
 
-install(TARGETS _core _memory jitstash_shared_core DESTINATION "${to_package}")
-install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE
-        PATTERN _attach.py EXCLUDE PATTERN sitecustomize.py EXCLUDE)
-install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_attach.py" DESTINATION "${to_package}")
-install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" DESTINATION "${to_package}/_hook")
 # Each version gets a name of its own, since free-threaded builds would load ".abi3.so", and crash.
 # Any other Python runs sitecustomize.py itself.
 foreach(version RANGE 310 315)

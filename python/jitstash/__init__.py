@@ -64,6 +64,7 @@ def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
     search_path = os.environ.get("PYTHONPATH", "")
     if search_path.split(os.pathsep)[0] != hook:
         os.environ["PYTHONPATH"] = hook + os.pathsep + search_path if search_path else hook
+    os.environ["JITSTASH_HOOK"] = "1"
     _core.remember_environment()
     if memory := sys.modules.get(f"{__name__}._memory_cache"):
         memory.take_up_settings(with_limit=settings.get("memory_limit") is not None)

@@ -42,15 +42,40 @@ Variables survey_python(const Invocation& invocation, const Settings& settings,
     if (words.size() == 3 && words[0] == "found") found.emplace(words[1], words[2]);
   }
   if (!failed_as(output, ErrorKind::missing) && found.erase("jitstash") == 0) {
-    report.problems.push_back(
-        {fmt::format("python3 cannot load jitstash ({})",
-                     output ? "it is too old" : output.error().cause),
-         "Put a CPython 3.10 or later first on PATH; free-threaded builds are not served."});
+    report.problems.push_back({fmt::format("python3 cannot load jitstash ({})",
+                                           output ? "it is too old" : output.error().cause),
+                               "Put a CPython 3.10 or later first on PATH. A free-threaded one "
+                               "needs jitstash built for it."});
   }
   return found;
 }
 
-std::string text_of(const DoctorReport& report, const Variables& frameworks) {
+constexpr const char* k_python_has_hook = R"python(
+import sys
+sys.exit("_JitstashFinder" not in [type(finder).__name__ for finder in sys.meta_path])
+)python";
+
+/// Tells whether the first Python on PATH still loads the hook if a script assigns PYTHONPATH. If
+/// it does not, and that has happened already, it notes a problem.
+bool check_hook(const Invocation& invocation, const Settings& settings, DoctorReport& report) {
+  const auto has_hook = [&](const Variables& variables) {
+    return run_helper({"python3", "-B", "-c", k_python_has_hook}, variables,
+                      deadline_in(settings.timeout))
+        .has_value();
+  };
+  Variables variables = invocation.environment.variables;
+  if (invocation.environment.get(k_hook_variable) == "1" && !has_hook(variables)) {
+    report.problems.push_back(
+        {"python3 runs without jitstash, since PYTHONPATH has lost the import hook",
+         "Extend it, as in PYTHONPATH=$PYTHONPATH:DIR, or install jitstash in that Python."});
+    return false;
+  }
+  variables.erase("PYTHONPATH");
+  variables[k_hook_variable] = "1";
+  return has_hook(variables);
+}
+
+std::string text_of(const DoctorReport& report, const Variables& frameworks, bool needs_path) {
   Table tiers({"TIER", "STATE", "FILE SYSTEM", "WRITABLE", ">SIZE", ">TRUSTED ENTRIES",
                ">FOR THIS CPU", ">UNTRUSTED"});
   for (const auto& tier : report.tiers) {
@@ -79,6 +104,10 @@ std::string text_of(const DoctorReport& report, const Variables& frameworks) {
   for (const Table* table : {&tiers, &node, &found, &chosen, &home}) {
     if (const std::string rows = table->text(); !rows.empty()) text.append(rows).append("\n");
   }
+  if (needs_path) {
+    text += "python3 gets the cache only through PYTHONPATH, and loses it under -I, -E or an\n"
+            "assignment. With jitstash installed in it, it would not.\n\n";
+  }
   text += report.problems.empty() ? "No problem found.\n"
                                   : counted(report.problems.size(), "problem:\n", "problems:\n");
   for (const auto& [what, fix] : report.problems) {
@@ -87,10 +116,11 @@ std::string text_of(const DoctorReport& report, const Variables& frameworks) {
   return text;
 }
 
-Json json_of(const DoctorReport& report, const Variables& frameworks) {
+Json json_of(const DoctorReport& report, const Variables& frameworks, bool needs_path) {
   Json json{{"tiers", Json::array()},          {"node", nullptr},
             {"frameworks", frameworks},        {"own_directories", report.users_directories},
             {"caches_in_home", Json::array()}, {"problems", Json::array()}};
+  json["python_needs_pythonpath"] = needs_path;
   for (const auto& tier : report.tiers) {
     json["tiers"].push_back({{"path", tier.path},
                              {"state", tier.state},
@@ -122,17 +152,20 @@ Json json_of(const DoctorReport& report, const Variables& frameworks) {
 Result<int> command_doctor(const Invocation& invocation) {
   DoctorReport report;
   Variables frameworks;
+  bool needs_path = false;
   if (const auto context = invocation.context()) {
     report = DoctorReport::of(FileSystem::real(), *context, invocation.environment);
     if (invocation.install.hook_directory(FileSystem::real())) {
       frameworks = survey_python(invocation, context->settings, report);
+      needs_path =
+          frameworks.contains("python") && !check_hook(invocation, context->settings, report);
     }
   } else {
     report.problems.push_back(
         {context.error().message(), "Correct the setting; \"jitstash run\" refuses it."});
   }
-  return print(invocation.as_json ? to_text(json_of(report, frameworks))
-                                  : text_of(report, frameworks),
+  return print(invocation.as_json ? to_text(json_of(report, frameworks, needs_path))
+                                  : text_of(report, frameworks, needs_path),
                report.problems.empty() ? 0 : 1);
 }
 

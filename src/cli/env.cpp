@@ -32,9 +32,10 @@ std::string quote_tcl(std::string_view text) { return '"' + escape(text, "\\\"$[
 struct Shell {
   std::string_view names; ///< Spaces separate them.
   std::string (*quote)(std::string_view);
-  std::string_view header;
-  std::string_view set;     ///< {0} is the name, and {1} is the quoted value.
-  std::string_view prepend; ///< It puts {0} first on PYTHONPATH, and leaves no empty part.
+  std::string_view header;   ///< {0} is the quoted description, and {1} the help.
+  std::string_view set;      ///< {0} is the name, and {1} is the quoted value.
+  std::string_view prepend;  ///< It puts {0} first on PYTHONPATH, and leaves no empty part.
+  std::string_view append{}; ///< A module file appends {1} to the list {0}.
 };
 
 // The shells' lines end in semicolons, because eval of an unquoted substitution joins them.
@@ -46,9 +47,28 @@ constexpr std::array<Shell, 5> k_shells{{
      "setenv PYTHONPATH {0}\"`printenv PYTHONPATH | sed 's/^./:&/'`\";\n"},
     {"fish", quote_fish, "", "set -gx {0} {1};\n",
      "set -gx --path PYTHONPATH {0} (string match -rv '^$' -- $PYTHONPATH);\n"},
-    {"lmod lua", quote_lua, "", "setenv(\"{0}\", {1})\n", "prepend_path(\"PYTHONPATH\", {0})\n"},
-    {"tcl", quote_tcl, "#%Module\n", "setenv {0} {1}\n", "prepend-path PYTHONPATH {0}\n"},
+    {"lmod lua", quote_lua, "whatis({0})\nhelp({1})\n", "setenv(\"{0}\", {1})\n",
+     "prepend_path(\"PYTHONPATH\", {0})\n", "append_path(\"{0}\", {1})\n"},
+    {"tcl", quote_tcl, "#%Module\nmodule-whatis {0}\nproc ModulesHelp {{}} {{ puts stderr {1} }}\n",
+     "setenv {0} {1}\n", "prepend-path PYTHONPATH {0}\n", "append-path {0} {1}\n"},
 }};
+
+constexpr const char* k_module_description =
+    "jitstash " JITSTASH_VERSION ": a cluster-safe cache for JIT-compiled kernels";
+constexpr const char* k_module_help =
+    "With this module, Python programs keep their compiled kernels in a shared cache, and not in "
+    "home. 'jitstash stats' shows what that saves, 'jitstash doctor' checks the set-up, and 'man "
+    "jitstash' has the rest.";
+
+/// The install may be a virtual environment. Its bin comes last, so that it hides no user's python.
+std::string search_paths(const Shell& shell, const Install& install) {
+  const auto append = [&](const char* variable, const std::string& path) {
+    return fmt::format(fmt::runtime(shell.append), variable, shell.quote(path));
+  };
+  // An empty part of MANPATH stands for the system's own pages.
+  return append("PATH", install.prefix + "/bin") +
+         append("MANPATH", install.prefix + "/share/man") + append("MANPATH", ":");
+}
 
 } // namespace
 
@@ -70,9 +90,12 @@ Result<int> command_env(const Invocation& invocation) {
   // A job's own value, such as its node's scratch directory, must not end up in a module file.
   Environment environment = invocation.environment;
   environment.variables.erase("JITSTASH_LOCAL_DIR");
-  std::string text(chosen->header);
+  std::string text = fmt::format(fmt::runtime(chosen->header), chosen->quote(k_module_description),
+                                 chosen->quote(k_module_help));
   text += fmt::format(fmt::runtime(chosen->prepend), chosen->quote(*hook));
+  text += search_paths(*chosen, invocation.install);
   Variables variables = TRY(portable_settings(environment, invocation.flags));
+  variables.emplace(k_hook_variable, "1");
   // The file may be meant for another machine, and name variables that this one lacks.
   const auto declared =
       site_declarations(FileSystem::real(), environment, invocation.install, invocation.flags);

@@ -51,6 +51,7 @@ std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context) {
 void add_hook(Variables& variables, const Install& install) {
   const auto hook = install.hook_directory(FileSystem::real());
   if (!hook) return; // An install without the Python package serves native programs only.
+  variables[k_hook_variable] = "1";
   std::string& path = variables["PYTHONPATH"];
   if (path == *hook || path.starts_with(*hook + ':')) return;
   path = path.empty() ? *hook : *hook + ':' + path; // An empty part is the working directory.

@@ -39,7 +39,10 @@ struct Invocation {
 /// Returns the tiers of the path, whatever the settings say about using them.
 std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context);
 
-/// Puts the import hook first on PYTHONPATH.
+/// With the value 1, a Python in which jitstash is installed loads the hook without PYTHONPATH.
+constexpr const char* k_hook_variable = "JITSTASH_HOOK";
+
+/// Puts the import hook first on PYTHONPATH, and sets k_hook_variable.
 void add_hook(Variables& variables, const Install& install);
 
 } // namespace jitstash

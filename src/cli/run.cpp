@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/nested_command.h"
 #include "config/catalog.h"
 #include "launcher/supervisor.h"
 #include "run/lifecycle.h"
@@ -88,6 +89,9 @@ Result<int> command_run(const Invocation& invocation) {
     std::ignore = lifecycle.stage().fill(name, {}, environment);
   }
   variables.merge(lifecycle.stage().variables(environment));
+  for (auto& [name, value] : reach_nested_command(invocation, **node, lifecycle.stage())) {
+    variables[name] = std::move(value);
+  }
   Background background(lifecycle);
   const auto ending = launch(
       invocation, variables,

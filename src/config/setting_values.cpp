@@ -28,6 +28,15 @@ std::pair<std::string, std::string> kind_and_name(std::string_view item) {
           std::string(trim(item.substr(std::min(colon + 1, item.size()))))};
 }
 
+/// A facility's path names $SCRATCH, which some of its users do not have. Any other unset variable
+/// is taken for a typing error.
+bool needs_missing_scratch(const std::string& path, const Environment* environment) {
+  if (environment == nullptr || environment->expand(path)) return false;
+  Environment with_scratch = *environment;
+  with_scratch.variables["SCRATCH"] = "/";
+  return with_scratch.expand(path).has_value();
+}
+
 } // namespace
 
 Result<std::size_t> parse_choice(const Given& value, const std::vector<std::string>& choices) {
@@ -46,6 +55,7 @@ Result<std::string> parse_path(const Given& value) {
 Result<std::vector<std::string>> parse_paths(const Given& value) {
   std::vector<std::string> paths;
   for (const auto& part : split(value.text, ':')) {
+    if (needs_missing_scratch(part, value.environment)) continue;
     std::string path = TRY(parse_path({part, value.source, value.environment}));
     if (std::ranges::count(paths, path) == 0) paths.push_back(std::move(path));
   }

@@ -98,9 +98,9 @@ Result<GivenSettings> from_flags_and_variables(const Environment& environment, c
   return given;
 }
 
-/// Adds the values of the settings file, and returns its declarations.
-Result<std::vector<Declaration>> add_file(GivenSettings& given, FileSystem& file_system,
-                                          const Environment& environment, const Install& install) {
+/// Reads the settings file, if there is one, and adds its values.
+Result<SettingsFile> add_file(GivenSettings& given, FileSystem& file_system,
+                              const Environment& environment, const Install& install) {
   std::vector<std::string> candidates{install.prefix + "/etc/jitstash.toml", "/etc/jitstash.toml"};
   const auto named = given.find("config");
   if (named != given.end()) {
@@ -119,9 +119,9 @@ Result<std::vector<Declaration>> add_file(GivenSettings& given, FileSystem& file
     for (const auto& value : file.values) {
       TRY(add(given, *value.info, {value.text, value.source}, environment, parent_of(path)));
     }
-    return std::move(file.frameworks);
+    return file;
   }
-  return {};
+  return SettingsFile{};
 }
 
 /// Paths are expanded only if there is an `environment`.
@@ -160,9 +160,10 @@ Result<void> refuse_url(std::string_view path, const std::string& source) {
 Result<Settings> load_settings(FileSystem& file_system, const Environment& environment,
                                const Install& install, const Flags& flags) {
   GivenSettings given = TRY(from_flags_and_variables(environment, flags));
-  auto frameworks = TRY(add_file(given, file_system, environment, install));
+  SettingsFile file = TRY(add_file(given, file_system, environment, install));
   Settings settings = TRY(parse_values(given, &environment));
-  settings.frameworks = std::move(frameworks);
+  settings.file = std::move(file.path);
+  settings.frameworks = std::move(file.frameworks);
   if (settings.tiers.empty()) add_default_tier(settings, environment);
   if (!settings.write.empty() && std::ranges::count(settings.tiers, settings.write) == 0) {
     settings.tiers.push_back(settings.write);
@@ -174,7 +175,7 @@ Result<std::vector<Declaration>> site_declarations(FileSystem& file_system,
                                                    const Environment& environment,
                                                    const Install& install, const Flags& flags) {
   GivenSettings given = TRY(from_flags_and_variables(environment, flags));
-  return add_file(given, file_system, environment, install);
+  return TRY(add_file(given, file_system, environment, install)).frameworks;
 }
 
 Result<Variables> portable_settings(const Environment& environment, const Flags& flags) {

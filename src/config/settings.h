@@ -62,6 +62,7 @@ struct Settings {
   OnMiss on_miss = OnMiss::compile;
   MemoryLimit memory_limit;
   std::size_t max_handles = 2048;
+  std::string file; ///< This settings file was read. It is empty if there was none.
   std::vector<Declaration> frameworks; ///< The settings file declares these.
 
   bool operator==(const Settings&) const = default;

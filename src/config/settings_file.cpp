@@ -44,7 +44,7 @@ Result<SettingsFile> read_settings_file(FileSystem& file_system, const std::stri
   const std::string content = TRY(file.read_to_end(k_largest_file));
   const toml::table table = TRY(parse_toml(content, path));
 
-  SettingsFile result;
+  SettingsFile result{path, {}, {}};
   auto& values = result.values;
   for (const auto& [typed, node] : table) {
     const std::string place = place_of(node, path);

@@ -11,6 +11,7 @@ struct FileSetting {
 };
 
 struct SettingsFile {
+  std::string path;
   std::vector<FileSetting> values;
   std::vector<Declaration> frameworks;
 };

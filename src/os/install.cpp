@@ -54,7 +54,7 @@ std::optional<std::string> Install::hook_directory(FileSystem& file_system) cons
   if (auto hook = hook_in(prefix + "/lib/jitstash/python")) return hook;
   // Names are tried, not listed: a node remembers look-ups, while each rank pays for a listing.
   for (const auto* layout : {"lib/python3.{}/site-packages", "lib64/python3.{}/site-packages",
-                             "lib/python3.{}/dist-packages"}) {
+                             "lib/python3.{}/dist-packages", "lib/python3.{}t/site-packages"}) {
     for (int minor = k_oldest_python; minor <= k_newest_python; ++minor) {
       if (auto hook = hook_in(prefix + '/' + fmt::format(fmt::runtime(layout), minor))) return hook;
     }

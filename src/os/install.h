@@ -9,6 +9,9 @@ namespace jitstash {
 
 /// Says where this copy of jitstash lives.
 struct Install {
+  /// The launcher passes the owner on in this variable to a container, where owners may not show.
+  static constexpr const char* k_owner_variable = "_JITSTASH_INSTALL_OWNER";
+
   std::string prefix; ///< It holds bin/jitstash, or is empty if no directory does.
   uid_t owner = 0;
 

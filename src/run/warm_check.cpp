@@ -33,7 +33,7 @@ std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool n
   };
   if (filled || std::ranges::any_of(events, is_lookup)) return std::nullopt;
   return "nothing shows that the cache is warm: no program on this node looked anything up. Run "
-         "the launcher on each node, without python -I or --cache none.";
+         "the launcher on each node, without --cache none, and see \"jitstash doctor\".";
 }
 
 } // namespace jitstash

@@ -13,15 +13,17 @@ SHELLS = {
     "csh": ("tcsh", "-fc", f"source settings; {SHOW}"),
     "fish": ("fish", "--no-config", "-c", f"source settings; {SHOW}"),
 }
-# The languages of module files, with the two commands that jitstash uses of them.
+# The languages of module files, with the commands that jitstash uses of them.
 MODULES = {
     "lmod": (
         "lua5.4",
-        "function setenv(_, v) print(v) end prepend_path = setenv dofile('settings')",
+        "function setenv(_, v) print(v) end prepend_path = setenv append_path = setenv\n"
+        "function help() end whatis = help dofile('settings')",
     ),
     "tcl": (
         "tclsh",
-        "proc setenv {n v} {puts $v}; proc prepend-path {n v} {puts $v}; source settings",
+        "foreach name {setenv prepend-path append-path} {proc $name {n v} {puts $v}}\n"
+        "proc module-whatis {text} {}; source settings",
     ),
 }
 

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from rigs import CLIENT, JITSTASH, PYTHON
+from rigs import CLIENT, JITSTASH, PYTHON, WITHOUT_HOOK
 
 PROVE = (JITSTASH, "run", "--on-miss", "fail", "--")
 NUMBA = "import numba\nnumba.njit(cache=True)(lambda x: x + 1)(1)"
@@ -36,15 +36,15 @@ def test_a_compile_is_not_lost_with_the_journal(warm, before_the_compile):
     warm.call(*PROVE, PYTHON, "-c", program, "a", status=123)
 
 
-@pytest.mark.parametrize(("options", "mode"), [(["-I"], "marked"), ([], "none")])
-def test_a_run_that_was_not_seen_proves_nothing(site, options, mode):
+@pytest.mark.parametrize(("python", "mode"), [(WITHOUT_HOOK, "marked"), ([PYTHON], "none")])
+def test_a_run_that_was_not_seen_proves_nothing(site, python, mode):
     program = site.write("main.py", NUMBA)
-    done = site.call(*PROVE, PYTHON, *options, program, env={"JITSTASH_CACHE": mode}, status=123)
+    done = site.call(*PROVE, *python, program, env={"JITSTASH_CACHE": mode}, status=123)
     assert "nothing shows that the cache is warm" in done.stderr
 
 
 def test_nor_does_one_that_was_seen_in_part(warm):
-    script = f'{PYTHON} -c "$0" a && {PYTHON} -I {warm.write("main.py", NUMBA)}'
+    script = f'{PYTHON} -c "$0" a && {" ".join(WITHOUT_HOOK)} {warm.write("main.py", NUMBA)}'
     assert "numba compiled" in warm.call(*PROVE, "sh", "-c", script, CLIENT, status=123).stderr
 
 

@@ -13,6 +13,8 @@ PROJECT = Path(__file__).resolve().parents[2]
 PREFIX = Path(sys.prefix)
 JITSTASH = str(PREFIX / "bin/jitstash")
 PYTHON = sys.executable
+# This behaves as a Python does that lacks jitstash and has lost PYTHONPATH.
+WITHOUT_HOOK = ("env", "JITSTASH_HOOK=0", PYTHON, "-I")
 
 DECLARATIONS = "".join(file.read_text() for file in PROJECT.glob("src/config/frameworks/*.toml"))
 # A framework's variables begin like those in its declaration. CUDA_VISIBLE_DEVICES must stay.

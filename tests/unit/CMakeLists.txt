@@ -1,7 +1,7 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 # The interface is compiled in, so that the tests and it share one copy of the core.
 add_executable(unit_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp
-                          ../../src/api/memory_cache.cpp)
+                          ../../src/api/memory_cache.cpp ../../src/launcher/command_line.cpp)
 target_include_directories(unit_tests PRIVATE .)
 target_link_libraries(unit_tests PRIVATE jitstash_core jitstash_memory GTest::gtest_main rapidcheck)
 

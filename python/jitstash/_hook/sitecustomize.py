@@ -27,7 +27,7 @@ def _load():
         return None
 
 
-class _Finder:
+class _JitstashFinder:
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
         if name in _watched:
@@ -39,7 +39,7 @@ class _Finder:
         from importlib.util import spec_from_file_location
 
         stem = os.path.join(os.path.dirname(_here), *name.split(".")[1:])
-        for file in (stem + ".py", stem + "/__init__.py", stem + ".abi3.so"):
+        for file in (stem + ".py", stem + "/__init__.py", stem + _suffix):
             if os.path.isfile(file):
                 spec = spec_from_file_location(name, file)  # type: Any
                 spec.loader.set_data = lambda *_, **__: None
@@ -54,8 +54,13 @@ def _publish_for_workers():
         attach.publish_for_workers()
 
 
-if sys.version_info >= (3, 10) and sys.implementation.name == "cpython" and "t" not in sys.abiflags:
-    sys.meta_path.insert(0, _Finder())
+_suffix = ".abi3.so"
+_is_served = sys.version_info >= (3, 10) and sys.implementation.name == "cpython"
+if _is_served and "t" in sys.abiflags:  # A free-threaded Python needs an extension of its own.
+    _suffix = __import__("_imp").extension_suffixes()[0]
+    _is_served = os.path.isfile(os.path.join(os.path.dirname(_here), "_core" + _suffix))
+if _is_served:
+    sys.meta_path.insert(0, _JitstashFinder())
     os.register_at_fork(before=lambda: _forked.add(1))
     atexit.register(_publish_for_workers)
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 
 import pytest
-from rigs import JITSTASH, PYTHON
+from rigs import JITSTASH, PYTHON, WITHOUT_HOOK
 
 HEADER = "import os, sys, time\nimport numba as nb\nimport numpy as np\n"
 ONE_FUNCTION = (
@@ -221,11 +221,11 @@ def test_the_first_lookup_does_not_ask_numbas_abstract_classes_about_every_templ
     assert int(result.stdout) < 10 * int(site.stock(app).stdout)
 
 
-def test_with_caching_off_and_in_isolated_mode_nothing_is_kept(site):
+def test_with_caching_off_and_without_the_hook_nothing_is_kept(site):
     app = site.write("app.py", HEADER + ONE_FUNCTION)
-    for arguments, variables in [((), {"JITSTASH_CACHE": "none"}), (("-I",), {})]:
+    for python, variables in [([PYTHON], {"JITSTASH_CACHE": "none"}), (WITHOUT_HOOK, {})]:
         for _ in range(2):
-            assert site.python(*arguments, app, node="one", env=variables).stdout == "2 1\n"
+            assert site.run(*python, app, node="one", env=variables).stdout == "2 1\n"
     assert not site.tier.exists()
 
 

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from kernel_rigs import needs, printed
 from ml_rigs import cold_then_warm_on_fresh_nodes, explained, hits_in_stats, needs_cluster
-from rigs import JITSTASH, PYTHON, files_in, programs_of
+from rigs import JITSTASH, PYTHON, WITHOUT_HOOK, files_in, programs_of
 
 pytestmark = needs("triton")
 
@@ -241,4 +241,7 @@ def test_the_users_own_directory_is_filled_and_their_own_manager_is_left_alone(s
 
 @pytest.mark.large
 def test_without_the_hook_home_stays_clean_and_no_later_run_gets_a_kernel(site):
-    assert [printed(site.python("-I", KERNELS, node="a"))["compiles"] for _ in range(2)] == [4, 4]
+    assert [printed(site.run(*WITHOUT_HOOK, KERNELS, node="a"))["compiles"] for _ in range(2)] == [
+        4,
+        4,
+    ]

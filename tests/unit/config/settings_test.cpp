@@ -70,6 +70,16 @@ TEST_F(SettingsTest, PathsReadAsPeopleTypeThem) {
   EXPECT_EQ(must(load(variables)).tiers, (Paths{"/home/me/a", "/s/b", "/cwd/c", "/d$x"}));
 }
 
+TEST_F(SettingsTest, AUserWithoutScratchKeepsTheOtherTiers) {
+  const Flags flags{{"path", "/site:$SCRATCH/a:${SCRATCH}/$USER"}};
+  EXPECT_EQ(must(load({{"USER", "ada"}}, flags)).tiers, Paths{"/site"});
+  EXPECT_EQ(must(load({{"USER", "ada"}, {"SCRATCH", "/s"}}, flags)).tiers,
+            (Paths{"/site", "/s/a", "/s/ada"}));
+  EXPECT_TRUE(must(load({}, {{"path", "$SCRATCH/a"}})).tier_is_fallback);
+  expect_error(load({}, {{"path", "/site:$SCRACH/a"}}), "$SCRACH is not set");
+  expect_error(load({}, {{"path", "/site:$SCRATCH/$UESR"}}), "is not set");
+}
+
 TEST_F(SettingsTest, TheWrittenTierIsAlsoRead) {
   EXPECT_EQ(must(load({}, {{"path", "/a"}, {"write", "/b"}})).tiers, (Paths{"/a", "/b"}));
 }
