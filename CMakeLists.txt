@@ -40,7 +40,9 @@ add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp src/api/core
 # This file configures a header.
 set_source_files_properties(src/util/hash.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 include(src/config/frameworks.cmake)
-target_include_directories(jitstash_core PUBLIC src include)
+configure_file(cmake/version.h.in include/jitstash/version.h @ONLY)
+set(public_headers "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
+target_include_directories(jitstash_core PUBLIC src ${public_headers})
 target_compile_definitions(jitstash_core PUBLIC JITSTASH_VERSION="${PROJECT_VERSION}"
                                                 _FILE_OFFSET_BITS=64)
 target_link_libraries(jitstash_core PUBLIC jitstash_dependencies)
@@ -61,7 +63,7 @@ set_target_properties(jitstash_core PROPERTIES CXX_VISIBILITY_PRESET default)
 target_compile_options(jitstash_core PRIVATE -fno-semantic-interposition)
 add_library(jitstash_shared_core SHARED $<TARGET_OBJECTS:jitstash_core>)
 set_target_properties(jitstash_shared_core PROPERTIES OUTPUT_NAME jitstash-core-${PROJECT_VERSION})
-target_include_directories(jitstash_shared_core INTERFACE src include)
+target_include_directories(jitstash_shared_core INTERFACE src ${public_headers})
 target_compile_definitions(jitstash_shared_core INTERFACE
                            $<TARGET_PROPERTY:jitstash_core,INTERFACE_COMPILE_DEFINITIONS>)
 target_link_libraries(jitstash_shared_core PUBLIC jitstash_dependencies)
@@ -84,8 +86,9 @@ add_library(jitstash SHARED src/api/cache.cpp src/api/c_interface.cpp src/api/me
 add_library(jitstash::jitstash ALIAS jitstash)
 load_shared_core(jitstash)
 target_link_libraries(jitstash PRIVATE jitstash_memory)
-target_include_directories(jitstash INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                              $<INSTALL_INTERFACE:include>)
+target_include_directories(jitstash INTERFACE ${public_headers})
+# SOVERSION rises only when a program that was linked earlier would break.
+set_target_properties(jitstash PROPERTIES SOVERSION 1 DEFINE_SYMBOL JITSTASH_BUILDING_LIBRARY)
 target_link_options(jitstash PRIVATE LINKER:-z,nodelete)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/launcher/*.cpp src/cli/*.cpp)

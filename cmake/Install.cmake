@@ -11,9 +11,11 @@ else()
 endif()
 
 install(TARGETS jitstash_cli DESTINATION "${to_bin}")
+# A wheel holds no symbolic links, so its libjitstash.so becomes a copy of libjitstash.so.1.
 install(TARGETS jitstash jitstash_shared_core DESTINATION "${to_prefix}/lib")
 install(DIRECTORY share DESTINATION "${to_prefix}")
-install(DIRECTORY include/jitstash DESTINATION "${to_prefix}/include")
+install(DIRECTORY include/jitstash "${PROJECT_BINARY_DIR}/include/jitstash"
+        DESTINATION "${to_prefix}/include")
 
 # The program prints its own man page, so a cross build has one only if it has an emulator.
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
@@ -22,8 +24,13 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   install(FILES "${PROJECT_BINARY_DIR}/jitstash.1" DESTINATION "${to_prefix}/share/man/man1")
 endif()
 
-# Written by hand, since install(EXPORT) would record the wheel's staging directory.
+# The package is written by hand, since install(EXPORT) would record the wheel's staging directory.
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(jitstash-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/jitstash-config.cmake "${PROJECT_BINARY_DIR}/jitstash-config-version.cmake"
+file(GENERATE OUTPUT jitstash-config.cmake INPUT "${PROJECT_SOURCE_DIR}/cmake/jitstash-config.cmake.in")
+install(FILES "${PROJECT_BINARY_DIR}/jitstash-config.cmake"
+              "${PROJECT_BINARY_DIR}/jitstash-config-version.cmake"
         DESTINATION "${to_prefix}/lib/cmake/jitstash")
+
+configure_file(cmake/jitstash.pc.in jitstash.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/jitstash.pc" DESTINATION "${to_prefix}/lib/pkgconfig")

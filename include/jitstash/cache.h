@@ -1,5 +1,7 @@
 #pragma once
 
+#include <jitstash/version.h>
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -21,17 +23,36 @@ public:
   explicit Cache(std::string_view name);
 
   /// The value, or nullopt on a miss. Throws std::invalid_argument for a key over 1 MiB.
-  [[nodiscard]] std::optional<std::string> get(std::string_view key) const;
+  [[nodiscard, gnu::visibility("default")]] std::optional<std::string>
+  get(std::string_view key) const {
+    std::optional<std::string> value;
+    read(key, [&](std::string_view found) { value.emplace(found); });
+    return value;
+  }
 
   /// Stores a value of up to 1 GiB, unless the key has one. `label` is for `jitstash ls`.
   void put(std::string_view key, std::string_view value, std::string_view label = {}) const;
 
   /// The value, from the cache or from `compute`. One thread on the node computes while the
   /// others wait. If `compute` throws, nothing is stored and the next waiter computes.
-  std::string get_or_compute(std::string_view key, const std::function<std::string()>& compute,
-                             std::string_view label = {}) const;
+  [[gnu::visibility("default")]] std::string
+  get_or_compute(std::string_view key, const std::function<std::string()>& compute,
+                 std::string_view label = {}) const {
+    std::string value;
+    read_or_compute(
+        key, [&](std::string_view found) { value = found; },
+        [&] { return std::string_view(value = compute()); }, label);
+    return value;
+  }
 
 private:
+  // No std::string crosses into the library, since libstdc++ has two ABIs for it.
+  using Receiver = std::function<void(std::string_view)>;
+  void read(std::string_view key, const Receiver& receive) const;
+  void read_or_compute(std::string_view key, const Receiver& receive,
+                       const std::function<std::string_view()>& compute,
+                       std::string_view label) const;
+
   struct Impl;
   std::shared_ptr<const Impl> m_impl;
 };

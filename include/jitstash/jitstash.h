@@ -3,6 +3,7 @@
 #define JITSTASH_JITSTASH_H
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
+#include <jitstash/version.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -37,6 +38,15 @@ jitstash_status jitstash_put(const jitstash_cache* cache, const void* key, size_
 jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void* key,
                                         size_t key_size, jitstash_compute compute, void* context,
                                         void** value, size_t* value_size);
+
+/* These also store `label`, which `jitstash ls` and the report show. It may be NULL. */
+jitstash_status jitstash_put_with_label(const jitstash_cache* cache, const void* key,
+                                        size_t key_size, const void* value, size_t value_size,
+                                        const char* label);
+jitstash_status jitstash_get_or_compute_with_label(const jitstash_cache* cache, const void* key,
+                                                   size_t key_size, jitstash_compute compute,
+                                                   void* context, void** value, size_t* value_size,
+                                                   const char* label);
 
 void jitstash_free(void* value);
 

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <jitstash/version.h>
+
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+
+// A program with libstdc++'s old ABI has another std::string than the library, so it copies values.
+#if defined(__GLIBCXX__) && !_GLIBCXX_USE_CXX11_ABI && !defined(JITSTASH_BUILDING_LIBRARY)
+#define JITSTASH_OLD_STRING_ABI
+#endif
 
 namespace jitstash {
 
@@ -19,6 +28,9 @@ class __attribute__((visibility("default"))) MemoryCache {
 public:
   static constexpr std::uint64_t k_no_limit = std::numeric_limits<std::uint64_t>::max();
 
+#ifdef JITSTASH_OLD_STRING_ABI
+  using Value = std::optional<std::string>;
+#else
   /// The result of get(). It keeps the bytes alive, also past their eviction, and copies nothing.
   class Value {
   public:
@@ -48,6 +60,7 @@ public:
     void* m_item = nullptr;
     std::atomic<std::uintptr_t>* m_pin = nullptr;
   };
+#endif
 
   struct Stats {
     std::uint64_t hits = 0;
@@ -62,13 +75,25 @@ public:
   /// A wrong setting gives a warning, and the default budget.
   explicit MemoryCache(std::string_view name, std::uint64_t limit = k_no_limit);
 
+#ifdef JITSTASH_OLD_STRING_ABI
+  // The tag keeps these apart from the library's functions of the same names.
+  [[nodiscard, gnu::abi_tag("old_string")]] Value get(std::string_view key) const {
+    Value value;
+    read(key, [&](std::string_view found) { value.emplace(found); });
+    return value;
+  }
+  [[gnu::abi_tag("old_string")]] bool put(std::string_view key, const std::string& value) const {
+    return put_copy(key, value);
+  }
+#else
   [[nodiscard]] Value get(std::string_view key) const;
-  /// Unlike get(), it is neither a hit nor a miss.
-  [[nodiscard]] bool contains(std::string_view key) const;
-
   /// Replaces the key's value. One that is over the limit or over this process's share of the
   /// budget is not kept, evicts no other key, and gives false.
   bool put(std::string_view key, std::string value) const;
+#endif
+
+  /// Unlike get(), it is neither a hit nor a miss.
+  [[nodiscard]] bool contains(std::string_view key) const;
   /// Whether the key was there.
   bool erase(std::string_view key) const;
   void clear() const;
@@ -78,6 +103,9 @@ public:
   [[nodiscard]] Stats stats() const;
 
 private:
+  void read(std::string_view key, const std::function<void(std::string_view)>& receive) const;
+  bool put_copy(std::string_view key, std::string_view value) const;
+
   struct Impl;
   std::shared_ptr<Impl> m_impl;
 };

@@ -36,6 +36,8 @@ std::string_view bytes_at(const void* data, size_t size, const char* name) {
   return {static_cast<const char*>(required(data, name)), size};
 }
 
+std::string_view text_or_empty(const char* text) { return text != nullptr ? text : ""; }
+
 void clear(void** value, size_t* value_size) {
   *required(value, "value") = nullptr;
   *required(value_size, "value_size") = 0;
@@ -99,9 +101,16 @@ jitstash_status jitstash_get(const jitstash_cache* cache, const void* key, size_
 
 jitstash_status jitstash_put(const jitstash_cache* cache, const void* key, size_t key_size,
                              const void* value, size_t value_size) {
+  return jitstash_put_with_label(cache, key, key_size, value, value_size, nullptr);
+}
+
+jitstash_status jitstash_put_with_label(const jitstash_cache* cache, const void* key,
+                                        size_t key_size, const void* value, size_t value_size,
+                                        const char* label) {
   return guarded([&] {
     required(cache, "cache")
-        ->client.put(bytes_at(key, key_size, "key"), bytes_at(value, value_size, "value"), {});
+        ->client.put(bytes_at(key, key_size, "key"), bytes_at(value, value_size, "value"),
+                     text_or_empty(label));
     return JITSTASH_OK;
   });
 }
@@ -109,6 +118,14 @@ jitstash_status jitstash_put(const jitstash_cache* cache, const void* key, size_
 jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void* key,
                                         size_t key_size, jitstash_compute compute, void* context,
                                         void** value, size_t* value_size) {
+  return jitstash_get_or_compute_with_label(cache, key, key_size, compute, context, value,
+                                            value_size, nullptr);
+}
+
+jitstash_status jitstash_get_or_compute_with_label(const jitstash_cache* cache, const void* key,
+                                                   size_t key_size, jitstash_compute compute,
+                                                   void* context, void** value, size_t* value_size,
+                                                   const char* label) {
   return guarded([&] {
     clear(value, value_size);
     required(compute, "compute");
@@ -117,7 +134,7 @@ jitstash_status jitstash_get_or_compute(const jitstash_cache* cache, const void*
     auto answer = client.get_or_lock(wanted);
     if (hand_over(answer, value, value_size)) return JITSTASH_OK;
     auto [computed, size] = call_back(compute, context);
-    client.put(wanted, {computed.get(), size}, {}, &answer);
+    client.put(wanted, {computed.get(), size}, text_or_empty(label), &answer);
     *value = computed.release();
     *value_size = size;
     return JITSTASH_OK;

@@ -5,16 +5,22 @@
 namespace jitstash {
 namespace {
 
-/// Copies the value. If there is no memory for that, it is a miss, and the value is freed to make
-/// room for computing it.
-std::optional<std::string> copy_of(Client::Answer& answer) {
+/// Lets `receive` copy the value. If there is no memory for that, it is a miss, and the value is
+/// freed to make room for computing it.
+bool deliver(Client::Answer& answer, const std::function<void(std::string_view)>& receive) {
+  if (!answer.value) return false;
   try {
-    return std::optional<std::string>(answer.value);
+    receive(*answer.value);
+    return true;
   } catch (const std::bad_alloc&) {
     answer.lookup.reset();
-    return std::nullopt;
+    return false;
   }
 }
+
+// Programs that were built with the headers of 0.2.0 or older call these two in the library.
+[[gnu::used]] constexpr auto k_exported_get = &Cache::get;
+[[gnu::used]] constexpr auto k_exported_get_or_compute = &Cache::get_or_compute;
 
 } // namespace
 
@@ -24,22 +30,20 @@ struct Cache::Impl {
 
 Cache::Cache(std::string_view name) : m_impl(std::make_shared<const Impl>(Impl{Client(name)})) {}
 
-std::optional<std::string> Cache::get(std::string_view key) const {
-  auto answer = m_impl->client.get(key);
-  return copy_of(answer);
-}
-
 void Cache::put(std::string_view key, std::string_view value, std::string_view label) const {
   m_impl->client.put(key, value, label);
 }
 
-std::string Cache::get_or_compute(std::string_view key, const std::function<std::string()>& compute,
-                                  std::string_view label) const {
+void Cache::read(std::string_view key, const Receiver& receive) const {
+  auto answer = m_impl->client.get(key);
+  deliver(answer, receive);
+}
+
+void Cache::read_or_compute(std::string_view key, const Receiver& receive,
+                            const std::function<std::string_view()>& compute,
+                            std::string_view label) const {
   auto answer = m_impl->client.get_or_lock(key);
-  if (auto found = copy_of(answer)) return std::move(*found);
-  std::string value = compute();
-  m_impl->client.put(key, value, label, &answer);
-  return value;
+  if (!deliver(answer, receive)) m_impl->client.put(key, compute(), label, &answer);
 }
 
 } // namespace jitstash

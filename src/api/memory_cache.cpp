@@ -211,6 +211,15 @@ bool MemoryCache::put(std::string_view key, std::string value) const {
   return m_impl->store.insert(item, m_impl->find(key, item.hash), change.released);
 }
 
+void MemoryCache::read(std::string_view key,
+                       const std::function<void(std::string_view)>& receive) const {
+  if (const Value value = get(key)) receive(*value);
+}
+
+bool MemoryCache::put_copy(std::string_view key, std::string_view value) const {
+  return put(key, std::string(value));
+}
+
 bool MemoryCache::erase(std::string_view key) const {
   Change change;
   Item* item = m_impl->find(key, m_impl->hash(key));

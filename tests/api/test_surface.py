@@ -36,7 +36,9 @@ PYTHON_SURFACE = {
     "cloudvolume.open": "path lru_bytes **options",
     "mpi.preload": "comm",
 }
-C_FUNCTIONS = "open close get put get_or_compute free last_error"
+C_FUNCTIONS = (
+    "open close get put get_or_compute free last_error put_with_label get_or_compute_with_label"
+)
 
 
 def complete(site, *words):
