@@ -41,7 +41,9 @@ std::vector<Declaration> catalog(const Settings& settings) {
       all.push_back(declaration);
       continue;
     }
-    // These two describe the framework, and hold however the site treats its cache.
+    // These describe the framework, and hold however the site treats its cache.
+    replacement->adapter = declaration.adapter;
+    replacement->self_test = declaration.self_test;
     if (replacement->packages.empty()) replacement->packages = declaration.packages;
     if (replacement->home_caches.empty()) replacement->home_caches = declaration.home_caches;
   }

@@ -11,9 +11,10 @@ namespace jitstash {
 /// files may be shared. docs/staging.md explains each key.
 struct Declaration {
   std::string name;
-  std::string adapter; ///< Only the build reads this, so a site's declaration cannot change it.
+  std::string adapter; ///< A site's declaration cannot change this, or `self_test`.
   std::vector<std::string> packages;
   std::vector<std::string> home_caches;
+  std::string self_test; ///< This names a script in the Python package's selftest directory.
   std::string variable;
   std::vector<std::string> files;
   std::vector<std::string> depends_on;
@@ -29,8 +30,14 @@ struct Declaration {
   bool needs_variant = false;
   bool harvest_unfilled = false;
   bool makes_directory = false;
+  bool shares_when_off = false;
   Variables set;
   Variables off;
+
+  /// Returns the name by which users know the framework.
+  [[nodiscard]] const std::string& title() const { return adapter.empty() ? name : adapter; }
+  /// Returns the first variable of `off` that has its value for off, or "" if none has.
+  [[nodiscard]] std::string switched_off_by(const Environment& environment) const;
 
   bool operator==(const Declaration&) const = default;
 };

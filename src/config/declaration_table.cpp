@@ -60,7 +60,8 @@ private:
                                              {"executable", &m_result.executable},
                                              {"needs_variant", &m_result.needs_variant},
                                              {"harvest_unfilled", &m_result.harvest_unfilled},
-                                             {"makes_directory", &m_result.makes_directory}};
+                                             {"makes_directory", &m_result.makes_directory},
+                                             {"shares_when_off", &m_result.shares_when_off}};
     if (lists.contains(key)) {
       *lists.at(key) = TRY(list_in(node));
       for (const auto& item : *lists.at(key)) TRY(check_item(key, item));
@@ -74,11 +75,15 @@ private:
     } else if (key == "adapter") {
       m_result.adapter = node.value_or("");
       TRY(check_item("modules", m_result.adapter));
+    } else if (key == "self_test") {
+      m_result.self_test = node.value_or("");
+      TRY(check_item("modules", m_result.self_test));
     } else if (key == "key_version") {
       m_result.key_version = node.value_exact<std::int64_t>().value_or(0);
       if (m_result.key_version < 1) return refuse("write a number from 1 up, with no quotes");
     } else {
-      std::vector<std::string> keys{"variable", "adapter", "set", "off", "key_version"};
+      std::vector<std::string> keys{"variable", "adapter", "self_test",
+                                    "set",      "off",     "key_version"};
       for (const auto& [known, list] : lists) keys.push_back(known);
       for (const auto& [known, flag] : flags) keys.push_back(known);
       return refuse("there is no such key; " + suggestion(key, keys, "keys"));

@@ -159,6 +159,12 @@ private:
   void check_variables() {
     const std::string home = m_environment->get("HOME");
     for (const Declaration& declaration : catalog(settings())) {
+      const std::string off = declaration.switched_off_by(*m_environment);
+      if (!off.empty() && settings().cache != CacheMode::none && !declaration.shares_when_off) {
+        note(fmt::format("{} turns off the cache of {}, so every job compiles", off,
+                         declaration.title()),
+             "Unset it. If it was set to keep that cache out of home, jitstash does that now.");
+      }
       if (!Stage::is_users_choice(declaration, *m_environment)) continue;
       const std::string path = m_environment->get(declaration.variable);
       m_result.users_directories.emplace(declaration.variable, path);

@@ -212,6 +212,18 @@ void Stage::note_unseen(const Declaration& declaration, std::string_view why) co
   m_node->journal().add(Event::problem(fmt::format("{} {}.", declaration.name, why), true));
 }
 
+void Stage::note_switched_off(const Declaration& declaration,
+                              const Environment& environment) const {
+  const std::string off = declaration.switched_off_by(environment);
+  if (off.empty() || declaration.shares_when_off || m_node->settings().cache == CacheMode::none)
+    return;
+  // The user has asked for it, so only the report and --on-miss mention it.
+  m_node->journal().add(
+      Event::problem(fmt::format("{} turns off the cache of {}, so it compiles in every job.", off,
+                                 declaration.title()),
+                     true));
+}
+
 void Stage::repair_modes(const std::string& directory) const {
   // A framework's files follow its job's umask. A job whose umask shuts the owner out leaves this
   // marker, so that the next one repairs their modes.
@@ -258,7 +270,9 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
 Variables Stage::fill_for_module(std::string_view module, const Environment& environment) const {
   Variables variables;
   for (const Declaration& declaration : m_declarations) {
-    if (std::ranges::count(declaration.modules, module) == 0) continue;
+    const bool is_filled = std::ranges::count(declaration.modules, module) > 0;
+    if (is_filled || declaration.adapter == module) note_switched_off(declaration, environment);
+    if (!is_filled) continue;
     variables.merge(fill(declaration.name, {}, environment));
   }
   return variables;

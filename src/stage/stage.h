@@ -71,6 +71,7 @@ private:
   void harvest(bool in_place) const;
   void harvest_in(const NodeDirectory& place, bool in_place) const;
   void note_unseen(const Declaration& declaration, std::string_view why) const;
+  void note_switched_off(const Declaration& declaration, const Environment& environment) const;
   void repair_modes(const std::string& directory) const;
 
   Node* m_node;

@@ -57,9 +57,10 @@ def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
         call = signature.bind(*args, **kwargs)
         call.apply_defaults()
         given, this = call.arguments, None
-        if not given["cache_in_memory"]:
-            with guarded("cupy"):
+        with guarded("cupy"):
+            if not given["cache_in_memory"] or _stays_out_of_home(compiler):
                 this = _Compile(compiler, given)
+                given["cache_in_memory"] = False
         if this is None:
             given["cache_in_memory"] = True
             return stock(*call.args, **call.kwargs)
@@ -72,6 +73,16 @@ def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
             return stock(*call.args, **call.kwargs)
 
     return compile_with_cache
+
+
+def _stays_out_of_home(compiler: Any) -> bool:
+    """Tell whether CUPY_CACHE_IN_MEMORY=1, which sites set to spare home, can be ignored."""
+    if _store().mode == "none":
+        return False
+    if hasattr(compiler, "_kernel_cache_backend"):
+        return isinstance(compiler._kernel_cache_backend, _Backend)
+    place = os.environ.get(_DIRECTORY)
+    return bool(place) and not is_users_directory(place)
 
 
 class _Compile:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import math
@@ -203,15 +204,20 @@ def _patch() -> None:
     def compile_or_get_cached(*arguments: Any, **named: Any) -> Any:
         request = signature.bind(*arguments, **named).arguments
         backend, compilation = request["backend"], None
+        counting: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         with guarded("jax"):
             directory = compiler.config.compilation_cache_dir.value
             _forget_directory(request["compile_options"], directory)
             store = store_for(f"jax-{sys.modules['jax.version'].__version__}-k2")
             if store.mode != "none" and cache.is_cache_used(backend):
                 compilation = _Compilation(store, request)
+            elif not compiler.config.enable_compilation_cache.value:
+                name = request["computation"].operation.attributes["sym_name"]
+                counting = store.switched_off(str(name).strip('"'))
         token = _current.set(compilation)
         try:
-            result = compile_or_load(*arguments, **named)
+            with counting:
+                result = compile_or_load(*arguments, **named)
         finally:
             _current.reset(token)
         with guarded("jax"):

@@ -11,11 +11,16 @@ from .._attach import after_import, encode, guarded, is_users_directory
 from .common import cuda, patching
 from .common.headers import find_headers
 from .common.source_build import SourceBuild
-from .common.store import store_for
+from .common.store import Store, store_for
 
 
 def attach() -> None:
     after_import("pycuda.compiler", _patch)
+
+
+def _store() -> Store:
+    """The host decides whether `char` has a sign."""
+    return store_for(f"pycuda-{sys.modules['pycuda'].VERSION_TEXT}-{os.uname().machine}-k2")
 
 
 def _patch() -> None:
@@ -31,9 +36,12 @@ def _patch() -> None:
     def compile_plain(
         source: str, options: Any, keep: bool, nvcc: str, cache_dir: Any, target: str = "cubin"
     ) -> Any:
-        if not cache_dir or is_users_directory(cache_dir):
+        if is_users_directory(cache_dir):
             return stock(source, options, keep, nvcc, cache_dir, target)
         compile = functools.partial(stock, source, options, keep, nvcc, False, target)
+        if not cache_dir:
+            with _store().switched_off(cuda.label_of(source)):
+                return compile()
         build = None
         with guarded("pycuda"):
             every_option = [*options, *cuda.implied_options(nvcc)]
@@ -42,12 +50,8 @@ def _patch() -> None:
                 "options": (every_option, target),
                 "source": source,
             }
-            # The host decides whether `char` has a sign.
-            store = store_for(
-                f"pycuda-{sys.modules['pycuda'].VERSION_TEXT}-{os.uname().machine}-k2"
-            )
             find = functools.partial(find_headers, encode(source), every_option, is_installed)
-            build = SourceBuild(store, find)
+            build = SourceBuild(_store(), find)
         if build is None or keep:
             return compile()
         with build:

@@ -56,7 +56,10 @@ def _patch_program() -> None:
     @functools.wraps(stock_build)
     def build(self: Any, options: Any = None, *more: Any, **named: Any) -> Any:
         prepare(self, options)
-        return stock_build(self, options, *more, **named)
+        if not getattr(cl, "_PYOPENCL_NO_CACHE", False):
+            return stock_build(self, options, *more, **named)
+        with _store().switched_off("program"):
+            return stock_build(self, options, *more, **named)
 
     @functools.wraps(stock_compile)
     def compile(self: Any, options: Any = None, *more: Any, **named: Any) -> Any:

@@ -129,6 +129,11 @@ def test_none_caches_nothing_whatever_the_program_asks(site):
     assert not site.tier.exists()
 
 
+def test_a_compile_counts_though_jaxs_own_switch_is_off(site):
+    result = site.python("-c", START + TRIPLE, env=ALL | {"JAX_ENABLE_COMPILATION_CACHE": "false"})
+    assert reasons(result) == ["its framework's cache is off"]
+
+
 def test_another_processor_or_source_is_a_miss_that_explain_names(site):
     program = START + TRIPLE
     site.python("-c", program, env=ALL)

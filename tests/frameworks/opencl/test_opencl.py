@@ -81,6 +81,11 @@ def test_a_binary_is_named_for_kernels_in_either_spelling(site):
     assert "other, fill" in site.labels()
 
 
+def test_a_build_counts_though_pyopencls_own_switch_is_off(site):
+    compiled = site.python(PROGRAM, env={"PYOPENCL_NO_CACHE": 1}).report["compiled"]
+    assert "its framework's cache is off" in [one["uncacheable"] for one in compiled]
+
+
 def test_a_build_error_reaches_the_program(site):
     result = site.python(PROGRAM, env={"BINARY_CACHE": 1, "PREAMBLE": "#error no good"}, status=1)
     assert "BUILD_PROGRAM_FAILURE" in result.stderr

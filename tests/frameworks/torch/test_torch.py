@@ -183,6 +183,12 @@ def test_common_models_are_not_taken_for_foreign_code(run):
 
 
 @pytest.mark.large
+def test_a_compile_counts_though_inductors_own_switch_is_off(run):
+    run(PRODUCT, before="\n", TORCHINDUCTOR_FORCE_DISABLE_CACHES=1)
+    assert run.reasons == ["its framework's cache is off"]
+
+
+@pytest.mark.large
 def test_a_backend_switch_that_pytorchs_key_lacks_is_a_miss(run):
     assert run(PRODUCT)[1:3] == (1, 1)
     assert run("torch.backends.cuda.enable_flash_sdp(False)\n" + PRODUCT)[1:3] == (1, 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, cast
@@ -71,6 +72,14 @@ class Store:
         Until the job ends, nobody waits for the key, so ranks compile it side by side.
         """
         self._call("decline", key, encode(reason), encode(label), seconds)
+
+    @contextlib.contextmanager
+    def switched_off(self, label: str) -> Iterator[None]:
+        """Record the compile within, for which the framework's own switch forbids caching."""
+        start = time.perf_counter()
+        yield
+        if self.mode != "none":
+            self.decline(b"", "its framework's cache is off", label, time.perf_counter() - start)
 
     def _call(self, function: str, *arguments: object) -> Any:
         """Return what the core's function does, or None if it fails."""

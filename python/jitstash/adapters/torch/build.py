@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sysconfig
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -12,9 +14,21 @@ from ..common.privacy import Reach, reach_of
 from ..common.store import Store, store_for
 
 
+def _namespace() -> Store:
+    return store_for(f"torch-{torch.__version__}-k2")
+
+
+def count_if_off(stock: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    """Wrap the compile of one graph, so that it counts even if Inductor's caches are off."""
+    if not torch._inductor.config.force_disable_caches:
+        return stock(*arguments, **named)
+    with _namespace().switched_off("graph"):
+        return stock(*arguments, **named)
+
+
 def store() -> Store | None:
     """Return the namespace, or None if caching is off."""
-    found = store_for(f"torch-{torch.__version__}-k2")
+    found = _namespace()
     return None if found.mode == "none" or torch._inductor.config.force_disable_caches else found
 
 

@@ -130,9 +130,11 @@ def watch(*, has_just_run: bool) -> None:
 
 def watch_compiles(compile_fx: Any) -> None:
     from ..common import patching
+    from .build import count_if_off
 
     names = ("compile_fx", "_compile_fx_inner")
     patching.replace(*((compile_fx, name, _compiling(getattr(compile_fx, name))) for name in names))
+    patching.replace(patching.around(compile_fx, "_compile_fx_inner", count_if_off))
 
 
 def problem() -> str:
