@@ -41,7 +41,7 @@ TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
-.PHONY: help demo test test-builds test-core test-python test-large test-gpu test-releases test-keys \
+.PHONY: help demo test test-builds test-core test-python test-large test-gpu gpu-bundle test-releases test-keys \
         test-suites test-faults test-upgrade test-git-install test-apptainer test-free-threaded \
         lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
@@ -79,6 +79,17 @@ test-large: $(TEST_INSTALLS) build/old-release/made ## The tests that are too sl
 
 test-gpu: build/installed build/group-ml ## The tests that need a GPU
 	pytest -m gpu $(TESTS)
+
+GPU_BUNDLE := build/jitstash-gpu-tests
+gpu-bundle: build/installed ## The wheel and the GPU tests in one file, for a machine with no network
+	rm -rf $(GPU_BUNDLE) && mkdir -p $(GPU_BUNDLE)/wheels
+	cp build/wheels/*.whl $(GPU_BUNDLE)/wheels
+	$(PIP) download --only-binary :all: --dest $(GPU_BUNDLE)/wheels pip pytest pytest-xdist
+	cp -r --parents pyproject.toml src/config/frameworks python/jitstash/selftest tests/conftest.py \
+	  tests/support tests/gpu tests/frameworks/*/programs $(GPU_BUNDLE)
+	mv $(GPU_BUNDLE)/tests/gpu/run $(GPU_BUNDLE)
+	tar -C build -czf $(GPU_BUNDLE).tar.gz --exclude __pycache__ $(notdir $(GPU_BUNDLE))
+	@du -h $(GPU_BUNDLE).tar.gz
 
 test-releases: $(addprefix build/releases/,$(RELEASES)) $(WITH_NVCC) ## Older frameworks, and PyCUDA where there is an nvcc
 	$(MAKE) test-python TESTS="-k '$(foreach name,$(RELEASES),$(name) or) pycuda'"

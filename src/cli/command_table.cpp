@@ -135,6 +135,19 @@ The exit status is CMD's. 123: --on-miss fail, and the run was not seen to be wa
      "  jitstash explain"},
     {"doctor", "Check this set-up, and say how to fix it", command_doctor, add_json, "all",
      "  srun jitstash doctor\n\nIt exits 1 if it finds a problem."},
+    {"selftest", "Run each installed framework stock, cold and warm, and compare", command_selftest,
+     [](CLI::App& app, Invocation& given) {
+       add_operands(app, given, "FRAMEWORK", "Those to test [all]");
+       app.add_option("--python", given.python, "The Python that has them [python3]")
+           ->type_name("FILE");
+       app.add_option("--path", given.directory, "Put the throwaway tier in this directory")
+           ->type_name("DIR");
+       add_json(app, given);
+     },
+     "local_dir config",
+     "  srun --gpus 1 jitstash selftest --path $SCRATCH\n  jitstash selftest cupy jax --python "
+     "env/bin/python\n\n"
+     "It exits 1 if a framework fails, or if none passes."},
 });
 
 void add_settings(CLI::App& app, Flags& flags, std::string_view keys) {

@@ -27,6 +27,7 @@ Result<int> command_ls(const Invocation& invocation);
 Result<int> command_stats(const Invocation& invocation);
 Result<int> command_explain(const Invocation& invocation);
 Result<int> command_doctor(const Invocation& invocation);
+Result<int> command_selftest(const Invocation& invocation);
 
 /// Prints the man page. The build installs it.
 Result<int> command_manual(const Invocation& invocation);

@@ -81,18 +81,14 @@ Result<int> command_env(const Invocation& invocation) {
     return fail(ErrorKind::invalid, "--shell",
                 fmt::format("\"{}\" is not one of {}", shell, k_shell_names));
   }
-  const auto hook = invocation.install.hook_directory(FileSystem::real());
-  if (!hook) {
-    return fail(ErrorKind::missing, invocation.install.prefix,
-                "this install has no Python package; install jitstash with pip");
-  }
+  const std::string hook = TRY(invocation.hook_directory());
 
   // A job's own value, such as its node's scratch directory, must not end up in a module file.
   Environment environment = invocation.environment;
   environment.variables.erase("JITSTASH_LOCAL_DIR");
   std::string text = fmt::format(fmt::runtime(chosen->header), chosen->quote(k_module_description),
                                  chosen->quote(k_module_help));
-  text += fmt::format(fmt::runtime(chosen->prepend), chosen->quote(*hook));
+  text += fmt::format(fmt::runtime(chosen->prepend), chosen->quote(hook));
   text += search_paths(*chosen, invocation.install);
   Variables variables = TRY(portable_settings(environment, invocation.flags));
   variables.emplace(k_hook_variable, "1");

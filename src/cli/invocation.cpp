@@ -22,6 +22,12 @@ Result<std::string> Invocation::absolute(const std::string& path) const {
   return tidy_path(environment.directory + '/' + full);
 }
 
+Result<std::string> Invocation::hook_directory() const {
+  if (auto hook = install.hook_directory(FileSystem::real())) return std::move(*hook);
+  return fail(ErrorKind::missing, install.prefix,
+              "this install has no Python package; install jitstash with pip");
+}
+
 Result<Context> Invocation::context(bool operands_are_tiers) const {
   FileSystem& file_system = FileSystem::real();
   Flags given = flags;

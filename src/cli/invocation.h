@@ -28,10 +28,14 @@ struct Invocation {
   std::string output;
   std::string older_than;
   std::string via = "/tmp";
+  std::string python = "python3";
+  std::string directory;
   std::vector<std::string> from_users;
 
   /// Loads the settings. The operands replace the path if `operands_are_tiers` and there are any.
   [[nodiscard]] Result<Context> context(bool operands_are_tiers = false) const;
+  /// Returns the directory of the import hook, or an error for a command that needs it.
+  [[nodiscard]] Result<std::string> hook_directory() const;
   /// Makes a path from the command line absolute. The shell has expanded it already.
   [[nodiscard]] Result<std::string> absolute(const std::string& path) const;
 };

@@ -22,6 +22,7 @@ COMMANDS = {
     "stats": f"--all-users --html --json {SETTINGS}",
     "explain": f"--json {SETTINGS}",
     "doctor": f"--json {SETTINGS}",
+    "selftest": "--json --python --path --local-dir --config",
 }
 PYTHON_SURFACE = {
     "enable": "**settings",

@@ -1,11 +1,11 @@
 """CuPy on a real GPU."""
 
 import subprocess
-import tempfile
 
 import pytest
+from full_home import check_cupy_for_two_users_and_a_purge
 from kernel_rigs import needs, printed, python_together
-from rigs import JITSTASH, PROJECT, PYTHON, Cluster
+from rigs import PROJECT, PYTHON
 
 pytestmark = needs("cupy")
 
@@ -28,14 +28,6 @@ def test_kernels_compile_once_on_a_node_and_not_at_all_on_the_next(site):
     assert printed(site.python(PROGRAM)) == {"result": VALUE, "compiles": 0}
 
 
-@pytest.mark.skipif(bool(Cluster.why_not()), reason=str(Cluster.why_not()))
-def test_home_may_be_over_quota():
-    with tempfile.TemporaryDirectory() as root:
-        cluster = Cluster(root)
-        command = (PYTHON, "-c", PROGRAM.read_text())
-        assert not cluster.job(*command, faults=["quota:home"])["ok"]
-        for is_cold in (True, False):
-            report = cluster.job(JITSTASH, "run", "--", *command, faults=["quota:home"])
-            assert report["ok"], report["ranks"]
-            found = report["ranks"][0]["json"]
-            assert (found["result"], found["compiles"] > 0) == (VALUE, is_cold)
+@pytest.mark.root
+def test_two_users_with_full_homes_share_one_tier_also_after_a_purge(site):
+    assert "none" not in check_cupy_for_two_users_and_a_purge(site)

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from full_home import check_cupy_for_two_users_and_a_purge
 from kernel_rigs import needs, printed, python_together, with_nvrtc
 from rigs import programs_of
 
@@ -41,6 +42,12 @@ def test_a_cubin_goes_into_the_tier_and_back_until_its_header_changes(site, vers
     site.write("include/inner.h", "#define NAME second\n")
     edited = compile_on(site, "-Iinclude", version=version, node="a")
     assert (edited["compiles"], edited["kernels"]) == (1, ["second"])
+
+
+@pytest.mark.parametrize("version", ALL)
+def test_kernels_are_shared_though_the_site_keeps_cupys_cache_in_memory(site, version):
+    runs = [compile_on(site, version=version, CUPY_CACHE_IN_MEMORY=1) for _ in range(2)]
+    assert [run["compiles"] for run in runs] == [1, 0]
 
 
 @pytest.mark.parametrize("version", ALL)
@@ -138,3 +145,8 @@ def test_the_backend_serves_those_who_call_it_and_yields_to_the_program_s_own(si
         assert type(compiler._kernel_cache_backend) is Own
     """
     site.stock(site.write("own.py", script), env={"CUPY_CACHE_DIR": site.root / "own"})
+
+
+@pytest.mark.root
+def test_two_users_with_full_homes_share_one_tier_also_after_a_purge(site):
+    check_cupy_for_two_users_and_a_purge(site, **variables())
