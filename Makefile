@@ -48,7 +48,7 @@ WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
         bench bench-memory bench-ml bench-gpu bench-frameworks bench-real soak fuzz wheel clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 20
 
 demo: build/installed build/group-demo ## Run librosa cold, then warm on a fresh node directory
 	@python examples/demo.py
@@ -173,6 +173,8 @@ bench-real: build/installed build/group-real $(addprefix build/releases/,awkward
 	python bench/real_jobs.py
 
 wheel: build/installed ## Build the wheel into build/wheels
+
+include packaging/targets.mk
 
 clean: ## Remove build/
 	rm -rf build

@@ -1,0 +1,3 @@
+repo:
+  namespace: jitstash
+  api: v2.0
