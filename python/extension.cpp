@@ -334,8 +334,21 @@ PyObject* reload_broadcast(PyObject* arguments) {
   int agreed = 0;
   int nodes = 0;
   parse(arguments, "pi", &agreed, &nodes);
-  return broadcast_step([&](Node& node) {
-    node.broadcast().reload(agreed != 0, nodes);
+  std::string identity;
+  if (Node* node = node_with_tiers()) {
+    without_gil([&](const auto&) {
+      const bool is_recorded = node->broadcast().reload(agreed != 0, nodes);
+      if (const auto pack = node->broadcast().get(); pack && is_recorded)
+        identity = pack->identity();
+    });
+  }
+  return to_bytes(identity);
+}
+
+PyObject* discard_broadcast(PyObject* /*arguments*/) {
+  return broadcast_step([](Node& node) {
+    BroadcastPack::discard(node.directory(), node.context().job);
+    node.broadcast().reload(false, 0);
     return Result<void>();
   });
 }
@@ -402,6 +415,7 @@ constinit std::array g_methods{
     method<adopt_broadcast>("adopt_broadcast"),
     method<count_allocated_nodes>("count_allocated_nodes"),
     method<reload_broadcast>("reload_broadcast"),
+    method<discard_broadcast>("discard_broadcast"),
     method<pytools_data>("pytools_data"),
     method<is_in_node_directory>("is_in_node_directory"),
     method<warn>("warn"),

@@ -73,8 +73,14 @@ def adopt_broadcast(name: str, /) -> None:
 def count_allocated_nodes() -> int:
     """Return the nodes of the whole allocation, or 0 if its variables and host file do not tell."""
 
-def reload_broadcast(agreed: bool, nodes_of_job: int, /) -> None:
-    """Use the broadcast from now on. With `nodes_of_job` above 0, confirm it for later steps."""
+def reload_broadcast(agreed: bool, nodes_of_job: int, /) -> bytes:
+    """Use the broadcast from now on. With `nodes_of_job` above 0, confirm it for later steps.
+
+    Return what identifies its entries, or b"" if it is gone or could not be confirmed.
+    """
+
+def discard_broadcast() -> None:
+    """Remove this node's broadcast, so that its processes read the tiers again."""
 
 def pytools_data() -> list[tuple[bytes, bytes]]:
     """Return the keys and values that version 0.1 stored for pytools, or raise RuntimeError."""

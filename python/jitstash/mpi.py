@@ -59,7 +59,11 @@ def _preload(comm: Any, allocated_nodes: int) -> bool:
             allocated_nodes = _core.count_allocated_nodes() or allocated_nodes
         is_whole_job = comm.bcast(nodes == allocated_nodes)
         is_agreed = comm.size == MPI.COMM_WORLD.size
-        _core.reload_broadcast(is_agreed, nodes if leads and is_whole_job else 0)
+        opened = _core.reload_broadcast(is_agreed, nodes if leads and is_whole_job else 0)
+        # Another step of the job may have replaced the entries on some nodes meanwhile.
+        is_like_first = comm.bcast(opened) == opened != b""
+        if not (complete := bool(comm.allreduce(is_like_first, MPI.LAND))):
+            _core.discard_broadcast()
     elif directory:
         _core.reload_broadcast(False, 0)
     return complete

@@ -47,10 +47,13 @@ private:
     // In a heterogeneous job, srun starts only the component that it is told to.
     const std::vector<int> components = slurm_components({m_variables, {}});
     if (components.empty()) return run_step(action, m_context->job.nodes, {});
+    // Every component gets its step even if another has failed, so that all of them discard.
+    Result<std::string> outcome;
     for (std::size_t group = 0; group < components.size(); ++group) {
-      TRY(run_step(action, components[group], {fmt::format("--het-group={}", group)}));
+      auto done = run_step(action, components[group], {fmt::format("--het-group={}", group)});
+      if (outcome) outcome = std::move(done);
     }
-    return std::string();
+    return outcome;
   }
 
   Result<std::string> run_step(const char* action, int nodes,

@@ -147,7 +147,7 @@ The exit status is CMD's. 123: --on-miss fail, and the run was not seen to be wa
      "local_dir config",
      "  srun --gpus 1 jitstash selftest --path $SCRATCH\n  jitstash selftest cupy jax --python "
      "env/bin/python\n\n"
-     "It exits 1 if a framework fails, or if none passes."},
+     "It exits 1 if a framework fails, if one that you named is skipped, or if none passes."},
 });
 
 void add_settings(CLI::App& app, Flags& flags, std::string_view keys) {

@@ -50,7 +50,7 @@ Variables FrameworkTest::variables_in(const std::string& place, bool is_stock) c
   Variables own = variables;
   std::erase_if(own, [](const auto& one) {
     return one.first.starts_with("JITSTASH_") || one.first.starts_with("_JITSTASH_") ||
-           one.first.starts_with("XDG_CACHE_");
+           one.first.ends_with("_CACHE_DIR") || one.first.starts_with("XDG_CACHE_");
   });
   // The caller may have loaded a module for jitstash, and may have directories of their own.
   auto search_path = split(caller.get("PYTHONPATH"), ':');

@@ -51,21 +51,25 @@ Variables apptainer_variables(const std::string& runtime, const std::string& hoo
     return {};
   }
 
-  const std::string prefix = upper_case(runtime);
+  // The command "singularity" is often Apptainer, which prefers variables with its own prefix.
   const auto given = [&](const std::string& suffix) {
-    return invocation.environment.first_of({prefix + suffix, "SINGULARITY" + suffix});
+    return invocation.environment.first_of({"APPTAINER" + suffix, "SINGULARITY" + suffix});
   };
   if (const std::string binds = given("_BIND"); !binds.empty()) paths.insert(paths.begin(), binds);
   // Apptainer evaluates this in the container. The image's PYTHONPATH goes before the host's.
   std::string rest =
       of_host.empty() ? "${PYTHONPATH:+:$PYTHONPATH}" : ":${PYTHONPATH:-" + of_host + '}';
   if (const std::string chosen = given("ENV_PYTHONPATH"); !chosen.empty()) rest = ':' + chosen;
-  return {{prefix + "_BIND", join(paths, ",")},
-          {prefix + "ENV_PYTHONPATH", hook + rest},
-          // With these three, the program finds the same node directory as the launcher.
-          {"JITSTASH_LOCAL_DIR", parent_of(own_directory)},
-          {"JITSTASH_CONFIG", file.empty() ? "/dev/null" : file},
-          {Install::k_owner_variable, std::to_string(invocation.install.owner)}};
+
+  // With these three, the program finds the same node directory as the launcher.
+  Variables variables{{"JITSTASH_LOCAL_DIR", parent_of(own_directory)},
+                      {"JITSTASH_CONFIG", file.empty() ? "/dev/null" : file},
+                      {Install::k_owner_variable, std::to_string(invocation.install.owner)}};
+  for (const std::string& prefix : {std::string("APPTAINER"), upper_case(runtime)}) {
+    variables[prefix + "_BIND"] = join(paths, ",");
+    variables[prefix + "ENV_PYTHONPATH"] = hook + rest;
+  }
+  return variables;
 }
 
 bool needs_staging(const CommandLine& line, const Invocation& invocation,

@@ -30,6 +30,10 @@ public:
 
   /// Returns the type of its file system.
   [[nodiscard]] Result<std::string> make() const {
+    if (m_path.find(':') != std::string::npos) {
+      return fail(ErrorKind::invalid, parent_of(m_path),
+                  "a tier's path cannot hold a colon; name another");
+    }
     const auto made = ensure_directory(FileSystem::real().top(), m_path, 0700);
     if (made) return TRY(made->volume()).type;
     return fail(ErrorKind::invalid, parent_of(m_path),
@@ -143,7 +147,7 @@ Result<int> command_selftest(const Invocation& invocation) {
   const std::string python = TRY(describe_python(invocation, context.settings.timeout));
 
   // The run that is under way ends first, so that the directories can be removed.
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     std::ignore = std::signal(number, [](int caught) { g_signal = caught; });
   }
   const TemporaryDirectory local(TRY(find_local_storage(context)));
@@ -182,9 +186,12 @@ Result<int> command_selftest(const Invocation& invocation) {
   const auto with = [&](Status status) {
     return std::ranges::count(verdicts, status, &FrameworkVerdict::status);
   };
+  // A framework that was asked for by name must not be skipped.
+  const auto missed =
+      with(Status::failed) + (invocation.operands.empty() ? 0 : with(Status::skipped));
   return print(invocation.as_json ? to_text(json_of(verdicts, machine))
                                   : text_of(verdicts, machine),
-               with(Status::failed) == 0 && with(Status::passed) > 0 ? 0 : 1);
+               missed == 0 && with(Status::passed) > 0 ? 0 : 1);
 }
 
 } // namespace jitstash

@@ -17,16 +17,15 @@ constexpr std::array k_runtimes{"apptainer"sv,  "singularity"sv, "docker"sv, "po
                                 "podman-hpc"sv, "shifter"sv,     "enroot"sv, "ch-run"sv};
 constexpr std::size_t k_most_programs = 16;
 
-// Under "writable" Apptainer cannot add mount points, and under "no-eval" it cannot extend a
-// variable.
+// Under "writable" Apptainer cannot add mount points, under "no-eval" it cannot extend a variable,
+// and under "fakeroot" the program would look for root's entries.
 constexpr std::array k_isolating_options{"containall"sv, "contain"sv,  "cleanenv"sv, "compat"sv,
-                                         "oci"sv,        "writable"sv, "no-eval"sv};
-constexpr std::string_view k_isolating_letters = "Ccew";
+                                         "oci"sv,        "writable"sv, "no-eval"sv,  "fakeroot"sv};
+constexpr std::string_view k_isolating_letters = "Ccewf";
 // These options of "apptainer exec" take no value. Any other is assumed to take one.
 constexpr std::array k_switches{"allow-setuid"sv,
                                 "disable-cache"sv,
                                 "docker-login"sv,
-                                "fakeroot"sv,
                                 "ipc"sv,
                                 "keep-privs"sv,
                                 "net"sv,
@@ -63,7 +62,8 @@ std::string isolating_option(Words options) {
       const std::string_view name = word.substr(2, word.find('=') - 2);
       if (is_among(name, k_isolating_options)) return std::string(word);
       const bool has_value = word.find('=') != std::string_view::npos;
-      const bool takes_next = !has_value && !is_among(name, k_switches) && i + 1 < options.size();
+      const bool takes_next = !has_value && !is_among(name, k_switches) && i + 1 < options.size() &&
+                              options[i + 1][0] != '-';
       const std::string_view value = takes_next ? options[++i] : word;
       // The user's own PYTHONPATH would replace the one with the hook.
       if (name == "env" && value.find("PYTHONPATH=") != std::string_view::npos) {
@@ -101,8 +101,10 @@ CommandLine CommandLine::of(Words words, const Environment& environment) {
   };
   const bool launches_ranks = names(k_rank_launchers)(words.front());
   if (!launches_ranks && !names(k_runtimes)(words.front())) return line;
-  line.has_inner_jitstash =
-      std::ranges::any_of(words, [](const char* word) { return base_name(word) == "jitstash"; });
+  const auto is_launcher = [](const char* word, std::string_view next) {
+    return base_name(word) == "jitstash" && next == "run";
+  };
+  line.has_inner_jitstash = std::ranges::adjacent_find(words, is_launcher) != words.end();
 
   if (launches_ranks) {
     line.rank_launcher = base_name(words.front());
@@ -121,6 +123,9 @@ CommandLine CommandLine::of(Words words, const Environment& environment) {
   const auto action = std::ranges::find_if(words, names(k_actions));
   if (action == words.end()) return {}; // It starts no container.
   line.isolated_by = isolating_option({action + 1, words.end()});
+  // A running instance takes no further mounts.
+  const auto is_instance = [](std::string_view word) { return word.starts_with("instance://"); };
+  if (std::ranges::any_of(words, is_instance)) line.isolated_by = "instance://";
   if (line.isolated_by.empty()) line.isolated_by = isolating_variable(environment);
   return line;
 }

@@ -29,8 +29,10 @@ std::shared_ptr<const BroadcastPack> BroadcastPack::find(const NodeDirectory& no
   }
   auto pack = Pack::open(std::move(*file), 0);
   if (!pack) return nullptr;
-  const int confirmed_on = leading_number<int>(node.read(confirmation_of(job)).value_or(""));
-  const bool confirmed = confirmed_on >= std::max(job.nodes, 1);
+  const std::string confirmation = node.read(confirmation_of(job)).value_or("");
+  // A script may narrow the host file for some steps, whose nodes are then not all of the job's.
+  const bool confirmed = leading_number<int>(confirmation) >= std::max(job.nodes, 1) &&
+                         confirmation.ends_with('\n' + job.host_file);
   const Duration current_for = job.id.empty() ? k_current_without_job : k_current_in_job;
   const Time current_until = is_complete(*pack) ? status->modified + current_for : Time{};
   return std::make_shared<const BroadcastPack>(std::move(*pack), current_until, confirmed);
@@ -55,12 +57,21 @@ Result<void> BroadcastPack::adopt(const NodeDirectory& node, const Job& job,
 
 Result<void> BroadcastPack::confirm(const NodeDirectory& node, const Job& job, int nodes) {
   TRY(node.root().status(pack_of(job)));
-  return node.write(confirmation_of(job), std::to_string(nodes));
+  return node.write(confirmation_of(job), std::to_string(nodes) + '\n' + job.host_file);
 }
 
 void BroadcastPack::discard(const NodeDirectory& node, const Job& job) {
   best_effort(node.root().remove(confirmation_of(job)));
   best_effort(node.root().remove(pack_of(job)));
+}
+
+std::string BroadcastPack::identity() const {
+  std::string slots;
+  for (const Slot& slot : m_pack.index().slots()) {
+    append_digest(slots, slot.id);
+    slots += std::to_string(slot.rank);
+  }
+  return digest(slots).hex();
 }
 
 std::optional<Record> BroadcastPack::read(const Digest& id) const {

@@ -33,6 +33,8 @@ public:
   /// Returns whether a miss here is a miss in the tiers too, as it is if the pack is complete and
   /// recent.
   [[nodiscard]] bool stands_for_tiers(Time now) const { return now < m_current_until; }
+  /// Returns a text that is equal for packs with the same entries.
+  [[nodiscard]] std::string identity() const;
   [[nodiscard]] bool is_confirmed() const { return m_confirmed; }
 
 private:

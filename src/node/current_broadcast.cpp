@@ -14,16 +14,19 @@ std::shared_ptr<const BroadcastPack> CurrentBroadcast::get_agreed() {
   return m_is_agreed ? found : nullptr;
 }
 
-void CurrentBroadcast::reload(bool agreed, int nodes_of_job) {
+bool CurrentBroadcast::reload(bool agreed, int nodes_of_job) {
   const Job& job = m_context->job;
   std::shared_ptr<const BroadcastPack> found;
+  bool is_recorded = true;
   if (m_context->uses_tiers()) {
-    if (nodes_of_job > 0) best_effort(BroadcastPack::confirm(*m_directory, job, nodes_of_job));
+    if (nodes_of_job > 0)
+      is_recorded = BroadcastPack::confirm(*m_directory, job, nodes_of_job).has_value();
     found = BroadcastPack::find(*m_directory, job, m_context->run);
   }
   const MutexLock lock(g_process_mutex);
   m_is_agreed = found && (agreed || found->is_confirmed());
   m_pack = std::move(found);
+  return is_recorded;
 }
 
 } // namespace jitstash

@@ -20,7 +20,8 @@ public:
 
   /// Looks again after a `preload`. The pack is `agreed` if all ranks of the program have it. If
   /// `nodes_of_job` is above 0, all of them have it, and it is confirmed for the job's later steps.
-  void reload(bool agreed, int nodes_of_job);
+  /// Returns false if that confirmation could not be written.
+  bool reload(bool agreed, int nodes_of_job);
 
 private:
   const NodeDirectory* m_directory;

@@ -41,6 +41,11 @@ def test_it_loads_once_and_runs_the_programs_own_sitecustomize(site):
         assert found == plain.replace("\n0 ", "\n1 ") != plain
 
 
+def test_a_program_that_adds_the_site_directory_again_keeps_its_path(site):
+    code = "import site, sys; site.addsitedir(site.getsitepackages()[0]); print(sys.path)"
+    assert site.python("-c", code).stdout == site.call(PYTHON, "-c", code).stdout
+
+
 def test_doctor_says_when_a_python_would_lose_it_or_has(site):
     other = site.root / "bare"
     site.call(PYTHON, "-m", "venv", "--without-pip", other)

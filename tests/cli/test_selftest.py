@@ -101,6 +101,7 @@ def test_with_no_framework_all_are_skipped_and_it_fails(site):
     [
         (["tritn"], 'did you mean "triton"?'),
         (["--path", "absent"], "cannot make a directory there"),
+        (["--path", "a:b"], "cannot hold a colon"),
         (["--python", "false"], "no working Python"),
     ],
 )
@@ -108,6 +109,11 @@ def test_a_wrong_argument_is_named(site, words, message):
     done = site.call(JITSTASH, "selftest", "--local-dir", site.root, *words, status=125)
     assert message in done.stderr
     assert sorted(os.listdir(site.root)) == ["app", "home"]
+
+
+def test_a_framework_that_is_named_must_pass(selftest):
+    found = verdicts(selftest("--json", "drjit", "pycuda", status=1))
+    assert [one["status"] for one in found.values()] == ["passed", "skipped"]
 
 
 def test_an_interrupted_one_leaves_nothing(site):

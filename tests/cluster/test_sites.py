@@ -47,6 +47,14 @@ def test_a_preload_serves_the_next_launch_if_it_reached_every_node(site, schedul
     assert site.call(PYTHON, "-c", IS_AGREED, node="a", env=second).stdout == f"{allocated == 1}\n"
 
 
+def test_a_preload_on_a_narrowed_host_file_does_not_serve_the_whole_job(site):
+    site.client("a")
+    part = {"PBS_JOBID": "7.s", "PBS_NODEFILE": site.write("part", "n0\n")}
+    whole = part | {"PBS_NODEFILE": site.write("whole", "n0\nn1\n")}
+    site.call(PYTHON, "-m", "jitstash.mpi", node="a", env=part)
+    assert site.call(PYTHON, "-c", IS_AGREED, node="a", env=whole).stdout == "False\n"
+
+
 def test_a_launch_on_more_nodes_than_the_preload_does_not_rely_on_it(site):
     site.client("a")
     site.call(PYTHON, "-m", "jitstash.mpi", node="a", env=flux_launch("fB") | {"PATH": ""})

@@ -1,5 +1,7 @@
 """Kernels that really run give what their frameworks give with an empty cache."""
 
+import shutil
+
 from differential import compare, seeds
 from kernel_rigs import needs
 from ml_rigs import require_gpus
@@ -17,7 +19,6 @@ result = x.tolist()
 """
 CUPY_CHANNELS = {
     "raw_kernel": "launch(cupy.RawKernel(KERNEL, 'k', include))",
-    "nvcc": "launch(cupy.RawKernel(KERNEL, 'k', include, backend='nvcc'))",
     "template": """
         code = '#include "a.h"\\ntemplate <class T> __global__ void k(T* p) { *p = N; }'
         module = cupy.RawModule(code=code, options=include, name_expressions=["k<int>"])
@@ -37,6 +38,8 @@ CUPY_CHANNELS = {
         x = cupy.sort(cupyx.scipy.ndimage.maximum_filter(cupy.arange(20), N).cumsum())
     """,
 }
+if shutil.which("nvcc"):
+    CUPY_CHANNELS["nvcc"] = "launch(cupy.RawKernel(KERNEL, 'k', include, backend='nvcc'))"
 TRITON = """
 import torch, triton, triton.language as tl
 import settings

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from rigs import JITSTASH, PROJECT, PYTHON
 
 ALICE, BOB = 1001, 1002
@@ -20,6 +21,9 @@ exec setpriv --reuid $0 --regid $0 --clear-groups --inh-caps +dac_read_search \\
 
 def check_cupy_for_two_users_and_a_purge(site, **variables):
     """Return the device that the kernels ran on."""
+    probe = ("unshare", "--mount", "sh", "-ec", AS_USER, ALICE, "true")
+    if site.call(*probe, status=None).returncode != 0:
+        pytest.skip("root may not mount or change its user here")
     with tempfile.TemporaryDirectory() as root:
         Path(root).chmod(0o1777)
         tier = Path(root, "tier")

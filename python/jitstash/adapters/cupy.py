@@ -57,20 +57,19 @@ def _wrap(compiler: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
         call = signature.bind(*args, **kwargs)
         call.apply_defaults()
         given, this = call.arguments, None
+        was_in_memory = given["cache_in_memory"]
         with guarded("cupy"):
-            if not given["cache_in_memory"] or _stays_out_of_home(compiler):
+            if not was_in_memory or _stays_out_of_home(compiler):
                 this = _Compile(compiler, given)
                 given["cache_in_memory"] = False
-        if this is None:
-            given["cache_in_memory"] = True
-            return stock(*call.args, **call.kwargs)
-        with this.build, contextlib.ExitStack() as until_done:
-            until_done.callback(_compiling.reset, _compiling.set(this))
-            if "cache_dir" in given:
-                return this.run_in_directory(lambda: stock(*call.args, **call.kwargs))
-            if not isinstance(compiler._kernel_cache_backend, _Backend):
-                given["source"] += this.build.headers.stamp()
-            return stock(*call.args, **call.kwargs)
+        try:
+            if this is not None:
+                return this.run(lambda: stock(*call.args, **call.kwargs))
+        except OSError:
+            if not was_in_memory:  # Only then did stock CuPy need a directory for the source too.
+                raise
+        given["cache_in_memory"] = True
+        return stock(*call.args, **call.kwargs)
 
     return compile_with_cache
 
@@ -110,6 +109,15 @@ class _Compile:
         self._options = options
         self.build = SourceBuild(_store(), self._find_headers, os.environ.get(_DIRECTORY))
 
+    def run(self, compile: Callable[[], Any]) -> Any:
+        with self.build, contextlib.ExitStack() as until_done:
+            until_done.callback(_compiling.reset, _compiling.set(self))
+            if "cache_dir" in self._given:
+                return self._run_in_directory(compile)
+            if not isinstance(self._compiler._kernel_cache_backend, _Backend):
+                self._given["source"] += self.build.headers.stamp()
+            return compile()
+
     def load(self, *inputs: object) -> bytes | None:
         return self.build.load(inputs, self._left_out)
 
@@ -123,7 +131,7 @@ class _Compile:
             }
             self.build.save(value, cuda.label_of(self._source), notes)
 
-    def run_in_directory(self, compile: Callable[[], Any]) -> Any:
+    def _run_in_directory(self, compile: Callable[[], Any]) -> Any:
         """CuPy looks for its own name in the directory, so that counts besides this key."""
         given = self._given
         if given["cache_dir"] is not None or is_users_directory(os.environ.get(_DIRECTORY)):

@@ -40,7 +40,7 @@ def _patch() -> None:
             return stock(source, options, keep, nvcc, cache_dir, target)
         compile = functools.partial(stock, source, options, keep, nvcc, False, target)
         if not cache_dir:
-            with _store().switched_off(cuda.label_of(source)):
+            with _store().switched_off(cuda.label_of(str(source))):
                 return compile()
         build = None
         with guarded("pycuda"):

@@ -50,6 +50,13 @@ def test_kernels_are_shared_though_the_site_keeps_cupys_cache_in_memory(site, ve
     assert [run["compiles"] for run in runs] == [1, 0]
 
 
+def test_a_cache_in_memory_still_needs_no_temporary_directory(site):
+    no_directory = "import runpy, sys, tempfile; tempfile.tempdir = '/absent'; del sys.argv[0]\n"
+    code = no_directory + "runpy.run_path(sys.argv[0])"
+    done = site.python("-c", code, PROGRAM, "k.cu", env=variables(CUPY_CACHE_IN_MEMORY=1))
+    assert printed(done)["kernels"] == ["first"]
+
+
 @pytest.mark.parametrize("version", ALL)
 def test_a_header_that_a_macro_names_means_a_compile_every_time(site, version):
     site.write("k.cu", "#include HEADER\n" + KERNEL)

@@ -24,7 +24,9 @@ TEST(CommandLineTest, OnlyApptainersOwnOptionsIsolate) {
            {"--userns", ""},
            {"-B/scratch", ""},
            {"-uB /a --writable-tmpfs", ""},
-           {"--cwd -c", ""},
+           {"--underlay --containall", "--containall"},
+           {"-uf", "-uf"},
+           {"instance://one", "instance://"},
        }) {
     const auto line = read_command("/bin/apptainer -c x exec " + options + " image python -c -e");
     EXPECT_TRUE(line.is_apptainer());
@@ -42,6 +44,7 @@ TEST(CommandLineTest, ALauncherOfRanksShowsWhatItStarts) {
   EXPECT_EQ(read_command("mpiexec python docker").runtime, "");
   EXPECT_TRUE(read_command("srun -N2 apptainer exec image").is_apptainer());
   EXPECT_TRUE(read_command("srun /opt/bin/jitstash run ./app").has_inner_jitstash);
+  EXPECT_FALSE(read_command("apptainer exec -B /scratch/jitstash image").has_inner_jitstash);
   EXPECT_EQ(read_command("echo srun docker").runtime, "");
   EXPECT_EQ(read_command("apptainer pull image").runtime, "");
 }
