@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <string_view>
 
 namespace jitstash::python {
 namespace {
@@ -21,24 +22,49 @@ constexpr Py_ssize_t k_longest_tuple = 16;
 /// This stands for a size that the Python code must work out.
 constexpr std::uint64_t k_no_shortcut = 0;
 
+/// An ndarray starts like this in the ABI of NumPy 1 and 2. With its attributes instead, a set
+/// misses the target of bench/memory_speed.py.
+struct ArrayHead {
+  PyObject head;
+  char* data;
+  int rank;
+  Py_ssize_t* shape;
+  Py_ssize_t* strides;
+  PyObject* base;
+  PyObject* dtype;
+};
+
 PyObject* g_held_bytes = nullptr;
 PyTypeObject* g_ndarray = nullptr;
-PyObject* g_plain_dtype = nullptr; // This dtype was the latest that was seen to hold no objects.
+PyObject* g_plain_dtype = nullptr; // This is the latest that was seen to hold no objects.
+std::uint64_t g_item_bytes = 0;    // This is the size of its items.
 
-std::uint64_t size_of_array(PyObject* array) {
-  static PyObject* const dtype_name = PyUnicode_InternFromString("dtype");
-  static PyObject* const base_name = PyUnicode_InternFromString("base");
-  static PyObject* const nbytes_name = PyUnicode_InternFromString("nbytes");
-  Reference dtype(PyObject_GetAttr(array, dtype_name));
-  if (dtype.get() != g_plain_dtype) {
-    if (Reference(PyObject_GetAttrString(dtype.get(), "hasobject")).get() != Py_False) {
-      return k_no_shortcut;
-    }
-    const Reference previous(std::exchange(g_plain_dtype, dtype.release()));
+bool note_if_plain(PyObject* dtype) {
+  const Reference has_objects(PyObject_GetAttrString(dtype, "hasobject"));
+  const Reference bytes(has_objects.get() == Py_False ? PyObject_GetAttrString(dtype, "itemsize")
+                                                      : nullptr);
+  PyErr_Clear();
+  if (!bytes) return false;
+  const Reference previous(std::exchange(g_plain_dtype, Py_NewRef(dtype)));
+  g_item_bytes = PyLong_AsSize_t(bytes.get());
+  return true;
+}
+
+std::uint64_t size_of_array(PyObject* object) {
+  const auto& array = *reinterpret_cast<const ArrayHead*>(object);
+  if (array.dtype != g_plain_dtype && !note_if_plain(array.dtype)) return k_no_shortcut;
+  if (array.base == nullptr) {
+    std::uint64_t bytes = g_item_bytes;
+    for (int axis = 0; axis < array.rank; ++axis)
+      bytes *= static_cast<std::uint64_t>(array.shape[axis]);
+    return k_array_bytes + bytes;
   }
-  if (Reference(PyObject_GetAttr(array, base_name)).get() != Py_None) return k_no_shortcut;
-  const Reference bytes(PyObject_GetAttr(array, nbytes_name));
-  return bytes ? k_array_bytes + PyLong_AsSize_t(bytes.get()) : k_no_shortcut;
+  if (PyBytes_CheckExact(array.base)) {
+    return k_array_bytes + k_object_bytes + static_cast<std::uint64_t>(Py_SIZE(array.base));
+  }
+  const std::uint64_t held =
+      Py_TYPE(array.base) == g_ndarray ? size_of_array(array.base) : k_no_shortcut;
+  return held != k_no_shortcut ? k_array_bytes + held : k_no_shortcut;
 }
 
 __attribute__((always_inline)) inline std::uint64_t size_of_leaf(PyObject* object) {
@@ -73,7 +99,12 @@ std::uint64_t size_of_tuple(PyObject* tuple) {
 /// jitstash never imports NumPy, so its type is known only once the program has.
 void look_for_numpy() {
   PyObject* numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
-  Reference type(numpy != nullptr ? PyObject_GetAttrString(numpy, "ndarray") : nullptr);
+  const Reference version(numpy != nullptr ? PyObject_GetAttrString(numpy, "__version__")
+                                           : nullptr);
+  const char* text = version ? PyUnicode_AsUTF8AndSize(version.get(), nullptr) : nullptr;
+  const std::string_view major = std::string_view(text != nullptr ? text : "").substr(0, 2);
+  Reference type(major == "1." || major == "2." ? PyObject_GetAttrString(numpy, "ndarray")
+                                                : nullptr);
   if (type && PyType_Check(type.get())) g_ndarray = reinterpret_cast<PyTypeObject*>(type.release());
   PyErr_Clear();
 }
