@@ -63,7 +63,7 @@ def test_a_wheel_is_whole_and_searches_no_directory_of_the_build_machine(site, a
     zipfile.ZipFile(wheel_for(arch)).extractall(site.app)
     files = [path for path in site.app.rglob("*") if path.is_file()]
     wanted = {"jitstash", "jitstash.1", "jitstash.pc", "version.h", "libjitstash.so.1"}
-    assert {*wanted, f"sitecustomize.cpython-310-{arch}-linux-gnu.so"} <= {f.name for f in files}
+    assert wanted <= {f.name for f in files}
     binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
     sections = site.call("readelf", "--dynamic", *binaries).stdout
     assert set(re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", sections)) == {"$ORIGIN"}

@@ -34,20 +34,3 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_attach.py" DESTINATION "${to_package
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" DESTINATION "${to_package}/_hook")
 cmake_path(GET to_package PARENT_PATH to_packages)
 install(FILES jitstash.pth DESTINATION "./${to_packages}")
-
-if(NOT extension_suffix STREQUAL .abi3.so)
-  return()
-endif()
-file(READ "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" hook_source)
-file(CONFIGURE OUTPUT sitecustomize.inc CONTENT "R\"python(@hook_source@)python\"\n" @ONLY)
-python_add_library(hook_starter MODULE hook_starter.cpp)
-target_include_directories(hook_starter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_options(hook_starter PRIVATE LINKER:--as-needed)
-
-# Each version gets a name of its own, since free-threaded builds would load ".abi3.so", and crash.
-# Any other Python runs sitecustomize.py itself.
-foreach(version RANGE 310 315)
-  string(REGEX REPLACE "^cpython-[0-9]+[a-z]*" "cpython-${version}" tag "${Python_SOABI}")
-  install(PROGRAMS $<TARGET_FILE:hook_starter> DESTINATION "${to_package}/_hook"
-          RENAME "sitecustomize.${tag}.so")
-endforeach()
