@@ -16,13 +16,14 @@ constexpr const char* k_built_in =
 #include "frameworks.inc"
     ;
 
-const std::vector<Declaration>& built_in() {
-  static const auto* const declarations = [] {
-    auto parsed = parse_declarations(k_built_in, "src/config/frameworks");
-    if (!parsed) throw std::logic_error(parsed.error().message());
-    return new std::vector(std::move(*parsed)); // Exit handlers use it.
-  }();
-  return *declarations;
+constexpr const char* k_built_in_for_jobs =
+#include "frameworks_for_jobs.inc"
+    ;
+
+std::vector<Declaration> parse_built_in(const char* text) {
+  auto parsed = parse_declarations(text, "src/config/frameworks");
+  if (!parsed) throw std::logic_error(parsed.error().message());
+  return std::move(*parsed);
 }
 
 bool any_matches(const std::vector<std::string>& patterns, const std::string& name) {
@@ -31,11 +32,10 @@ bool any_matches(const std::vector<std::string>& patterns, const std::string& na
   });
 }
 
-} // namespace
-
-std::vector<Declaration> catalog(const Settings& settings) {
+std::vector<Declaration> combine(const Settings& settings,
+                                 const std::vector<Declaration>& built_in) {
   std::vector<Declaration> all = settings.frameworks;
-  for (const Declaration& declaration : built_in()) {
+  for (const Declaration& declaration : built_in) {
     const auto replacement = std::ranges::find(all, declaration.name, &Declaration::name);
     if (replacement == all.end()) {
       all.push_back(declaration);
@@ -48,6 +48,18 @@ std::vector<Declaration> catalog(const Settings& settings) {
     if (replacement->home_caches.empty()) replacement->home_caches = declaration.home_caches;
   }
   return all;
+}
+
+} // namespace
+
+std::vector<Declaration> catalog(const Settings& settings) {
+  // It is never destroyed, since exit handlers use it.
+  static const auto* const built_in = new std::vector(parse_built_in(k_built_in_for_jobs));
+  return combine(settings, *built_in);
+}
+
+std::vector<Declaration> full_catalog(const Settings& settings) {
+  return combine(settings, parse_built_in(k_built_in));
 }
 
 Result<void> check_stage_setting(const Settings& settings) {

@@ -5,7 +5,10 @@
 namespace jitstash {
 
 /// Returns the built-in declarations and the site's, which replace built-in ones of the same name.
+/// The built-in ones lack `packages`, `home_caches` and `self_test`, which no job needs.
 std::vector<Declaration> catalog(const Settings& settings);
+/// Returns the same with all keys.
+std::vector<Declaration> full_catalog(const Settings& settings);
 
 /// Fails with `invalid` if the stage setting names what nobody has declared.
 Result<void> check_stage_setting(const Settings& settings);

@@ -5,12 +5,42 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <array>
 
 namespace jitstash {
 namespace {
 
 constexpr std::size_t k_longest_framework_name = 24;
+
+template <class Value> using Key = std::pair<std::string_view, Value Declaration::*>;
+
+constexpr auto k_lists = std::to_array<Key<std::vector<std::string>>>({
+    {"packages", &Declaration::packages},
+    {"home_caches", &Declaration::home_caches},
+    {"files", &Declaration::files},
+    {"depends_on", &Declaration::depends_on},
+    {"unshared_with", &Declaration::unshared_with},
+    {"without_adapter", &Declaration::without_adapter},
+    {"programs", &Declaration::programs},
+    {"libraries", &Declaration::libraries},
+    {"modules", &Declaration::modules},
+});
+constexpr auto k_flags = std::to_array<Key<bool>>({
+    {"ends_with_run", &Declaration::ends_with_run},
+    {"in_place", &Declaration::in_place},
+    {"executable", &Declaration::executable},
+    {"needs_variant", &Declaration::needs_variant},
+    {"harvest_unfilled", &Declaration::harvest_unfilled},
+    {"makes_directory", &Declaration::makes_directory},
+    {"shares_when_off", &Declaration::shares_when_off},
+});
+
+/// Returns null if the key is not among these.
+template <class Value, std::size_t Count>
+Value Declaration::* member_for(std::string_view key, const std::array<Key<Value>, Count>& keys) {
+  const auto* found = std::ranges::find(keys, key, &Key<Value>::first);
+  return found != keys.end() ? found->second : nullptr;
+}
 
 bool consists_of(std::string_view text, std::string_view more) {
   const std::string allowed = "abcdefghijklmnopqrstuvwxyz0123456789_" + std::string(more);
@@ -45,29 +75,12 @@ private:
   }
 
   Result<void> read_key(const std::string& key, const toml::node& node) {
-    const std::map<std::string, std::vector<std::string>*> lists{
-        {"packages", &m_result.packages},
-        {"home_caches", &m_result.home_caches},
-        {"files", &m_result.files},
-        {"depends_on", &m_result.depends_on},
-        {"unshared_with", &m_result.unshared_with},
-        {"without_adapter", &m_result.without_adapter},
-        {"programs", &m_result.programs},
-        {"libraries", &m_result.libraries},
-        {"modules", &m_result.modules}};
-    const std::map<std::string, bool*> flags{{"ends_with_run", &m_result.ends_with_run},
-                                             {"in_place", &m_result.in_place},
-                                             {"executable", &m_result.executable},
-                                             {"needs_variant", &m_result.needs_variant},
-                                             {"harvest_unfilled", &m_result.harvest_unfilled},
-                                             {"makes_directory", &m_result.makes_directory},
-                                             {"shares_when_off", &m_result.shares_when_off}};
-    if (lists.contains(key)) {
-      *lists.at(key) = TRY(list_in(node));
-      for (const auto& item : *lists.at(key)) TRY(check_item(key, item));
-    } else if (flags.contains(key)) {
+    if (const auto list = member_for(key, k_lists)) {
+      m_result.*list = TRY(list_in(node));
+      for (const auto& item : m_result.*list) TRY(check_item(key, item));
+    } else if (const auto flag = member_for(key, k_flags)) {
       if (!node.is_boolean()) return refuse("the value must be true or false, with no quotes");
-      *flags.at(key) = node.value_or(false);
+      m_result.*flag = node.value_or(false);
     } else if (key == "set" || key == "off") {
       (key == "set" ? m_result.set : m_result.off) = TRY(variables_in(node));
     } else if (key == "variable") {
@@ -84,8 +97,8 @@ private:
     } else {
       std::vector<std::string> keys{"variable", "adapter", "self_test",
                                     "set",      "off",     "key_version"};
-      for (const auto& [known, list] : lists) keys.push_back(known);
-      for (const auto& [known, flag] : flags) keys.push_back(known);
+      for (const auto& known : k_lists) keys.emplace_back(known.first);
+      for (const auto& known : k_flags) keys.emplace_back(known.first);
       return refuse("there is no such key; " + suggestion(key, keys, "keys"));
     }
     return {};

@@ -9,6 +9,9 @@ foreach(path IN LISTS declaration_files)
   string(APPEND declarations "${text}\n")
 endforeach()
 file(CONFIGURE OUTPUT generated/frameworks.inc CONTENT "R\"toml(@declarations@)toml\"\n" @ONLY)
+# Every rank parses the declarations, so it gets them without the keys that only commands read.
+string(REGEX REPLACE "\n(packages|home_caches|self_test) = [^\n]*" "" for_jobs "${declarations}")
+file(CONFIGURE OUTPUT generated/frameworks_for_jobs.inc CONTENT "R\"toml(@for_jobs@)toml\"\n" @ONLY)
 target_include_directories(jitstash_core PRIVATE "${PROJECT_BINARY_DIR}/generated")
 
 # Sets `result` to the names that stand in quotes on the lines of these keys, with spaces between.
