@@ -107,8 +107,7 @@ Variables reach_nested_command(const Invocation& invocation, Node& node, const S
   }
   return warn(fmt::format(
       "the cache does not reach into {}'s container{}, so nothing is shared there. Install "
-      "jitstash "
-      "in the image, mount the tier, and write \"{} ... IMAGE jitstash run --path TIER -- "
+      "jitstash in the image, mount the tier, and write \"{} ... IMAGE jitstash run --path TIER -- "
       "PROGRAM\".",
       line.runtime, line.isolated_by.empty() ? "" : " under " + line.isolated_by, line.runtime));
 }

@@ -110,7 +110,10 @@ CommandLine CommandLine::of(Words words, const Environment& environment) {
     line.rank_launcher = base_name(words.front());
     for (const std::string_view word : words.subspan(1)) {
       if (word.starts_with("--container-image")) line.runtime = "srun --container-image";
-      if (base_name(word).starts_with("python") || line.programs.size() == k_most_programs) break;
+      // Python stages on each node by itself, and the words before it were the launcher's own.
+      const bool is_python = base_name(word).starts_with("python");
+      if (is_python) line.programs.clear();
+      if (is_python || line.programs.size() == k_most_programs) break;
       if (is_among(base_name(word), k_runtimes)) line.runtime = base_name(word);
       if (!word.starts_with('-')) line.programs.emplace_back(word);
     }

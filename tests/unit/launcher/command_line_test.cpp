@@ -40,7 +40,7 @@ TEST(CommandLineTest, OnlyApptainersOwnOptionsIsolate) {
 TEST(CommandLineTest, ALauncherOfRanksShowsWhatItStarts) {
   EXPECT_EQ(read_command("srun -n 4 ./app x").programs,
             (std::vector<std::string>{"4", "./app", "x"}));
-  EXPECT_TRUE(read_command("mpiexec python docker").programs.empty());
+  EXPECT_TRUE(read_command("mpiexec -n 4 python docker").programs.empty());
   EXPECT_EQ(read_command("mpiexec python docker").runtime, "");
   EXPECT_TRUE(read_command("srun -N2 apptainer exec image").is_apptainer());
   EXPECT_TRUE(read_command("srun /opt/bin/jitstash run ./app").has_inner_jitstash);
