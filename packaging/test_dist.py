@@ -83,7 +83,7 @@ def test_a_second_node_is_warm_under_the_old_glibc(site, arch):
 
     assert run(CLIENT, "a", "b:1000000") == "compiled: a b\n"
     assert run(CLIENT, "a", "b:1000000", "c") == "compiled: c\n"
-    assert run(USE_THE_REST) == f"glibc {GLIBC} {arch} .so\n"
+    assert run(USE_THE_REST) == f"glibc {GLIBC} {arch} .py\n"
 
 
 def test_c_and_cpp_programs_from_gcc_8_run_with_its_libstdcxx(site):
