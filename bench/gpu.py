@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
-from machine_learning import timed
+from machine_learning import measure_each, timed
 from rigs import PROJECT, Site, programs_of
 
 PROGRAMS = {
@@ -49,13 +49,5 @@ def measure(name: str, site: Site) -> bool:
     return found == {(filled["result"], 0)}
 
 
-def main() -> int:
-    met = True
-    for name in sys.argv[1:] or PROGRAMS:
-        with tempfile.TemporaryDirectory() as root:
-            met &= measure(name, Site(root))
-    return 0 if met else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(measure_each(PROGRAMS, measure))

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -58,13 +58,14 @@ def measure(name: str, site: Site) -> bool:
     return same and compiles == 0 and mine / theirs <= TARGET
 
 
-def main() -> int:
+def measure_each(names: Iterable[str], measure_one: Callable[[str, Site], bool]) -> int:
+    """Measure the frameworks on the command line, or else all, and return the exit status."""
     met = True
-    for name in sys.argv[1:] or PROGRAMS:
+    for name in sys.argv[1:] or names:
         with tempfile.TemporaryDirectory() as root:
-            met &= measure(name, Site(root))
+            met &= measure_one(name, Site(root))
     return 0 if met else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(measure_each(PROGRAMS, measure))
