@@ -172,6 +172,14 @@ bench-frameworks: build/installed build/test-packages build/group-ml $(WITH_NVCC
 bench-real: build/installed build/group-real $(addprefix build/releases/,awkward-2.15.1 sparse-0.19.3 stumpy-1.14.1) ## Real libraries, against Numba's own cache
 	python bench/real_jobs.py
 
+.PHONY: docs docs-picture
+docs: build/installed build/test-packages build/group-test ## Run the manual's examples, and write their output into it (needs root)
+	$(WITH_RIGS) python tests/docs/transcripts.py $(PAGES)
+
+docs-picture: build/installed build/test-packages build/group-test build/group-bench ## docs/stats.png, from real jobs (needs root)
+	@scripts/system-packages build/system chromium fonts-dejavu-core
+	$(WITH_RIGS) python tests/docs/picture.py
+
 wheel: build/installed ## Build the wheel into build/wheels
 
 include packaging/targets.mk
