@@ -12,7 +12,7 @@ LIBRARIES := libzstd-dev libxxhash-dev libcli11-dev libtomlplusplus-dev nlohmann
              libfmt-dev libexpected-dev
 TEST_LIBRARIES := libgtest-dev librapidcheck-dev ocl-icd-opencl-dev libfuse3-dev
 # Only root can get these. The tests that need one skip without it.
-TEST_PROGRAMS := fuse3 pkg-config tcsh fish tcl lua5.4 lmod strace \
+TEST_PROGRAMS := fuse3 pkg-config tcsh fish tcl lua5.4 lmod strace zsh zstd \
                  pocl-opencl-icd libllvm19 slurmctld slurmd slurm-client munge iproute2
 AS_ROOT = $(if $(filter 0,$(shell id -u)),$(1))
 WITH_RIGS := PYTHONPATH=tests/support

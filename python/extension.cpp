@@ -155,18 +155,35 @@ template <Counting When> PyObject* get_or_lock(PyObject* arguments) {
   without_gil(
       [&](const auto& interrupted) { lookup = handle.get_or_lock(key.view(), interrupted, When); });
   PyObject* value = copy_if_it_fits(lookup.value);
-  if (value == nullptr) return wrap(std::move(lookup.lock), k_key_lock);
-  if (When == Counting::at_once) return value;
-  return Py_BuildValue("Nd", value, to_seconds(lookup.compile_time));
+  return value != nullptr ? value : wrap(std::move(lookup.lock), k_key_lock);
+}
+
+PyObject* contains(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Bytes key;
+  parse(arguments, "Oy#", &capsule, &key.data, &key.size);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  bool found = false;
+  without_gil([&](const auto&) { found = handle.contains(key.view()); });
+  return PyBool_FromLong(found ? 1 : 0);
 }
 
 PyObject* count_hit(PyObject* arguments) {
   PyObject* capsule = nullptr;
   Bytes key;
-  double seconds = 0;
-  parse(arguments, "Oy#d", &capsule, &key.data, &key.size, &seconds);
+  parse(arguments, "Oy#", &capsule, &key.data, &key.size);
   const auto& handle = unwrap<Handle>(capsule, k_handle);
-  without_gil([&](const auto&) { handle.count_hit(key.view(), from_seconds(seconds)); });
+  without_gil([&](const auto&) { handle.count_hit(key.view()); });
+  return none();
+}
+
+PyObject* note_unmarked(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Bytes label;
+  double seconds = 0;
+  parse(arguments, "Oy#d", &capsule, &label.data, &label.size, &seconds);
+  const auto& handle = unwrap<Handle>(capsule, k_handle);
+  without_gil([&](const auto&) { handle.note_unmarked(label.view(), from_seconds(seconds)); });
   return none();
 }
 
@@ -315,8 +332,7 @@ PyObject* write_broadcast(PyObject* arguments) {
 PyObject* adopt_broadcast(PyObject* arguments) {
   const char* name = nullptr;
   parse(arguments, "s", &name);
-  return broadcast_step(
-      [&](Node& node) { return BroadcastPack::adopt(node.directory(), node.context().job, name); });
+  return broadcast_step([&](Node& node) { return node.adopt_broadcast(name); });
 }
 
 PyObject* count_allocated_nodes(PyObject* /*arguments*/) {
@@ -383,6 +399,21 @@ PyObject* warn(PyObject* arguments) {
   return none();
 }
 
+PyObject* report_so_far(PyObject* arguments) {
+  Bytes memory;
+  parse(arguments, "y#", &memory.data, &memory.size);
+  ByteReader in(memory.view());
+  return to_bytes(to_text(Session::report_so_far(MemoryReport::decode(in))));
+}
+
+PyObject* memory_directory(PyObject* /*arguments*/) {
+  return to_bytes(Session::memory_directory());
+}
+
+PyObject* install_prefix(PyObject* /*arguments*/) {
+  return to_bytes(Install::of_library(FileSystem::real()).prefix);
+}
+
 PyObject* finish(PyObject* /*arguments*/) {
   without_gil([](const auto&) { Session::finish_all(); });
   return none();
@@ -399,7 +430,9 @@ constinit std::array g_methods{
     method<is_agreed>("is_agreed"),
     method<get_or_lock<Counting::at_once>>("get_or_lock"),
     method<get_or_lock<Counting::deferred>>("peek_or_lock"),
+    method<contains>("contains"),
     method<count_hit>("count_hit"),
+    method<note_unmarked>("note_unmarked"),
     method<unlock>("unlock"),
     method<put>("put"),
     method<decline>("decline"),
@@ -419,6 +452,9 @@ constinit std::array g_methods{
     method<pytools_data>("pytools_data"),
     method<is_in_node_directory>("is_in_node_directory"),
     method<warn>("warn"),
+    method<report_so_far>("report_so_far"),
+    method<memory_directory>("memory_directory"),
+    method<install_prefix>("install_prefix"),
     method<finish>("finish"),
     PyMethodDef{},
 };

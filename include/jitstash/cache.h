@@ -30,6 +30,9 @@ public:
     return value;
   }
 
+  /// Whether get() would find a value. It does not count as a hit.
+  [[nodiscard]] bool contains(std::string_view key) const;
+
   /// Stores a value of up to 1 GiB, unless the key has one. `label` is for `jitstash ls`.
   void put(std::string_view key, std::string_view value, std::string_view label = {}) const;
 
@@ -56,5 +59,8 @@ private:
   struct Impl;
   std::shared_ptr<const Impl> m_impl;
 };
+
+/// The part of a key for code that is compiled for this processor, as with -march=native.
+[[nodiscard, gnu::visibility("default")]] std::string_view cpu_key();
 
 } // namespace jitstash

@@ -50,6 +50,9 @@ jitstash_status jitstash_get_or_compute_with_label(const jitstash_cache* cache, 
 
 void jitstash_free(void* value);
 
+/* The part of a key for code that is compiled for this processor. Do not free it. */
+const char* jitstash_cpu_key(void);
+
 /* The cause of this thread's latest JITSTASH_ERROR. It is valid until the next one. */
 const char* jitstash_last_error(void);
 

@@ -13,6 +13,7 @@ from . import _attach, _core
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from typing import Any
 
     from . import cloudvolume as cloudvolume
     from ._memory_cache import MemoryCache, memory_limit, memory_usage, set_memory_limit
@@ -20,7 +21,16 @@ if TYPE_CHECKING:
     _Bytes = bytes | bytearray | memoryview
     _Path = str | os.PathLike[str]
 
-__all__ = ["Cache", "MemoryCache", "enable", "memory_limit", "memory_usage", "set_memory_limit"]
+__all__ = [
+    "Cache",
+    "MemoryCache",
+    "cpu_key",
+    "enable",
+    "memory_limit",
+    "memory_usage",
+    "set_memory_limit",
+    "stats",
+]
 __version__ = _core.version
 
 _PATHS = ("path", "item of path", "write", "local_dir", "report", "config")
@@ -71,11 +81,29 @@ def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
     _attach.attach_all()
 
 
-class Cache:
-    """A namespace of byte keys and values, kept on the node and shared through the tiers.
+def stats() -> dict[str, Any]:
+    """Return what this process has done so far, in the form of the `--report` file."""
+    import json
 
-    A key stands for its value for good: put into it all that the value depends on. Storage that
-    fails costs a miss, never an exception. Threads and forked children may share one Cache.
+    memory = sys.modules.get(f"{__name__}._memory")
+    report: dict[str, Any] = json.loads(
+        _core.report_so_far(memory.encoded_report() if memory else b"")
+    )
+    del report["exit_status"]
+    return report
+
+
+def cpu_key() -> str:
+    """Return the part of a key for code that is built for this processor, as by -march=native."""
+    return _core.cpu_identity
+
+
+class Cache:
+    """A namespace of keys and byte values, kept on the node and shared through the tiers.
+
+    A key is bytes, or text that stands for its UTF-8. It stands for its value for good: put into it
+    all that the value depends on. Storage that fails costs a miss, never an exception. Threads and
+    forked children may share one Cache.
     """
 
     __slots__ = ("_handle", "_name")
@@ -91,24 +119,28 @@ class Cache:
     def __reduce__(self) -> tuple[type[Cache], tuple[str]]:
         return type(self), (self._name,)
 
-    def get(self, key: _Bytes) -> bytes | None:
-        """Return the value, or None on a miss."""
-        return _core.get(self._handle, _bytes("key", key))
+    def __contains__(self, key: _Bytes | str) -> bool:
+        """Tell whether `get` would find a value. It does not count as a hit."""
+        return _core.contains(self._handle, _key(key))
 
-    def put(self, key: _Bytes, value: _Bytes, *, label: str = "") -> None:
+    def get(self, key: _Bytes | str) -> bytes | None:
+        """Return the value, or None on a miss."""
+        return _core.get(self._handle, _key(key))
+
+    def put(self, key: _Bytes | str, value: _Bytes, *, label: str = "") -> None:
         """Store the value, unless the key has one. `label` is for `jitstash ls`."""
-        entry = _bytes("key", key), _bytes("value", value), _text("label", label)
+        entry = _key(key), _bytes("value", value), _text("label", label)
         _core.put(self._handle, *entry, b"", 0, "tiers", False)
 
     def get_or_compute(
-        self, key: _Bytes, compile: Callable[[], _Bytes], *, label: str = ""
+        self, key: _Bytes | str, compile: Callable[[], _Bytes], *, label: str = ""
     ) -> bytes:
         """Return the value, from the cache or from `compile()`.
 
         One thread on the node calls `compile` while the others wait. If it raises, nothing is
         stored and the next waiter calls it.
         """
-        key, described = _bytes("key", key), _text("label", label)
+        key, described = _key(key), _text("label", label)
         found = _core.get_or_lock(self._handle, key)
         if isinstance(found, bytes):
             return found
@@ -122,13 +154,20 @@ class Cache:
         return value
 
 
+def _key(key: _Bytes | str) -> bytes:
+    if type(key) is bytes:
+        return key
+    return key.encode(errors="surrogatepass") if isinstance(key, str) else _bytes("key", key)
+
+
 def _bytes(role: str, data: _Bytes) -> bytes:
     if type(data) is bytes:
         return data
     try:
         return memoryview(data).tobytes()
     except TypeError:
-        problem = f"the {role} must be bytes, not {type(data).__name__}; encode it first"
+        kinds = "bytes or str" if role == "key" else "bytes"
+        problem = f"the {role} must be {kinds}, not {type(data).__name__}; encode it first"
         raise TypeError(problem) from None
 
 

@@ -16,10 +16,14 @@ def is_agreed(handle: Handle, /) -> bool: ...
 def get_or_lock(handle: Handle, key: bytes, /) -> bytes | KeyLock:
     """Return the value, or else a lock on the key, for which others on the node wait."""
 
-def peek_or_lock(handle: Handle, key: bytes, /) -> tuple[bytes, float] | KeyLock:
-    """Like get_or_lock, but the value comes with its compile time, and count_hit() counts it."""
+def peek_or_lock(handle: Handle, key: bytes, /) -> bytes | KeyLock:
+    """Like get_or_lock, but the value is a hit only once count_hit() says so."""
 
-def count_hit(handle: Handle, key: bytes, seconds: float, /) -> None: ...
+def count_hit(handle: Handle, key: bytes, /) -> None: ...
+def contains(handle: Handle, key: bytes, /) -> bool: ...
+def note_unmarked(handle: Handle, label: bytes, seconds: float, /) -> None:
+    """Record a compile that the program has not asked to cache, and that `--cache all` would."""
+
 def unlock(lock: KeyLock, /) -> None: ...
 def put(
     handle: Handle,
@@ -90,6 +94,15 @@ def is_in_node_directory(path: bytes, /) -> bool:
 
 def warn(topic: str, message: bytes, hides_compiles: bool, /) -> None:
     """Print the message once for each topic, node and job."""
+
+def report_so_far(memory: bytes, /) -> bytes:
+    """Return this process's report as JSON. `memory` is from _memory.encoded_report(), or empty."""
+
+def memory_directory() -> bytes:
+    """Return where memory caches keep their counters for this run, or b"" if nobody reads them."""
+
+def install_prefix() -> bytes:
+    """Return the directory that holds bin/jitstash, or b"" if none does."""
 
 def finish() -> None:
     """Publish and report, unless a launcher on this node will."""

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, ItemsView, Iterator, MutableMapping, ValuesView
 from typing import Any
 
-from . import _memory
+from . import _attach, _core, _memory
 
 _Sizer = Callable[[Any], float]
 
@@ -42,13 +42,24 @@ class MemoryCache(_memory.Mapping, MutableMapping[Any, Any]):
             raise TypeError(f"the name must be str, not {type(name).__name__}")
         if not (getsizeof is None or callable(getsizeof)):
             raise TypeError(f"getsizeof must be a function, not {type(getsizeof).__name__}")
-        cache: MemoryCache = super().__new__(cls, getsizeof)
-        cache._name, cache._getsizeof = name, getsizeof
-        if name is not None:
+        if name is None:
+            cache = cls._titled("", getsizeof)
+        else:
             with _naming:
-                cache = _named.setdefault(name, cache)
+                if (found := _named.get(name)) is None:
+                    found = _named[name] = cls._titled(name, getsizeof)
+                    found._name = name
+            cache = found
         if limit is not None:
             cache._lower_limit(limit)
+        return cache
+
+    @classmethod
+    def _titled(cls, title: str, getsizeof: _Sizer | None = None) -> MemoryCache:
+        """Return a cache that has no name, and that reports show under `title`."""
+        _share_counters()
+        cache: MemoryCache = super().__new__(cls, getsizeof, _attach.encode(title))
+        cache._name, cache._getsizeof = None, getsizeof
         return cache
 
     @property
@@ -117,9 +128,18 @@ def max_handles() -> int:
     return _memory.read_settings(b"")[1]
 
 
+@functools.cache
+def _share_counters() -> None:
+    with _attach.guarded("the memory caches"):
+        if directory := _core.memory_directory():
+            _memory.share_counters(directory + b"/python-")
+
+
 def take_up_settings(*, with_limit: bool) -> None:
     """Read the settings again, after `enable()` has changed the variables."""
     max_handles.cache_clear()
+    if _share_counters.cache_info().currsize:
+        _share_counters.__wrapped__()
     if with_limit:
         _memory.set_budget(_memory.read_settings(b"")[0])
 
@@ -136,3 +156,4 @@ os.register_at_fork(
     after_in_child=_after_fork_in_child,
 )
 atexit.register(_memory.stop_watching)
+atexit.register(_memory.save_counters)

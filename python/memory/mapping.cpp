@@ -135,11 +135,13 @@ PyObject* look_up(PyObject* self, PyObject* key, PyObject* fallback) {
   const Search search(mapping.store, key);
   if (search.found != nullptr) {
     ++mapping.hits;
+    ++mapping.store.use().hits;
     search.found->touch();
     return Py_NewRef(search.found->value);
   }
   if (search.failed) return nullptr;
   ++mapping.misses;
+  ++mapping.store.use().misses;
   return fallback != nullptr ? Py_NewRef(fallback) : raise_key_error(key);
 }
 
@@ -270,11 +272,14 @@ PyObject* adopt_get(PyObject* type, PyObject* /*unused*/) {
 
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   PyObject* getsizeof = nullptr;
-  if (PyArg_ParseTuple(arguments, "O", &getsizeof) == 0) return nullptr;
+  const char* name = nullptr;
+  Py_ssize_t name_size = 0;
+  if (PyArg_ParseTuple(arguments, "Oy#", &getsizeof, &name, &name_size) == 0) return nullptr;
   memory::Budget* budget = open_budget();
   PyObject* self = budget != nullptr ? PyType_GenericAlloc(type, 0) : nullptr;
   if (self == nullptr) return nullptr;
-  std::construct_at(&as_mapping(self).store, *budget, PY_SSIZE_T_MAX);
+  std::construct_at(&as_mapping(self).store, *budget, PY_SSIZE_T_MAX,
+                    std::string_view(name, static_cast<std::size_t>(name_size)));
   as_mapping(self).getsizeof = getsizeof != Py_None ? Py_NewRef(getsizeof) : nullptr;
   return self;
 }

@@ -68,6 +68,19 @@ PyObject* usage(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyLong_FromUnsignedLongLong(g_budget != nullptr ? g_budget->usage() : 0);
 }
 
+PyObject* share_counters(PyObject* /*module*/, PyObject* text) {
+  const char* prefix = PyBytes_AsString(text);
+  if (prefix == nullptr || open_budget() == nullptr) return nullptr;
+  g_budget->counters().share(prefix);
+  Py_RETURN_NONE;
+}
+
+PyObject* encoded_report(PyObject* /*module*/, PyObject* /*unused*/) {
+  std::string bytes;
+  (g_budget != nullptr ? g_budget->counters().report() : MemoryReport{}).encode(bytes);
+  return PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size()));
+}
+
 void before_fork() {
   give_up_memory([](Garbage& garbage) {
     const auto row = g_budget->before_fork(garbage);
@@ -94,6 +107,7 @@ void after_fork_in_child() {
 }
 
 void stop_watching() { g_budget->stop_watching(); }
+void save_counters() { g_budget->counters().save(); }
 
 template <void (*Hook)()> constexpr PyMethodDef hook(const char* name) {
   const PyCFunction call = [](PyObject*, PyObject*) {
@@ -108,6 +122,9 @@ constinit std::array g_functions{
     PyMethodDef{"set_budget", set_budget, METH_O, nullptr},
     PyMethodDef{"budget", budget, METH_NOARGS, nullptr},
     PyMethodDef{"usage", usage, METH_NOARGS, nullptr},
+    PyMethodDef{"share_counters", share_counters, METH_O, nullptr},
+    PyMethodDef{"encoded_report", encoded_report, METH_NOARGS, nullptr},
+    hook<save_counters>("save_counters"),
     hook<before_fork>("before_fork"),
     hook<after_fork_in_parent>("after_fork_in_parent"),
     hook<after_fork_in_child>("after_fork_in_child"),

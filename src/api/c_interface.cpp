@@ -1,4 +1,5 @@
 #include "api/client.h"
+#include "os/machine.h"
 
 #include <jitstash/jitstash.h>
 
@@ -142,5 +143,7 @@ jitstash_status jitstash_get_or_compute_with_label(const jitstash_cache* cache, 
 }
 
 void jitstash_free(void* value) { std::free(value); }
+
+const char* jitstash_cpu_key(void) { return jitstash::cpu_identity().c_str(); }
 
 const char* jitstash_last_error(void) { return last_error().c_str(); }

@@ -1,4 +1,5 @@
 #include "api/client.h"
+#include "os/machine.h"
 
 #include <jitstash/cache.h>
 
@@ -33,6 +34,10 @@ Cache::Cache(std::string_view name) : m_impl(std::make_shared<const Impl>(Impl{C
 void Cache::put(std::string_view key, std::string_view value, std::string_view label) const {
   m_impl->client.put(key, value, label);
 }
+
+bool Cache::contains(std::string_view key) const { return m_impl->client.contains(key); }
+
+std::string_view cpu_key() { return cpu_identity(); }
 
 void Cache::read(std::string_view key, const Receiver& receive) const {
   auto answer = m_impl->client.get(key);

@@ -29,6 +29,12 @@ public:
   [[nodiscard]] Answer get(std::string_view key) const { return look_up(key, false); }
   [[nodiscard]] Answer get_or_lock(std::string_view key) const { return look_up(key, true); }
 
+  [[nodiscard]] bool contains(std::string_view key) const {
+    bool found = false;
+    check(abi::contains(m_handle.get(), bytes_of(key), &found));
+    return found;
+  }
+
   /// Stores a value. If it was computed after a `miss`, the time since then is its compile time.
   void put(std::string_view key, std::string_view value, std::string_view label,
            const Answer* miss = nullptr) const {

@@ -42,6 +42,16 @@ Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
 
 void release(Lookup* lookup) noexcept { delete lookup; }
 
+Status contains(const Handle* handle, Bytes key, bool* found) noexcept {
+  return status_of([&] { *found = handle->contains(view_of(key)); });
+}
+
+const char* memory_directory() noexcept {
+  thread_local std::string directory;
+  status_of([] { directory = Session::memory_directory(); });
+  return directory.c_str();
+}
+
 Status put(const Handle* handle, Bytes key, Bytes value, Bytes label, std::int64_t nanoseconds,
            bool was_computed) noexcept {
   return status_of([&] {

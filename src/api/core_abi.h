@@ -33,6 +33,10 @@ void close(Handle* handle) noexcept;
 Status look_up(const Handle* handle, Bytes key, bool locks_key, Lookup** lookup,
                Bytes* value) noexcept;
 void release(Lookup* lookup) noexcept;
+Status contains(const Handle* handle, Bytes key, bool* found) noexcept;
+
+/// Returns Session::memory_directory(). It is valid until this thread's next call.
+const char* memory_directory() noexcept;
 
 /// Stores a value. One over the limit is a wrong argument, unless it `was_computed` after a miss.
 Status put(const Handle* handle, Bytes key, Bytes value, Bytes label, std::int64_t nanoseconds,

@@ -62,8 +62,17 @@ Lookup Handle::get_or_lock(std::string_view key, const std::function<bool()>& in
   return m_cache != nullptr ? m_cache->get_or_lock(key, interrupted, counting) : Lookup{};
 }
 
-void Handle::count_hit(std::string_view key, Duration compile_time) const {
-  if (m_cache != nullptr) m_cache->count_hit(key, compile_time);
+bool Handle::contains(std::string_view key) const {
+  check_key(key);
+  return m_cache != nullptr && m_cache->contains(key);
+}
+
+void Handle::count_hit(std::string_view key) const {
+  if (m_cache != nullptr) m_cache->count_hit(key);
+}
+
+void Handle::note_unmarked(std::string_view label, Duration compile_time) const {
+  if (m_cache != nullptr) m_cache->note_unmarked(label, compile_time);
 }
 
 void Handle::put(const NewEntry& entry, Reach reach, IfTooLarge if_too_large) const {

@@ -18,12 +18,14 @@ public:
   explicit Handle(std::string_view name);
 
   [[nodiscard]] std::optional<Value> get(std::string_view key) const;
+  [[nodiscard]] bool contains(std::string_view key) const;
   [[nodiscard]] bool is_agreed() const;
   [[nodiscard]] std::optional<Value> get_agreed(std::string_view key) const;
   [[nodiscard]] Lookup get_or_lock(std::string_view key,
                                    const std::function<bool()>& interrupted = {},
                                    Counting counting = Counting::at_once) const;
-  void count_hit(std::string_view key, Duration compile_time) const;
+  void count_hit(std::string_view key) const;
+  void note_unmarked(std::string_view label, Duration compile_time) const;
   /// Stores the entry, unless its key has a value.
   void put(const NewEntry& entry, Reach reach, IfTooLarge if_too_large) const;
   void decline(std::string_view key, std::string_view reason, std::string_view label,

@@ -1,3 +1,4 @@
+#include "api/core_abi.h"
 #include "memory/budget.h"
 #include "memory/setup.h"
 #include "memory/sharded_rw_lock.h"
@@ -32,10 +33,16 @@ static_assert(sizeof(Item) + 96 <= k_item_overhead);
 
 constinit ShardedRwLock g_lock;
 
+struct OpenCache {
+  std::weak_ptr<void> cache;
+  /// Hits are counted by shard, so they reach the report only at a fork, a close or the exit.
+  std::function<void()> report_counts;
+};
+
 /// It is never destroyed, since threads and static objects may use caches while the process exits.
 struct MemoryState {
   memory::Budget budget GUARDED_BY(g_lock);
-  std::map<std::string, std::weak_ptr<void>, std::less<>> caches GUARDED_BY(g_lock);
+  std::map<std::string, OpenCache, std::less<>> caches GUARDED_BY(g_lock);
   memory::SharedClaims::ClaimRow row_of_child GUARDED_BY(g_lock);
 };
 
@@ -74,17 +81,27 @@ void shrink_budget() {
   g_memory.load()->budget.shrink_to_share(change.released);
 }
 
+void report_all_counts(const MemoryState& state) REQUIRES(g_lock) {
+  for (const auto& [name, open] : state.caches) {
+    // One that has expired is about to report by itself.
+    if (!open.cache.expired()) open.report_counts();
+  }
+}
+
 void leave_worker_group() {
   const Change change;
+  report_all_counts(*g_memory);
   g_memory.load()->budget.leave();
 }
 
 MemoryState& memory_state() {
   if (MemoryState* state = g_memory) return *state;
   const auto limits = memory::Limits::load_or_default();
+  const std::string directory = abi::memory_directory();
   const Change change;
   if (g_memory == nullptr) {
     g_memory = new MemoryState{{memory::join_worker_group(limits.bytes), shrink_budget}, {}, {}};
+    if (!directory.empty()) g_memory.load()->budget.counters().share(directory + "/native-");
     std::atexit(leave_worker_group);
   }
   return *g_memory;
@@ -95,6 +112,7 @@ void shrink_before_fork() ACQUIRE(g_lock) {
   MemoryState* state = g_memory;
   if (state == nullptr) return;
   Released released;
+  report_all_counts(*state);
   state->row_of_child = state->budget.before_fork(released);
   free_items(released);
   memory::return_freed_memory(released);
@@ -130,17 +148,18 @@ struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
   };
 
   Impl(std::string_view cache_name, std::uint64_t limit)
-      : name(cache_name), store(g_memory.load()->budget, limit) {}
+      : name(cache_name), store(g_memory.load()->budget, limit, name) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
     Change change;
     store.clear(change.released);
+    report_counts();
     auto& caches = g_memory.load()->caches;
     // Another thread may have opened the name anew.
     const auto found = caches.find(name);
-    if (found != caches.end() && found->second.expired()) caches.erase(found);
+    if (found != caches.end() && found->second.cache.expired()) caches.erase(found);
   }
 
   /// It needs no lock, since the store's salt never changes.
@@ -158,7 +177,17 @@ struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
     return nullptr;
   }
 
+  /// Adds the hits and misses since the last call to the figures for reports.
+  void report_counts() REQUIRES(g_lock) {
+    MemoryUse now;
+    for (const auto& shard : counts) now += {.hits = shard.hits, .misses = shard.misses};
+    store.use().hits += now.hits - reported.hits;
+    store.use().misses += now.misses - reported.misses;
+    reported = now;
+  }
+
   std::string name;
+  MemoryUse reported GUARDED_BY(g_lock);
   memory::Store store GUARDED_BY(g_lock);
   std::array<Counts, 16> counts; ///< Each shard of the lock has its own.
 };
@@ -172,9 +201,13 @@ MemoryCache::Value::~Value() {
 MemoryCache::MemoryCache(std::string_view name, std::uint64_t limit) {
   MemoryState& state = memory_state();
   Change change;
-  std::weak_ptr<void>& known = state.caches[std::string(name)];
-  m_impl = std::static_pointer_cast<Impl>(known.lock());
-  if (m_impl == nullptr) known = m_impl = std::make_shared<Impl>(name, limit);
+  OpenCache& known = state.caches[std::string(name)];
+  m_impl = std::static_pointer_cast<Impl>(known.cache.lock());
+  if (m_impl == nullptr) {
+    m_impl = std::make_shared<Impl>(name, limit);
+    known = {m_impl, [impl = m_impl.get()]()
+                         THREAD_ANNOTATION(no_thread_safety_analysis) { impl->report_counts(); }};
+  }
   if (limit < m_impl->store.limit()) m_impl->store.set_limit(limit, change.released);
 }
 

@@ -18,6 +18,7 @@ namespace {
 constexpr int k_timeouts_to_wait_for_compile = 60;
 constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
 constexpr int k_most_rounds = 12;
+constexpr std::size_t k_most_uncounted = 4096;
 
 std::string declined_flag(const Digest& id) { return "declined " + id.hex(); }
 
@@ -27,38 +28,66 @@ NamespaceCache::NamespaceCache(Node& node, std::string namespace_name)
     : m_node(&node), m_namespace(std::move(namespace_name)), m_mirror(node, m_namespace),
       m_compiled(node.shared_directory(), node_path::compiled(to_file_name(m_namespace))),
       m_restricted(node.shared_directory(), node_path::restricted(to_file_name(m_namespace))),
-      m_kept(node.shared_directory(), node_path::kept(to_file_name(m_namespace))) {}
+      m_kept(node.shared_directory(), node_path::kept(to_file_name(m_namespace))),
+      m_fetched(node.shared_directory(), node_path::fetched(to_file_name(m_namespace))) {}
 
-std::optional<Value> NamespaceCache::get(std::string_view key) { return use(find(key)).value; }
+std::optional<Value> NamespaceCache::get(std::string_view key) {
+  return log_if_missing(use(find(key)), key);
+}
 
 std::optional<Value> NamespaceCache::get_agreed(std::string_view key) {
   const auto broadcast = m_node->broadcast().get_agreed();
   const Search search{key, entry_id(m_namespace, key), {}, {}};
-  return broadcast ? use(accept(broadcast->read(search.id), search)).value : std::nullopt;
+  return log_if_missing(broadcast ? use(find_in(*broadcast, search)) : std::nullopt, key);
 }
 
-Lookup NamespaceCache::use(std::optional<Found> found, Counting counting) {
+std::optional<Value> NamespaceCache::use(std::optional<Found> found, Counting counting) {
   if (!found || !m_node->loaded_owners().add(found->owners)) return {};
   if (counting == Counting::at_once) {
-    m_node->journal().add_hit(found->id, m_namespace, found->compile_time);
+    count(found->hit);
+  } else {
+    const MutexLock lock(g_process_mutex);
+    if (m_uncounted.size() >= k_most_uncounted) m_uncounted.clear();
+    m_uncounted[found->hit.id] = found->hit;
   }
-  return {std::move(found->value), std::nullopt, found->compile_time};
+  return std::move(found->value);
 }
 
-void NamespaceCache::count_hit(std::string_view key, Duration compile_time) {
-  m_node->journal().add_hit(entry_id(m_namespace, key), m_namespace, compile_time);
+void NamespaceCache::count(const Hit& hit) {
+  m_node->journal().add_hit(hit.id, m_namespace, hit.compile_time,
+                            package_in(m_namespace, hit.label), hit.source);
+  if (m_node->log().is_on()) log("hit", hit.id, fmt::format("from {} {}", hit.source, hit.label));
+}
+
+void NamespaceCache::count_hit(std::string_view key) {
+  decltype(m_uncounted)::node_type hit;
+  {
+    const MutexLock lock(g_process_mutex);
+    hit = m_uncounted.extract(entry_id(m_namespace, key));
+  }
+  if (hit) count(hit.mapped());
+}
+
+void NamespaceCache::log(std::string_view what, const Digest& id, std::string_view rest) const {
+  m_node->log().write(what, m_namespace, fmt::format("{} {}", id.short_hex(), rest));
+}
+
+std::optional<Value> NamespaceCache::log_if_missing(std::optional<Value> value,
+                                                    std::string_view key) const {
+  if (!value && m_node->log().is_on()) log("miss", entry_id(m_namespace, key), {});
+  return value;
 }
 
 Lookup NamespaceCache::get_or_lock(std::string_view key, const std::function<bool()>& interrupted,
                                    Counting counting) {
-  if (Lookup lookup = use(find(key), counting); lookup.value) return lookup;
+  if (auto value = use(find(key), counting)) return {std::move(value), std::nullopt};
 
   const Digest id = entry_id(m_namespace, key);
   const auto declined = [&] { return m_node->job_flags().is_set(declined_flag(id)); };
   const Duration longest_wait = std::max(
       k_timeouts_to_wait_for_compile * m_node->settings().timeout, k_shortest_wait_for_compile);
   auto held = m_node->locks().acquire(id, LockUse::compile, deadline_in(longest_wait), interrupted);
-  Lookup lookup = use(find(key), counting);
+  Lookup lookup{log_if_missing(use(find(key), counting), key), std::nullopt};
   if (!lookup.value && !declined()) lookup.lock = std::move(held);
   return lookup;
 }
@@ -104,7 +133,10 @@ void NamespaceCache::for_each(
 bool NamespaceCache::put(const NewEntry& entry, Reach reach, const std::optional<Owners>& given) {
   // Each framework names the CPU in its own way; `doctor` needs one that it can compare.
   const bool for_cpu = topics_in(entry.notes).contains("cpu");
-  std::string notes = for_cpu ? fmt::format("{}\t{}\n", k_host_topic, cpu_identity()) : "";
+  std::string notes;
+  if (for_cpu)
+    notes = fmt::format("{}\t{}\n{}\t{}\n", k_host_topic, cpu_identity(), k_processor_topic,
+                        cpu_name());
   if (reach == Reach::owner) notes += fmt::format("{}\tyes\n", k_owner_only_topic);
   notes += entry.notes;
   const EntryInfo info{
@@ -123,6 +155,10 @@ bool NamespaceCache::put(const NewEntry& entry, Reach reach, const std::optional
   if (!is_stored) decline(entry.key, {}, {}, {});
   // A compile whose result could not be stored still counts as a miss.
   m_node->journal().add_compile(info, {}, reach == Reach::node);
+  if (m_node->log().is_on()) {
+    log("compile", entry_id(m_namespace, entry.key),
+        fmt::format("{} {}", human_time(entry.compile_time), entry.label));
+  }
   return is_stored;
 }
 
@@ -141,7 +177,19 @@ void NamespaceCache::decline(std::string_view key, std::string_view reason, std:
   if (!key.empty()) m_node->job_flags().set(declined_flag(entry_id(m_namespace, key)));
   if (!reason.empty()) {
     m_node->journal().add_compile({m_namespace, key, label, compile_time, {}}, reason, false);
+    log("uncacheable", entry_id(m_namespace, key),
+        fmt::format("{} {}: {}", human_time(compile_time), label, reason));
   }
+}
+
+void NamespaceCache::note_unmarked(std::string_view label, Duration compile_time) {
+  m_node->journal().add({Event::Kind::unmarked,
+                         m_namespace,
+                         std::string(package_in(m_namespace, label)),
+                         compile_time,
+                         {}});
+  m_node->log().write("unmarked", m_namespace,
+                      fmt::format("{} {}", human_time(compile_time), label));
 }
 
 void NamespaceCache::flag_pending() {
@@ -184,9 +232,9 @@ std::optional<NamespaceCache::Found> NamespaceCache::find(std::string_view key) 
 
 std::optional<NamespaceCache::Found> NamespaceCache::find(Search search) try {
   if (const auto broadcast = m_node->broadcast().get()) {
-    if (auto found = accept(broadcast->read(search.id), search)) return found;
+    if (auto found = find_in(*broadcast, search)) return found;
     if (broadcast->stands_for_tiers(m_node->directory().now()) && !broadcast->holds(search.id)) {
-      return find_in({}, search);
+      return find_in(View{}, search);
     }
   }
   auto view = current_view(search.deadline);
@@ -220,9 +268,20 @@ std::optional<NamespaceCache::Found> NamespaceCache::accept(std::optional<Record
   }
   if (!owners) return {};
   std::string key(search.key ? "" : info.key);
+  Hit hit{search.id, info.compile_time,
+          std::string(m_node->log().is_on() ? info.label : package_in(m_namespace, info.label)),
+          k_from_node};
+  if (source != nullptr) hit.source = m_node->tiers()[source->tier]->path();
   auto value = std::move(*record).take_value();
   if (!value) return {};
-  return Found{std::move(*value), std::move(key), info.compile_time, search.id, std::move(*owners)};
+  return Found{std::move(*value), std::move(key), std::move(*owners), std::move(hit)};
+}
+
+std::optional<NamespaceCache::Found> NamespaceCache::find_in(const BroadcastPack& broadcast,
+                                                             const Search& search) const {
+  auto found = accept(broadcast.read(search.id), search);
+  if (found) found->hit.source = k_from_broadcast;
+  return found;
 }
 
 std::optional<NamespaceCache::Found> NamespaceCache::find_in(const View& view, Search& search) {
@@ -251,13 +310,12 @@ std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& s
     if (record) return std::move(*record);
   }
   const auto read_loose = [&]() -> std::optional<Record> {
-    for (const LooseEntries* loose : {&m_compiled, &m_restricted, &m_kept}) {
+    for (const LooseEntries* loose : {&m_fetched, &m_compiled, &m_restricted}) {
       auto record = loose->read(search.id);
-      // A record that was fetched from another user's pack has gained an extra owner, and so has
-      // another rank.
-      const bool relabelled =
-          loose == &m_kept && candidate.pack->known.ref.extra_owner != k_no_owner;
-      if (record && (relabelled || record->rank() == candidate.slot->rank)) return record;
+      if (record && record->rank() == candidate.slot->rank &&
+          record->bytes().size() == candidate.slot->size) {
+        return record;
+      }
     }
     return std::nullopt;
   };
@@ -279,9 +337,10 @@ std::optional<Record> NamespaceCache::read_from_tier(const Candidate& candidate,
                   return tier->read(pack, slot, node);
                 }).await(search.deadline);
   if (record) {
-    // A loose copy has no pack to show whose code it is, so the record must name the owners.
-    if (const auto owners = tier->admit(pack, *record)) {
-      best_effort(m_kept.write(owners->empty() ? *record : record->with_owners(*owners)));
+    best_effort(m_fetched.write(*record));
+    if (m_node->log().is_on()) {
+      log("fetch", search.id,
+          fmt::format("from {}: {}", tier->path(), human_size(record->bytes().size())));
     }
     return std::move(*record);
   }

@@ -12,7 +12,6 @@ struct Lookup {
   /// On a miss, this keeps the node's other processes waiting until it is destroyed. It is absent
   /// where waiting would be useless or unsafe.
   std::optional<Lock> lock;
-  Duration compile_time{}; ///< The value took this long to compile.
 };
 
 enum class Counting : std::uint8_t {
@@ -45,6 +44,9 @@ public:
   /// Returns the value and counts a hit, or returns nothing. It never waits for a compile.
   std::optional<Value> get(std::string_view key);
 
+  /// Returns whether get() would hit, and counts nothing.
+  bool contains(std::string_view key) { return find(key).has_value(); }
+
   /// Looks only in the broadcast pack that all ranks have, so that they hit or miss alike.
   std::optional<Value> get_agreed(std::string_view key);
 
@@ -54,7 +56,7 @@ public:
                      Counting counting = Counting::at_once);
 
   /// Records a hit of a value that was looked up with Counting::deferred.
-  void count_hit(std::string_view key, Duration compile_time);
+  void count_hit(std::string_view key);
 
   /// Calls `visit` with the key and value of each entry. It skips entries that, with what is
   /// fetched for them, do not fit `room`, or cannot be fetched within half a timeout. Visits are
@@ -73,14 +75,24 @@ public:
   void decline(std::string_view key, std::string_view reason, std::string_view label,
                Duration compile_time);
 
+  /// Records a compile that the program has not asked to cache, and that `--cache all` would.
+  void note_unmarked(std::string_view label, Duration compile_time);
+
 private:
+  struct Hit {
+    Digest id;
+    Duration compile_time{};
+    std::string label;       ///< Unless the log is on, it is cut to its package.
+    std::string_view source; ///< This is a tier's path, k_from_node or k_from_broadcast.
+  };
+
   struct Found {
     Value value;
     std::string key; ///< It is set only if the search had no key.
-    Duration compile_time;
-    Digest id;
     Owners owners;
+    Hit hit;
   };
+
   struct Candidate {
     std::size_t tier;
     const LoadedPack* pack;
@@ -98,7 +110,11 @@ private:
   std::optional<Found> find(Search search);
   std::optional<Found> accept(std::optional<Record> record, const Search& search,
                               const Candidate* source = nullptr) const;
-  Lookup use(std::optional<Found> found, Counting counting = Counting::at_once);
+  std::optional<Found> find_in(const BroadcastPack& broadcast, const Search& search) const;
+  std::optional<Value> use(std::optional<Found> found, Counting counting = Counting::at_once);
+  void count(const Hit& hit);
+  void log(std::string_view what, const Digest& id, std::string_view rest) const;
+  std::optional<Value> log_if_missing(std::optional<Value> value, std::string_view key) const;
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);
   std::optional<Record> read_from_tier(const Candidate& candidate, Search& search);
@@ -114,6 +130,9 @@ private:
   LooseEntries m_compiled;
   LooseEntries m_restricted;
   LooseEntries m_kept;
+  LooseEntries m_fetched;
+  /// These were looked up with Counting::deferred.
+  std::map<Digest, Hit> m_uncounted GUARDED_BY(g_process_mutex);
   /// It is null until the first lookup.
   std::shared_ptr<const View> m_view GUARDED_BY(g_process_mutex);
 };

@@ -74,7 +74,7 @@ private:
   Duration m_step_timeout{};
 };
 
-Result<void> receive_pack(const Node& node, const std::string& path) {
+Result<void> receive_pack(Node& node, const std::string& path) {
   const File arrived = TRY(FileSystem::real().top().open_to_read(path));
   const FileStatus status = TRY(arrived.status());
   if (!status.is_file() || status.owner != geteuid() || status.others_can_write()) {
@@ -83,7 +83,7 @@ Result<void> receive_pack(const Node& node, const std::string& path) {
   const std::string incoming = BroadcastPack::incoming_name();
   TRY(node.directory().write(
       incoming, [&](const File& copy) { return copy.write_from(arrived, status.size); }));
-  return BroadcastPack::adopt(node.directory(), node.context().job, incoming);
+  return node.adopt_broadcast(incoming);
 }
 
 } // namespace

@@ -19,7 +19,7 @@ struct Command {
   const char* summary; ///< It is empty for a command that only jitstash itself calls.
   Result<int> (*run)(const Invocation&);
   void (*add_options)(CLI::App&, Invocation&);
-  std::string_view settings; ///< It takes the settings with these keys as flags, or "all".
+  std::string_view settings; ///< The settings with these keys concern it, or "all".
   const char* examples;
 
   [[nodiscard]] bool is_hidden() const { return *summary == '\0'; }
@@ -30,5 +30,10 @@ struct Command {
 std::span<const Command> all_commands();
 /// Returns null if there is no such command.
 const Command* find_command(std::string_view name);
+
+Failure unknown_command(const std::string& typed);
+
+/// Returns the parser for a call with no command, whose help lists the commands.
+std::unique_ptr<CLI::App> top_parser();
 
 } // namespace jitstash

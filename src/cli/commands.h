@@ -23,6 +23,9 @@ Result<int> command_export(const Invocation& invocation);
 Result<int> command_gc(const Invocation& invocation);
 Result<int> command_verify(const Invocation& invocation);
 
+Result<int> command_clear(const Invocation& invocation);
+Result<int> command_config(const Invocation& invocation);
+Result<int> command_help(const Invocation& invocation);
 Result<int> command_ls(const Invocation& invocation);
 Result<int> command_stats(const Invocation& invocation);
 Result<int> command_explain(const Invocation& invocation);

@@ -19,6 +19,7 @@ std::string command_names() {
 std::string option_names(const CLI::App& app) {
   std::string names;
   for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group().empty()) continue;
     for (const auto& name : option->get_lnames()) names += fmt::format(" --{}", name);
   }
   return names;
@@ -38,6 +39,7 @@ Result<int> command_complete(const Invocation& invocation) {
   if (words.empty()) return print(command_names() + '\n', 0);
   const Command* command = find_command(words[0]);
   if (command == nullptr) return 0;
+  if (command->name == "help") return print(command_names() + '\n', 0);
   Invocation unused;
   return print(
       (words.size() > 1 ? values_of(words[1]) : option_names(*command->parser(unused))) + '\n', 0);

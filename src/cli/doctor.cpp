@@ -1,8 +1,10 @@
 #include "inspect/doctor.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/stats_tables.h"
 #include "config/catalog.h"
 #include "launcher/subprocess.h"
+#include "run/report.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -104,6 +106,15 @@ std::string text_of(const DoctorReport& report, const Variables& frameworks, boo
   for (const Table* table : {&tiers, &node, &found, &chosen, &home}) {
     if (const std::string rows = table->text(); !rows.empty()) text.append(rows).append("\n");
   }
+  if (!report.tiers.empty())
+    text += fmt::format("The memory budget is {} for a process and its workers.\n",
+                        human_size(report.memory_limit));
+  if (const auto& job = report.memory_job) {
+    text += fmt::format("The last job with memory caches ({}) ended {}:\n{}",
+                        printable(job->identity.program), local_time(job->end),
+                        breakdown_of(job->memory).text());
+  }
+  text += '\n';
   if (needs_path) {
     text += "python3 gets the cache only through PYTHONPATH, and loses it under -I, -E or an\n"
             "assignment. With jitstash installed in it, it would not.\n\n";
@@ -121,6 +132,8 @@ Json json_of(const DoctorReport& report, const Variables& frameworks, bool needs
             {"frameworks", frameworks},        {"own_directories", report.users_directories},
             {"caches_in_home", Json::array()}, {"problems", Json::array()}};
   json["python_needs_pythonpath"] = needs_path;
+  json["memory"] = {{"limit", report.memory_limit},
+                    {"last_job", report.memory_job ? json_of(report.memory_job->memory) : Json()}};
   for (const auto& tier : report.tiers) {
     json["tiers"].push_back({{"path", tier.path},
                              {"state", tier.state},

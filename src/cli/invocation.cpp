@@ -4,6 +4,7 @@
 #include "os/files.h"
 #include "tier/open_tier.h"
 #include "util/text.h"
+#include "util/threads.h"
 
 namespace jitstash {
 
@@ -43,6 +44,46 @@ Result<Context> Invocation::context(bool operands_are_tiers) const {
   Settings settings = TRY(load_settings(file_system, environment, install, given));
   TRY(check_stage_setting(settings));
   return Context::of(std::move(settings), Run::begin(file_system.now()), environment, install);
+}
+
+Result<std::shared_ptr<const Tier>>
+Invocation::named_or_written_tier(const Context& context) const {
+  const Settings& settings = context.settings;
+  if (!operands.empty()) {
+    auto tier = open_tier(TRY(absolute(operands.front())), context.trust);
+    TRY(tier->check_is_tier());
+    return tier;
+  }
+  if (!settings.write.empty()) return open_tier(settings.write, context.trust);
+  for (const auto& tier : tiers_of(context)) {
+    const auto written =
+        AbandonableTask<void>(tier->path(), [tier, policy = WritePolicy::of(settings)] {
+          return tier->try_writing(policy);
+        }).await(deadline_in(settings.timeout));
+    // A tier that is full is still the one that jobs try to write.
+    if (written || written.error().kind == ErrorKind::full) return tier;
+    if (!written.error().is_refusal()) return Failure(written.error());
+  }
+  return fail(ErrorKind::invalid, join(settings.tiers, ":"),
+              "your jobs write to no tier of this path; name the tier");
+}
+
+Result<std::vector<std::shared_ptr<const Tier>>>
+Invocation::usage_tiers(const Context& context) const {
+  std::vector<std::shared_ptr<const Tier>> tiers;
+  for (const auto& list : usage_from) {
+    TRY(absolute(list));
+    for (const auto& path : split(list, ':')) {
+      TRY(tiers.emplace_back(open_tier(TRY(absolute(path)), context.trust))->check_is_tier());
+    }
+  }
+  return tiers;
+}
+
+std::shared_ptr<const NodeDirectory> node_directory_of(const Context& context) {
+  return NodeDirectory::open(FileSystem::real(), context.settings, context.trust,
+                             context.local_candidates)
+      .value_or(nullptr);
 }
 
 std::vector<std::shared_ptr<const Tier>> tiers_of(const Context& context) {

@@ -22,10 +22,10 @@ std::vector<Error> skipped_in(const Inventory& inventory) {
 }
 
 std::string table_of(const Inventory& inventory) {
-  Table table({"NAMESPACE", ">SIZE", ">COMPILE", "LABEL"});
+  Table table({"NAMESPACE", ">SIZE", ">COMPILE", "CREATED", "ID", "LABEL"});
   for (const auto& entry : inventory.entries) {
     table.add({entry.namespace_name, human_size(entry.size), human_time(entry.compile_time),
-               entry.label.empty() ? entry.id.hex() : entry.label});
+               local_time(entry.created), entry.id.short_hex(), entry.label});
   }
   return fmt::format("{}: {} in {}, {}\n{}{}", printable(inventory.tier),
                      counted(inventory.entries.size(), "entry", "entries"),

@@ -1,18 +1,11 @@
 #include "cli/command_table.h"
+#include "cli/output.h"
 #include "util/text.h"
 
 #include <algorithm>
 
 namespace jitstash {
 namespace {
-
-constexpr const char* k_examples = R"help(Examples:
-  srun jitstash run -- python app.py
-  jitstash run -v --path /common/cache:$SCRATCH/cache -- python app.py
-  eval "$(jitstash env)"
-  jitstash doctor
-
-Each setting is also a variable (--local-dir is JITSTASH_LOCAL_DIR) and a TOML key (local_dir).)help";
 
 Failure usage_error(const std::string& cause, const std::string& command) {
   return fail(ErrorKind::invalid, cause,
@@ -33,22 +26,10 @@ Result<std::optional<int>> parse_arguments(CLI::App& app, std::span<char*> argum
 }
 
 Result<int> without_command(std::span<char*> arguments) {
-  CLI::App app{std::string(k_description) + ", for unmodified programs.", "jitstash"};
-  app.set_version_flag("--version", "jitstash " JITSTASH_VERSION);
-  app.footer(k_examples);
-  std::vector<std::string> names;
-  for (const Command& command : all_commands()) {
-    if (!command.is_hidden()) {
-      app.add_subcommand(names.emplace_back(command.name), command.summary);
-    }
-  }
-  if (arguments.size() > 1 && arguments[1][0] != '-') {
-    return fail(ErrorKind::invalid, arguments[1],
-                "there is no such command; " +
-                    suggestion(lower_case(arguments[1]), names, "commands"));
-  }
-  if (const auto status = TRY(parse_arguments(app, arguments, ""))) return *status;
-  return usage_error("no command given", "");
+  if (arguments.size() > 1 && arguments[1][0] != '-') return unknown_command(arguments[1]);
+  const auto app = top_parser();
+  if (const auto status = TRY(parse_arguments(*app, arguments, ""))) return *status;
+  return print(app->help());
 }
 
 Result<int> dispatch(std::span<char*> arguments) {

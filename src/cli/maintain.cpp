@@ -20,14 +20,6 @@
 namespace jitstash {
 namespace {
 
-/// Opens the first operand, which must be a tier.
-Result<std::shared_ptr<const Tier>> named_tier(const Invocation& invocation,
-                                               const Context& context) {
-  auto tier = open_tier(TRY(invocation.absolute(invocation.operands.front())), context.trust);
-  TRY(tier->check_is_tier());
-  return tier;
-}
-
 Result<std::set<uid_t>> approved_users(const Invocation& invocation) {
   std::set<uid_t> users;
   for (const auto& list : invocation.from_users) {
@@ -118,7 +110,7 @@ Result<int> command_init(const Invocation& invocation) {
 }
 
 Result<int> command_promote(const Invocation& invocation) {
-  const auto from = TRY(named_tier(invocation, TRY(invocation.context())));
+  const auto from = TRY(invocation.named_or_written_tier(TRY(invocation.context())));
   const std::string to = TRY(invocation.absolute(invocation.operands.back()));
   ProgressLine line("promote");
   const Promoted result = TRY(promote(*from, *open_tier(to, from->trust()),
@@ -128,7 +120,7 @@ Result<int> command_promote(const Invocation& invocation) {
 }
 
 Result<int> command_export(const Invocation& invocation) {
-  const auto from = TRY(named_tier(invocation, TRY(invocation.context())));
+  const auto from = TRY(invocation.named_or_written_tier(TRY(invocation.context())));
   const std::string path = TRY(invocation.absolute(invocation.output));
   ProgressLine line("export");
   const Promoted result = TRY(export_tier(FileSystem::real(), *from, path,
@@ -144,13 +136,15 @@ Result<int> command_gc(const Invocation& invocation) {
   if (!invocation.older_than.empty()) {
     request.older_than = TRY(parse_age(invocation.older_than, "--older-than"));
   }
-  const auto tier = TRY(named_tier(invocation, context));
+  const auto tier = TRY(invocation.named_or_written_tier(context));
   // The default limit is for what jobs write, not for what was put there on purpose.
   const bool is_promoted = TRY(tier->describe()).is_promoted;
   if (is_promoted && trim(invocation.flags.at("max_size")).empty()) {
     request.max_size = k_unlimited;
   }
-  auto others = tiers_of(context);
+  auto others = TRY(invocation.usage_tiers(context));
+  request.elsewhere_is_named = !others.empty();
+  std::ranges::copy(tiers_of(context), std::back_inserter(others));
   std::erase_if(others, [&](const auto& other) { return other->path() == tier->path(); });
   request.elsewhere = History::read(others, true, context.settings.timeout);
   request.force = invocation.force;
@@ -197,7 +191,7 @@ Result<int> command_gc(const Invocation& invocation) {
 }
 
 Result<int> command_verify(const Invocation& invocation) {
-  const auto tier = TRY(named_tier(invocation, TRY(invocation.context())));
+  const auto tier = TRY(invocation.named_or_written_tier(TRY(invocation.context())));
   ProgressLine line("verify");
   const Verified result =
       TRY(verify(FileSystem::real(), *tier, invocation.repair, line.progress()));

@@ -74,7 +74,8 @@ std::string describe_command(const Command& command) {
   const auto app = command.parser(unused);
   std::string text = fmt::format(".TP\n.B {}\n{}.\n.RS\n", command.name, roff(command.summary));
   for (const CLI::Option* option : app->get_options()) {
-    if (option == app->get_help_ptr() || option->get_group() == k_settings_group) continue;
+    const bool is_setting = option->get_group() == k_settings_group || option->get_group().empty();
+    if (option == app->get_help_ptr() || is_setting) continue;
     const bool is_operand = !option->nonpositional();
     text += is_operand
                 ? tagged_paragraph("", option->get_name(true), option->get_description())

@@ -81,6 +81,10 @@ Json json_of(const std::vector<Error>& problems) {
   return list;
 }
 
+int status_after(const std::vector<Error>& problems) {
+  return std::ranges::count(problems, ErrorKind::timeout, &Error::kind) > 0 ? 1 : 0;
+}
+
 std::string percent(std::optional<double> share) {
   // It is rounded down, so that 100% means all.
   return share ? fmt::format("{:.0f}%", std::floor((*share * 100) + 1e-9)) : "-";

@@ -32,6 +32,12 @@ private:
 std::string skipped_lines(const std::vector<Error>& problems);
 Json json_of(const std::vector<Error>& problems);
 
+/// Returns the exit status of a command that reads usage records: 1 if a tier gave no answer.
+int status_after(const std::vector<Error>& problems);
+
+constexpr const char* k_no_jobs =
+    "No job has left a record. Run one with \"jitstash run\", under the same JITSTASH_PATH.\n";
+
 /// Returns text such as "97%", or "-" if there is no share.
 std::string percent(std::optional<double> share);
 /// Returns text such as "2026-03-01 14:05", in the local time zone.

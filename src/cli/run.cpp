@@ -2,6 +2,7 @@
 #include "cli/nested_command.h"
 #include "config/catalog.h"
 #include "launcher/supervisor.h"
+#include "os/process.h"
 #include "run/lifecycle.h"
 #include "util/text.h"
 #include "util/threads.h"
@@ -82,7 +83,11 @@ Result<int> command_run(const Invocation& invocation) {
     return ending.signal != 0 ? ending.repeat() : status;
   }
 
-  RunLifecycle lifecycle(**node, StepMembership::Role::launcher, invocation.verbose);
+  RunLifecycle lifecycle(**node, StepMembership::Role::launcher, invocation.verbose,
+                         program_name({invocation.command.begin(), invocation.command.end()}));
+  if (const auto problem = context.settings.memory_limit.problem()) {
+    (*node)->warnings().warn("memory limit", *problem);
+  }
 
   for (const auto& name :
        staged_for(file_system, context.settings, environment, invocation.command.front())) {

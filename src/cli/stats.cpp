@@ -1,31 +1,66 @@
-// This file has the commands that look at past jobs: stats and explain.
 
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/stats_page.h"
-#include "inspect/explanation.h"
+#include "cli/stats_tables.h"
 #include "node/recent_jobs.h"
+#include "os/accounts.h"
 #include "run/report.h"
 #include "usage/history.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
+#include <ctime>
 #include <fmt/format.h>
 
 namespace jitstash {
 namespace {
 
-constexpr const char* k_no_jobs =
-    "No job has left a record. Run one with \"jitstash run\", under the same JITSTASH_PATH.\n";
-
-std::shared_ptr<const NodeDirectory> node_directory_of(const Context& context) {
-  return NodeDirectory::open(FileSystem::real(), context.settings, context.trust,
-                             context.local_candidates)
-      .value_or(nullptr);
+/// Parses an age, or a date in the local time zone.
+Result<Time> parse_since(std::string_view typed) {
+  const std::string text = replace_all(trim(typed), "T", " ");
+  if (text.empty()) return Time{};
+  for (const char* format : {"%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d"}) {
+    std::tm parts{};
+    parts.tm_isdst = -1;
+    const char* end = strptime(text.c_str(), format, &parts);
+    // Time cannot hold the years past 2262.
+    constexpr int k_last_year = 2200 - 1900;
+    if (end == nullptr || *end != '\0' || parts.tm_year < 0 || parts.tm_year > k_last_year)
+      continue;
+    return Time(std::chrono::seconds(std::mktime(&parts)));
+  }
+  if (const auto age = parse_age(typed, "--since")) return FileSystem::real().now() - *age;
+  return fail(
+      ErrorKind::invalid, "--since",
+      fmt::format("\"{}\" is neither an age nor a date; write 12h, 30d or 2026-03-01", typed));
 }
 
-int status_after(const std::vector<Error>& problems) {
-  return std::ranges::count(problems, ErrorKind::timeout, &Error::kind) > 0 ? 1 : 0;
+/// Returns the records of the tiers to show, and of those where their users' jobs write.
+Result<History> read_history(const Invocation& invocation, const Context& context) {
+  const auto node = invocation.operands.empty() ? node_directory_of(context) : nullptr;
+  const Duration timeout = context.settings.timeout;
+  const auto& shown = context.settings.tiers;
+  auto tiers = tiers_of(context);
+  std::ranges::copy(TRY(invocation.usage_tiers(context)), std::back_inserter(tiers));
+  History history =
+      History::read(tiers, invocation.all_users, timeout, node ? read_recent_jobs(*node) : Usage{});
+
+  // If a named tier is on the caller's path, the path's other tiers know of jobs that have read it.
+  auto others = tiers_of(TRY(invocation.context()));
+  const auto is_shown = [&](const auto& tier) {
+    return std::ranges::count(shown, tier->path()) > 0;
+  };
+  if (std::erase_if(others, is_shown) == 0 || others.empty()) return history;
+  History more = History::read(others, invocation.all_users, timeout);
+  std::erase_if(more.usage.jobs, [&](const auto& job) {
+    return std::ranges::none_of(shown,
+                                [&](const auto& path) { return job.second.may_have_read(path); });
+  });
+  history.usage.merge(more.usage);
+  history.used_by_jobs.merge(more.used_by_jobs);
+  std::ranges::move(more.problems, std::back_inserter(history.problems));
+  return history;
 }
 
 Json json_with_rate(const Totals& totals) {
@@ -43,6 +78,23 @@ Json json_of(const Statistics& statistics) {
   for (const auto& [name, totals] : statistics.frameworks) {
     json["frameworks"][name] = json_with_rate(totals);
   }
+  json["packages"] = json["tiers"] = json["users"] = Json::object();
+  for (const auto& [name, totals] : statistics.packages)
+    json["packages"][name] = json_with_rate(totals);
+  for (const auto& [path, use] : statistics.tiers) {
+    const auto if_read = [&](std::uint64_t value) { return use.entries ? Json(value) : Json(); };
+    json["tiers"][path] = {{"hits", use.totals.hits},
+                           {"seconds_saved", to_seconds(use.totals.saved)},
+                           {"entries", if_read(use.entries.value_or(0))},
+                           {"entries_used", if_read(use.entries_used)},
+                           {"bytes", if_read(use.bytes)}};
+  }
+  for (const auto& [user, use] : statistics.users) {
+    Json& one =
+        json["users"][user_name(user)] = {{"uid", user}, {"jobs", use.jobs}, {"bytes", use.bytes}};
+    one.update(json_with_rate(use.totals));
+  }
+  json["memory"] = json_of(statistics.memory);
   json["costliest_misses"] = Json::array();
   for (const auto& miss : statistics.costliest) {
     json["costliest_misses"].push_back(
@@ -55,88 +107,49 @@ Json json_of(const Statistics& statistics) {
   return json;
 }
 
+std::string without_jobs(const Invocation& invocation) {
+  if (!invocation.since.empty()) return "No job since then has left a record.\n";
+  if (invocation.operands.empty()) return k_no_jobs;
+  return "No job has left a record there. Jobs leave theirs in the tier that they write, so name "
+         "that "
+         "with --usage-from. --all-users counts other users' jobs.\n";
+}
+
 std::string text_of(const Statistics& statistics) {
-  if (statistics.jobs.empty()) return k_no_jobs;
-  Table frameworks(
-      {"FRAMEWORK", ">HITS", ">COMPILES", ">UNCACHEABLE", ">HIT RATE", ">SAVED", ">SPENT"});
-  const auto add = [&](const std::string& name, const Totals& totals) {
-    frameworks.add({name, std::to_string(totals.hits), std::to_string(totals.compiles),
-                    std::to_string(totals.uncacheable), percent(hit_rate(totals)),
-                    human_time(totals.saved), human_time(totals.compiling)});
-  };
-  for (const auto& [name, totals] : statistics.frameworks) add(name, totals);
-  if (statistics.frameworks.size() > 1) add("(all)", statistics.totals);
+  std::string text =
+      fmt::format("{}\n{} {}\n", summary_of(statistics), period_of(statistics), k_how_counted);
+  if (statistics.totals.unmarked > 0) text += advice_on_unmarked(statistics.totals) + '\n';
+  for (const Breakdown& table : breakdowns_of(statistics)) text += '\n' + table.text();
+
   Table misses({">SPENT", ">JOBS", "FRAMEWORK", "COSTLIEST MISSES"});
   for (const auto& miss : statistics.costliest) {
     misses.add({human_time(miss.time), std::to_string(miss.jobs), miss.framework,
                 miss.label + (miss.why_uncacheable.empty() ? "" : " (uncacheable)")});
   }
-  return fmt::format("{}\n{} Figures are those of {}.\n\n{}{}{}", summary_of(statistics),
-                     period_of(statistics), k_sampling, frameworks.text(),
-                     statistics.costliest.empty() ? "" : "\n", misses.text());
+  return statistics.costliest.empty() ? text : text + '\n' + misses.text();
 }
 
 } // namespace
 
 Result<int> command_stats(const Invocation& invocation) {
   const Context context = TRY(invocation.context(true));
-  const auto node = invocation.operands.empty() ? node_directory_of(context) : nullptr;
-  const History history =
-      History::read(tiers_of(context), invocation.all_users, context.settings.timeout,
-                    node ? read_recent_jobs(*node) : Usage{});
-  const Statistics statistics = Statistics::of(history.usage);
+  const Time since = TRY(parse_since(invocation.since));
+  History history = TRY(read_history(invocation, context));
+  Statistics statistics = Statistics::of(history.usage, since);
+  statistics.is_of_all_users = invocation.all_users;
+  for (const auto& tier : tiers_of(context)) {
+    if (std::ranges::count(history.problems, tier->path(), &Error::subject) > 0) continue;
+    const auto added =
+        statistics.add_holdings(tier, history.used_by_jobs, since, context.settings.timeout);
+    if (!added) history.problems.push_back(added.error());
+  }
   if (!invocation.output.empty()) {
     TRY(write_users_file(FileSystem::real(), TRY(invocation.absolute(invocation.output)),
                          stats_page(statistics)));
   }
   Json json = json_of(statistics);
   json["skipped"] = json_of(history.problems);
-  return print(invocation.as_json ? to_text(json)
-                                  : text_of(statistics) + skipped_lines(history.problems),
-               status_after(history.problems));
-}
-
-Result<int> command_explain(const Invocation& invocation) {
-  const Context context = TRY(invocation.context());
-  const auto node = node_directory_of(context);
-  auto tiers = tiers_of(context);
-  History history = History::read(tiers, false, context.settings.timeout,
-                                  node ? read_recent_jobs(*node) : Usage{});
-  std::erase_if(tiers, [&](const auto& tier) {
-    return std::ranges::count(history.problems, tier->path(), &Error::subject) > 0;
-  });
-  const JobUsage* job = history.usage.last_job();
-  if (job == nullptr) {
-    const Json json{
-        {"ended", nullptr}, {"compiled", Json::array()}, {"skipped", json_of(history.problems)}};
-    return print(invocation.as_json ? to_text(json) : k_no_jobs + skipped_lines(history.problems),
-                 status_after(history.problems));
-  }
-
-  Totals totals;
-  for (const auto& [namespace_name, part] : job->namespaces) totals += part;
-  Table table({">TIME", "FRAMEWORK", "REASON", "LABEL"});
-  Json compiled = Json::array();
-  for (const auto& [compile, reason, detail] :
-       explain(*job, tiers, node, context.settings.timeout, history.problems)) {
-    table.add({human_time(compile->time), framework_of(compile->namespace_name), reason,
-               compile->label.empty() ? compile->id.hex() : compile->label});
-    if (!detail.empty()) table.add({"", "", "", "  " + detail});
-    compiled.push_back({{"namespace", compile->namespace_name},
-                        {"label", compile->label},
-                        {"seconds", to_seconds(compile->time)},
-                        {"reason", reason},
-                        {"detail", detail}});
-  }
-  std::string text = fmt::format("The last job ended {}, with {} and {} on its first node.\n{}",
-                                 local_time(job->end), counted(totals.hits, "hit", "hits"),
-                                 counted(totals.compiles, "compile", "compiles"), table.text());
-  for (const auto& problem : job->problems) {
-    text += fmt::format("  warning: {}\n", printable(problem));
-  }
-  const Json json{{"ended", epoch_seconds(job->end)}, {"hits", totals.hits},
-                  {"compiles", totals.compiles},      {"compiled", compiled},
-                  {"warnings", job->problems},        {"skipped", json_of(history.problems)}};
+  const std::string text = statistics.jobs.empty() ? without_jobs(invocation) : text_of(statistics);
   return print(invocation.as_json ? to_text(json) : text + skipped_lines(history.problems),
                status_after(history.problems));
 }

@@ -1,6 +1,8 @@
 #include "cli/stats_page.h"
 
 #include "cli/output.h"
+#include "cli/stats_tables.h"
+#include "run/report.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -28,7 +30,7 @@ small, .axis { opacity: .75; font-size: .85rem; font-weight: normal }
 table { width: 100%; border-collapse: collapse }
 th, td { padding: .35rem .6rem; border-bottom: 1px solid var(--rule); text-align: right; white-space: nowrap }
 .text { text-align: left; white-space: normal; overflow-wrap: anywhere }
-.bars { width: 30% } .bars div { height: .6rem; margin: 2px 0; min-width: 1px }
+.bars { width: 20% } .bars div { height: .6rem; margin: 2px 0; min-width: 1px }
 .good { background: var(--good); fill: var(--good) } .cost { background: var(--cost); fill: var(--cost) }
 i { display: inline-block; width: .7rem; height: .7rem; margin: 0 .3rem 0 1rem }
 svg { display: block; width: 100%; height: 10rem; border-bottom: 1px solid var(--rule) }
@@ -54,26 +56,38 @@ std::string bar(std::string_view kind, Duration time, Duration longest) {
   return fmt::format("<div class={} style=\"width:{:.1f}%\"></div>", kind, 100 * share);
 }
 
-std::string frameworks_table(const Statistics& statistics) {
+std::string html_of(const Breakdown& table) {
   Duration longest{};
-  for (const auto& [name, totals] : statistics.frameworks) {
+  for (const Totals& totals : table.totals)
     longest = std::max({longest, totals.saved, totals.compiling});
+  const bool has_bars = !table.totals.empty();
+  std::string text = fmt::format("<h2>{} {}</h2>\n<table><tr>", table.title,
+                                 has_bars ? legend("saved", "spent") : "");
+  for (const std::string& heading : table.headings) {
+    const std::string words = heading.substr(heading.starts_with('>') ? 1 : 0);
+    text += fmt::format("<th{}>{}{}", heading.starts_with('>') ? "" : " class=text", words.front(),
+                        lower_case(words.substr(1)));
   }
-  std::string text = fmt::format("<h2>Compile time by framework {}</h2>\n<table><tr><th "
-                                 "class=text>Framework<th>Hits<th>Compiles"
-                                 "<th>Hit rate<th>Saved<th>Spent<th>\n",
-                                 legend("saved", "spent"));
-  for (const auto& [name, totals] : statistics.frameworks) {
-    text += fmt::format("<tr><td class=text>{}<td>{}<td>{}<td>{}<td>{}<td>{}<td class=bars>{}{}\n",
-                        html(name), totals.hits, totals.compiles, percent(hit_rate(totals)),
-                        human_time(totals.saved), human_time(totals.compiling),
-                        bar("good", totals.saved, longest), bar("cost", totals.compiling, longest));
+  text += has_bars ? "<th>\n" : "\n";
+  for (std::size_t row = 0; row < table.rows.size(); ++row) {
+    text += "<tr>";
+    for (std::size_t column = 0; column < table.headings.size(); ++column) {
+      text +=
+          fmt::format("<td{}>{}", column == 0 ? " class=text" : "", html(table.rows[row][column]));
+    }
+    if (has_bars) {
+      text += "<td class=bars>" + bar("good", table.totals[row].saved, longest) +
+              bar("cost", table.totals[row].compiling, longest);
+    }
+    text += '\n';
   }
   return text + "</table>\n";
 }
 
 std::string jobs_chart(const Statistics& statistics) {
-  const auto& jobs = statistics.jobs;
+  auto jobs = statistics.jobs;
+  std::erase_if(jobs, [](const auto& job) { return !hit_rate(job.totals); });
+  if (jobs.empty()) return {};
   const std::size_t per_column = (jobs.size() + k_most_columns - 1) / k_most_columns;
   std::string columns;
   for (std::size_t first = 0; first < jobs.size(); first += per_column) {
@@ -119,6 +133,10 @@ std::string misses_table(const Statistics& statistics) {
 
 std::string summary_of(const Statistics& statistics) {
   const Totals& totals = statistics.totals;
+  if (statistics.frameworks.empty()) {
+    return fmt::format("Memory caches have had {}.",
+                       counted(statistics.memory.budget.hits, "hit", "hits"));
+  }
   if (totals.hits == 0) return "Caching has saved nothing yet: no lookup has hit.";
   // Directory caches do not say how long a compile took.
   if (totals.saved == Duration::zero()) {
@@ -140,13 +158,15 @@ std::string stats_page(const Statistics& statistics) {
     return std::string(k_page_head) + "<h1>No job has left a record.</h1>\n</html>\n";
   }
   const Totals& totals = statistics.totals;
-  return fmt::format("{}<h1>{}</h1>\n<p><small>{} Figures are those of {}.</small></p>\n"
+  std::string tables;
+  for (const Breakdown& table : breakdowns_of(statistics)) tables += html_of(table);
+  return fmt::format("{}<h1>{}</h1>\n<p><small>{} {} {}</small></p>\n"
                      "<div class=tiles><p><b>{}</b>hit rate<p><b>{}</b>saved<p><b>{}</b>spent "
                      "compiling<p><b>{}</b>uncacheable compiles</div>\n{}{}{}</html>\n",
-                     k_page_head, summary_of(statistics), period_of(statistics), k_sampling,
-                     percent(hit_rate(totals)), human_time(totals.saved),
-                     human_time(totals.compiling), totals.uncacheable, frameworks_table(statistics),
-                     jobs_chart(statistics), misses_table(statistics));
+                     k_page_head, summary_of(statistics), period_of(statistics), k_how_counted,
+                     advice_on_unmarked(totals), percent(hit_rate(totals)),
+                     human_time(totals.saved), human_time(totals.compiling), totals.uncacheable,
+                     jobs_chart(statistics), tables, misses_table(statistics));
 }
 
 } // namespace jitstash

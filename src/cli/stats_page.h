@@ -5,6 +5,8 @@
 namespace jitstash {
 
 constexpr const char* k_sampling = "one node of each job";
+constexpr const char* k_how_counted =
+    "Figures are sums over the processes on one node of each job.";
 
 /// Each of these two returns one sentence. The statistics must have a job.
 std::string summary_of(const Statistics& statistics);

@@ -62,6 +62,27 @@ std::vector<Declaration> full_catalog(const Settings& settings) {
   return combine(settings, parse_built_in(k_built_in));
 }
 
+std::string framework_of(std::string_view namespace_name) {
+  const auto key_version = namespace_name.rfind("-k");
+  const auto is_digit_at = [&](std::size_t at) {
+    return at < namespace_name.size() && namespace_name[at] >= '0' && namespace_name[at] <= '9';
+  };
+  if (key_version == std::string_view::npos || !is_digit_at(key_version + 2)) {
+    return std::string(namespace_name);
+  }
+  // What follows the name may be a hash, and so begin with a letter.
+  static const auto* const declared = new std::vector(catalog({}));
+  std::string longest;
+  for (const Declaration& one : *declared) {
+    if (namespace_name.starts_with(one.name + '-') && one.name.size() > longest.size())
+      longest = one.name;
+  }
+  if (!longest.empty()) return longest;
+  std::size_t end = namespace_name.find('-');
+  while (end < key_version && !is_digit_at(end + 1)) end = namespace_name.find('-', end + 1);
+  return std::string(namespace_name.substr(0, end));
+}
+
 Result<void> check_stage_setting(const Settings& settings) {
   if (!settings.stage) return {};
   std::vector<std::string> names{"none"};

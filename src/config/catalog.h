@@ -10,6 +10,9 @@ std::vector<Declaration> catalog(const Settings& settings);
 /// Returns the same with all keys.
 std::vector<Declaration> full_catalog(const Settings& settings);
 
+/// Returns what stands before a namespace's version, such as "numba" for "numba-0.61.2-k1".
+std::string framework_of(std::string_view namespace_name);
+
 /// Fails with `invalid` if the stage setting names what nobody has declared.
 Result<void> check_stage_setting(const Settings& settings);
 

@@ -52,6 +52,20 @@ Result<std::string> parse_path(const Given& value) {
   return tidy_path(*expanded);
 }
 
+std::optional<std::string> log_word(std::string_view text) {
+  const auto is_among = [word = lower_case(text)](std::string_view words) {
+    return std::ranges::count(split(words, ' '), word) > 0;
+  };
+  if (is_among("stderr /dev/stderr - 1 on true yes")) return k_log_to_stderr;
+  if (is_among("0 off false no none")) return "";
+  return std::nullopt;
+}
+
+Result<std::string> parse_log(const Given& value) {
+  const auto word = log_word(value.text);
+  return word ? *word : parse_path(value);
+}
+
 Result<std::vector<std::string>> parse_paths(const Given& value) {
   std::vector<std::string> paths;
   for (const auto& part : split(value.text, ':')) {

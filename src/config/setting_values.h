@@ -27,6 +27,9 @@ Result<gid_t> parse_group(const std::string& name, const std::string& source);
 /// Returns the value's place among the `choices`.
 Result<std::size_t> parse_choice(const Given& value, const std::vector<std::string>& choices);
 Result<std::string> parse_path(const Given& value);
+/// Returns the log setting for a word that names no file, such as "stderr", "1" or "off".
+std::optional<std::string> log_word(std::string_view text);
+Result<std::string> parse_log(const Given& value);
 /// Keeps only the first of equal paths, and leaves out those in $SCRATCH if that is unset.
 Result<std::vector<std::string>> parse_paths(const Given& value);
 Result<std::vector<std::string>> parse_names(const Given& value);

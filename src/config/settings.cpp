@@ -50,7 +50,7 @@ Result<void> add(GivenSettings& given, const SettingInfo& info, Given value,
                  const Environment& environment, const std::string& base) {
   value.text = std::string(clean(value.text));
   if (given.contains(info.key)) return {};
-  if (info.holds_paths()) {
+  if (info.holds_paths() && !(info.key == "log" && log_word(value.text))) {
     TRY(refuse_url(value.text, value.source));
     auto paths = paths_in(info, value.text);
     for (auto& path : paths) {
@@ -75,7 +75,10 @@ Result<void> check_variable_names(const Environment& environment) {
     if (!name.starts_with(k_variable_prefix) || value.empty()) continue;
     // A name that is close to none of ours may be a site's own, or a later version's.
     const auto key = closest(lower_case(name.substr(k_variable_prefix.size())), setting_keys());
-    if (const std::string meant = key ? find_setting(*key)->variable() : name; meant != name) {
+    const std::string meant = key ? find_setting(*key)->variable() : name;
+    // Two edits turn many a word, such as LIB, into one of three letters.
+    if (meant != name &&
+        (key.value_or("").size() > 3 || edit_distance(upper_case(name), meant) < 2)) {
       return fail(ErrorKind::invalid, name,
                   fmt::format("there is no such setting; did you mean {}?", meant));
     }
@@ -145,6 +148,13 @@ void add_default_tier(Settings& settings, const Environment& environment) {
 
 } // namespace
 
+std::optional<std::string> MemoryLimit::problem() const {
+  if (!bytes || *bytes == 0 || *bytes >= k_kib) return std::nullopt;
+  return fmt::format("JITSTASH_MEMORY_LIMIT is {0} bytes, so memory caches keep nothing. Give a "
+                     "unit, as in {0}M, or 0 to turn them off.",
+                     *bytes);
+}
+
 void warn_of_wrong_setting(const Error& error, std::string_view effect) {
   warn_without_node("settings", fmt::format("{}. {}.", error.message(), effect));
 }
@@ -169,6 +179,22 @@ Result<Settings> load_settings(FileSystem& file_system, const Environment& envir
     settings.tiers.push_back(settings.write);
   }
   return settings;
+}
+
+Result<std::map<std::string, SettingOrigin, std::less<>>>
+setting_origins(FileSystem& file_system, const Environment& environment, const Install& install,
+                const Flags& flags) {
+  using Kind = SettingOrigin::Kind;
+  GivenSettings given = TRY(from_flags_and_variables(environment, flags));
+  TRY(add_file(given, file_system, environment, install));
+  std::map<std::string, SettingOrigin, std::less<>> origins;
+  for (const auto& [key, value] : given) {
+    const SettingInfo& info = *find_setting(key);
+    Kind kind = value.source == info.flag() ? Kind::flag : Kind::file;
+    if (value.source == info.variable()) kind = Kind::variable;
+    origins.emplace(key, SettingOrigin{kind, value.source, value.text});
+  }
+  return origins;
 }
 
 Result<std::vector<Declaration>> site_declarations(FileSystem& file_system,

@@ -41,8 +41,12 @@ struct MemoryLimit {
   std::optional<std::uint64_t> bytes;
   double share = 0.25; ///< Without `bytes`, the limit is this part of the usable memory.
 
+  /// Returns a sentence for the user if the limit is too low for any entry, and is not 0.
+  [[nodiscard]] std::optional<std::string> problem() const;
   bool operator==(const MemoryLimit&) const = default;
 };
+
+constexpr const char* k_log_to_stderr = "stderr";
 
 /// All paths are absolute. docs/settings.md is the reference.
 struct Settings {
@@ -54,6 +58,7 @@ struct Settings {
   ShareMode share = ShareMode::readwrite;
   Duration timeout = std::chrono::seconds(10);
   std::string report;
+  std::string log; ///< It is a file, k_log_to_stderr, or empty.
   TierAccess create;
   WiderTrust trust;
   std::optional<std::vector<std::string>> stage; ///< If unset, the command decides.
@@ -75,6 +80,20 @@ using Flags = Variables;
 /// tier. Fails with `invalid` and a message for the user.
 Result<Settings> load_settings(FileSystem& file_system, const Environment& environment,
                                const Install& install, const Flags& flags = {});
+
+/// Says where a setting's value has come from.
+struct SettingOrigin {
+  enum class Kind : std::uint8_t { flag, variable, file };
+
+  Kind kind;
+  std::string source; ///< This names the flag, the variable, or the file and its line.
+  std::string text;   ///< This is the value before ~ and $NAME are expanded.
+};
+
+/// Returns the origins of the settings that load_settings() would not leave at their defaults.
+Result<std::map<std::string, SettingOrigin, std::less<>>>
+setting_origins(FileSystem& file_system, const Environment& environment, const Install& install,
+                const Flags& flags);
 
 /// Returns the declarations of the settings file, without resolving any other setting.
 Result<std::vector<Declaration>> site_declarations(FileSystem& file_system,

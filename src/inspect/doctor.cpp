@@ -1,11 +1,14 @@
 #include "inspect/doctor.h"
 
+#include "config/capacity.h"
 #include "config/catalog.h"
 #include "inspect/inventory.h"
 #include "node/local_disk_usage.h"
+#include "node/recent_jobs.h"
 #include "os/machine.h"
 #include "stage/stage.h"
 #include "tier/open_tier.h"
+#include "usage/history.h"
 #include "util/text.h"
 #include "util/threads.h"
 
@@ -41,6 +44,7 @@ public:
   DoctorReport run() {
     check_tiers();
     check_node();
+    check_memory();
     check_variables();
     check_home();
     return std::move(m_result);
@@ -88,6 +92,7 @@ private:
       if (probe.error().kind == ErrorKind::timeout) facts.state = "no answer";
       return note_error(*tier, probe.error());
     }
+    m_answering.push_back(tier);
     facts = {tier->path(), probe->state, probe->file_system, probe->written.has_value()};
     if (!probe->written && !probe->written.error().is_refusal()) {
       const Error& error = probe->written.error();
@@ -97,7 +102,12 @@ private:
                              tier->path())
                : "Check the file system, or take the tier out of JITSTASH_PATH.");
     }
-    if (facts.state == "missing" && !facts.writable && settings().tiers.size() > 1) {
+    // Jobs write only to the first tier that they can.
+    const bool is_written =
+        facts.writable &&
+        std::ranges::count(m_result.tiers, true, &DoctorReport::TierFacts::writable) == 1;
+    if (facts.state == "missing" && !is_written && m_context->uses_tiers() &&
+        (settings().tiers.size() > 1 || settings().share == ShareMode::read)) {
       note(tier->path() + " does not exist, and your jobs do not make it",
            "Correct JITSTASH_PATH.");
     }
@@ -156,6 +166,23 @@ private:
     }
   }
 
+  void check_memory() {
+    m_result.memory_limit = limit_in_bytes(settings().memory_limit, *m_file_system, *m_environment);
+    if (const auto problem = settings().memory_limit.problem()) {
+      const std::size_t end = problem->find(". ");
+      note(problem->substr(0, end), problem->substr(end + 2));
+    }
+    const auto node = NodeDirectory::open(*m_file_system, settings(), m_context->trust,
+                                          m_context->local_candidates);
+    const History history = History::read(m_answering, false, settings().timeout,
+                                          node ? read_recent_jobs(**node) : Usage{});
+    for (const auto* job : history.usage.latest_jobs()) {
+      if (job->second.memory.empty()) continue;
+      m_result.memory_job = job->second;
+      break;
+    }
+  }
+
   void check_variables() {
     const std::string home = m_environment->get("HOME");
     for (const Declaration& declaration : catalog(settings())) {
@@ -205,6 +232,7 @@ private:
   FileSystem* m_file_system;
   const Context* m_context;
   const Environment* m_environment;
+  std::vector<std::shared_ptr<const Tier>> m_answering;
   DoctorReport m_result;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "node/node.h"
+#include "usage/usage.h"
 
 namespace jitstash {
 
@@ -36,6 +37,8 @@ struct DoctorReport {
   std::optional<NodeFacts> node;
   std::vector<HomeCache> in_home;
   Variables users_directories; ///< Frameworks' variables that jitstash leaves alone.
+  std::uint64_t memory_limit = 0;
+  std::optional<JobUsage> memory_job; ///< This is the latest job that had memory caches.
   std::vector<Problem> problems;
 
   /// A tier or a home that hangs costs one timeout.

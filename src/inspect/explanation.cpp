@@ -1,5 +1,6 @@
 #include "inspect/explanation.h"
 
+#include "inspect/difference.h"
 #include "inspect/inventory.h"
 #include "node/loose.h"
 #include "os/accounts.h"
@@ -12,59 +13,6 @@
 
 namespace jitstash {
 namespace {
-
-constexpr std::string_view k_source_topic = "source";
-constexpr std::size_t k_most_changes_named = 5;
-
-/// Returns the topics whose hashes differ, or if there are none, those that only one side has.
-std::vector<std::string> changed_topics(std::string_view notes, std::string_view other_notes) {
-  auto mine = topics_in(notes);
-  auto others = topics_in(other_notes);
-  std::vector<std::string> changed;
-  if (mine.empty() || others.empty()) return changed;
-  std::vector<std::string> unmatched;
-  for (const auto& [topic, hash] : mine) {
-    if (topic == k_host_topic) continue;
-    const auto other = others.extract(topic);
-    if (other.empty()) {
-      unmatched.push_back(topic);
-    } else if (other.mapped() != hash) {
-      changed.push_back(topic);
-    }
-  }
-  others.erase(std::string(k_host_topic));
-  for (const auto& [topic, hash] : others) unmatched.push_back(topic);
-  return changed.empty() ? unmatched : changed;
-}
-
-/// Returns the reason for a miss, given an earlier entry of the same label.
-std::pair<std::string, std::string> difference(const Event& compile,
-                                               const Inventory::Entry& earlier) {
-  const auto changed = changed_topics(compile.notes, earlier.notes);
-  const auto has = [&](const char* topic) { return std::ranges::count(changed, topic) > 0; };
-  if (has("cpu")) return {"other CPU", "it is cached for another processor"};
-  if (has("gpu")) return {"other GPU", "it is cached for another device or driver"};
-  if (earlier.namespace_name != compile.namespace_name) {
-    return {"other version", fmt::format("it is cached in {}, not in {}", earlier.namespace_name,
-                                         compile.namespace_name)};
-  }
-  if (has("version")) {
-    return {"other version", "it is cached for another Python, library or compiler"};
-  }
-  std::vector<std::string> sources;
-  for (const auto& topic : changed) {
-    if (!topic.starts_with(k_source_topic)) continue;
-    const std::string_view name = trim(std::string_view(topic).substr(k_source_topic.size()));
-    sources.emplace_back(name.empty() ? "the kernel's source" : name);
-  }
-  if (const std::size_t count = sources.size(); count > k_most_changes_named) {
-    sources.resize(k_most_changes_named);
-    sources.push_back(fmt::format("{} more", count - k_most_changes_named));
-  }
-  if (!sources.empty()) return {"source changed", join(sources, ", ")};
-  if (changed.empty()) return {"other key", "an entry of this label is cached under another key"};
-  return {"other options", "it is cached with other " + join(changed, ", ")};
-}
 
 /// Returns the owners of the packs that hold these compiles but that `tier` does not trust. It
 /// reads only their indexes.
@@ -86,6 +34,13 @@ Result<std::map<Digest, uid_t>> untrusted_holders(const Tier& tier,
     }
   }
   return holders;
+}
+
+std::size_t differing_notes(std::string_view notes, std::string_view other_notes) {
+  std::vector<std::pair<std::string, std::string>> differing;
+  std::ranges::set_symmetric_difference(topics_in(notes), topics_in(other_notes),
+                                        std::back_inserter(differing));
+  return differing.size();
 }
 
 /// Collects the entries that existed before the job began, and explains its compiles by them.
@@ -134,7 +89,7 @@ public:
     }
   }
 
-  [[nodiscard]] std::pair<std::string, std::string> explain(const Event& compile) const {
+  [[nodiscard]] Reason explain(const Event& compile) const {
     if (!compile.detail.empty()) return {"uncacheable", compile.detail};
     if (compile.stays_on_node) {
       return {"not shared", "it may hold data, so it stays on the node that compiled it"};
@@ -145,6 +100,9 @@ public:
     if (m_untrusted.contains(compile.id)) return {"untrusted owner", m_untrusted.at(compile.id)};
     const auto same = m_by_label.find({framework_of(compile.namespace_name), compile.label});
     if (compile.label.empty() || same == m_by_label.end()) {
+      if (const auto others = other_signatures(compile); !others.empty()) {
+        return {"new signature", "it is cached for " + first_few(others, ", ")};
+      }
       const bool is_restricted = topics_in(compile.notes).contains(k_owner_only_topic);
       return {"never seen", is_restricted ? "it may hold data, so it is published only to a tier "
                                             "that no other user can read"
@@ -152,12 +110,29 @@ public:
     }
     const auto distance = [&](const Inventory::Entry& entry) {
       return std::tuple(entry.namespace_name != compile.namespace_name, entry.notes.empty(),
-                        changed_topics(compile.notes, entry.notes).size(), Time{} - entry.created);
+                        changed_topics(compile.notes, entry.notes).size(),
+                        differing_notes(compile.notes, entry.notes), Time{} - entry.created);
     };
     return difference(compile, *std::ranges::min_element(same->second, {}, distance));
   }
 
 private:
+  /// Returns the "(int64)" of each cached label that differs from the compile's only there.
+  [[nodiscard]] std::vector<std::string> other_signatures(const Event& compile) const {
+    std::vector<std::string> signatures;
+    const std::size_t start = compile.label.find('(');
+    if (start == std::string::npos || start == 0 || compile.label[start - 1] == ' ')
+      return signatures;
+    const std::pair function(framework_of(compile.namespace_name),
+                             compile.label.substr(0, start + 1));
+    for (auto next = m_by_label.lower_bound(function); next != m_by_label.end(); ++next) {
+      const auto& [framework, label] = next->first;
+      if (framework != function.first || !label.starts_with(function.second)) break;
+      signatures.push_back(label.substr(start));
+    }
+    return signatures;
+  }
+
   void add(Inventory::Entry entry) {
     if (entry.created >= m_job->start) return;
     m_ids.insert(entry.id);

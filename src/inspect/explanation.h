@@ -8,7 +8,7 @@ namespace jitstash {
 
 struct Explained {
   const Event* compile;
-  std::string reason; ///< It is one of the few that docs/facility.md lists.
+  std::string reason; ///< It is one of the few that the manual lists.
   std::string detail;
 };
 

@@ -1,6 +1,9 @@
 #include "inspect/statistics.h"
 
 #include "config/catalog.h"
+#include "pack/bundle.h"
+#include "tier/rewrite.h"
+#include "util/threads.h"
 
 #include <algorithm>
 
@@ -9,40 +12,53 @@ namespace {
 
 constexpr std::size_t k_costliest_shown = 10;
 
-} // namespace
-
-std::string framework_of(std::string_view namespace_name) {
-  const auto key_version = namespace_name.rfind("-k");
-  const auto is_digit_at = [&](std::size_t at) {
-    return at < namespace_name.size() && namespace_name[at] >= '0' && namespace_name[at] <= '9';
-  };
-  if (key_version == std::string_view::npos || !is_digit_at(key_version + 2)) {
-    return std::string(namespace_name);
+void add_job(Statistics& statistics, const JobUsage& job) {
+  const Totals whole = job.totals();
+  statistics.totals += whole;
+  statistics.jobs.push_back({job.end, whole});
+  for (const auto& [namespace_name, totals] : job.namespaces) {
+    const std::string framework = framework_of(namespace_name);
+    statistics.frameworks[framework] += totals;
+    if (job.packages.empty() || !has_packages(namespace_name))
+      statistics.packages['(' + framework + ')'] += totals;
   }
-  // What follows the name may be a hash, and so begin with a letter.
-  static const auto* const declared = new std::vector(catalog({}));
-  std::string longest;
-  for (const Declaration& one : *declared) {
-    if (namespace_name.starts_with(one.name + '-') && one.name.size() > longest.size())
-      longest = one.name;
-  }
-  if (!longest.empty()) return longest;
-  std::size_t end = namespace_name.find('-');
-  while (end < key_version && !is_digit_at(end + 1)) end = namespace_name.find('-', end + 1);
-  return std::string(namespace_name.substr(0, end));
+  for (const auto& [name, totals] : job.packages) statistics.packages[name] += totals;
+  for (const auto& [place, totals] : job.sources) statistics.tiers[place].totals += totals;
+  ++statistics.users[job.user].jobs;
+  statistics.users[job.user].totals += whole;
+  statistics.memory += job.memory;
 }
 
-Statistics Statistics::of(const Usage& usage) {
+struct Holdings {
+  std::vector<std::uint64_t> ids; ///< These are the low halves, as in Usage::last_use.
+  std::map<uid_t, std::uint64_t> bytes;
+};
+
+Result<Holdings> read_holdings(const Tier& tier) {
+  Holdings holdings;
+  for (const PackRef& ref : TRY(tier.list({})).packs) {
+    holdings.bytes[ref.owner] += ref.size;
+    // A pack that is damaged or gone counts for no entries; `verify` is there to report it.
+    const auto pack = open_pack(tier, ref, 0);
+    if (!pack) continue;
+    const std::set<Digest> tables = ref.is_bundle() ? ids_of_tables(*pack) : std::set<Digest>{};
+    for (const Slot& slot : pack->index().slots()) {
+      if (!tables.contains(slot.id)) holdings.ids.push_back(slot.id.low);
+    }
+  }
+  std::ranges::sort(holdings.ids);
+  holdings.ids.erase(std::ranges::unique(holdings.ids).begin(), holdings.ids.end());
+  return holdings;
+}
+
+} // namespace
+
+Statistics Statistics::of(const Usage& usage, Time since) {
   Statistics statistics;
   std::map<std::pair<std::string, std::string>, Miss> misses;
   for (const auto& [id, job] : usage.jobs) {
-    Totals whole;
-    for (const auto& [namespace_name, totals] : job.namespaces) {
-      whole += totals;
-      statistics.frameworks[framework_of(namespace_name)] += totals;
-    }
-    statistics.totals += whole;
-    statistics.jobs.push_back({job.end, whole});
+    if (job.end < since) continue;
+    add_job(statistics, job);
     for (const Event& compile : job.compiles) {
       const std::string label = compile.label.empty() ? compile.id.hex() : compile.label;
       const std::string framework = framework_of(compile.namespace_name);
@@ -56,6 +72,25 @@ Statistics Statistics::of(const Usage& usage) {
   std::ranges::stable_sort(statistics.costliest, std::greater(), &Miss::time);
   statistics.costliest.resize(std::min(misses.size(), k_costliest_shown));
   return statistics;
+}
+
+Result<void> Statistics::add_holdings(const std::shared_ptr<const Tier>& tier, const Usage& usage,
+                                      Time since, Duration timeout) {
+  const Holdings holdings =
+      TRY(AbandonableTask<Holdings>(tier->path(), [whole = tier->trusting_all()] {
+            return read_holdings(*whole);
+          }).await(deadline_in(timeout)));
+  TierUse& use = tiers[tier->path()];
+  use.entries = holdings.ids.size();
+  for (const std::uint64_t id : holdings.ids) {
+    const auto used = usage.last_use.find(id);
+    if (used != usage.last_use.end() && used->second >= since) ++use.entries_used;
+  }
+  for (const auto& [owner, bytes] : holdings.bytes) {
+    use.bytes += bytes;
+    if (is_of_all_users || owner == tier->trust().self) users[owner].bytes += bytes;
+  }
+  return {};
 }
 
 std::optional<double> hit_rate(const Totals& totals) {

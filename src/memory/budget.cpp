@@ -48,6 +48,29 @@ __attribute__((noinline)) void Budget::shrink_to_share(Released& released) {
   m_share = m_claims.limit() / members;
   Store::shrink(m_queues, m_share, released);
   m_claim = m_claims.claim(std::min(m_claim, m_share));
+  m_use->limit = m_claims.limit();
+  tell_others_of_usage();
+}
+
+void Budget::note_usage() {
+  const std::uint64_t now = usage();
+  m_use->peak = std::max(m_use->peak, now);
+  // The others' peak is exact to this part of a share, which keeps writes to the table rare.
+  constexpr std::uint64_t k_peak_precision = 128;
+  if (m_has_other_members &&
+      std::max(now, m_told_usage) - std::min(now, m_told_usage) > m_share / k_peak_precision) {
+    tell_others_of_usage();
+  }
+}
+
+__attribute__((noinline)) void Budget::tell_others_of_usage() {
+  m_told_usage = usage();
+  m_use->peak = std::max(m_use->peak, m_claims.note_held(m_told_usage));
+}
+
+void Budget::leave() {
+  m_counters.save();
+  m_claims.leave();
 }
 
 bool Budget::make_room(std::uint64_t size, Released& released) {
@@ -87,6 +110,7 @@ SharedClaims::ClaimRow Budget::before_fork(Released& released) {
 void Budget::after_fork_in_child(std::optional<SharedClaims::ClaimRow> reserved,
                                  Released& released) {
   m_watcher.forget();
+  m_counters.restart_in_child();
   const SharedClaims::ClaimRow row = reserved ? *reserved : m_claims.reserve_row();
   m_claims.take_over(row);
   m_claim = 0;

@@ -3,6 +3,7 @@
 #include "memory/budget_watcher.h"
 #include "memory/queues.h"
 #include "memory/shared_claims.h"
+#include "os/memory_counters.h"
 
 namespace jitstash::memory {
 
@@ -37,7 +38,9 @@ public:
   /// From now on, `on_change` is not called anew.
   void stop_watching();
   /// Gives this process's share to the others. Call it when the process ends.
-  void leave() { m_claims.leave(); }
+  void leave();
+
+  MemoryCounters& counters() { return m_counters; }
 
 private:
   friend class Store;
@@ -46,9 +49,15 @@ private:
   bool make_room(std::uint64_t size, Released& released);
   /// Claims room for what is stored and `extra` bytes, up to the share.
   void raise_claim(std::uint64_t extra, Released& released);
+  /// Keeps the peak up to date. Call it after the usage has changed.
+  void note_usage();
+  void tell_others_of_usage();
   template <class Done> void wait_for_others(Released& released, const Done& done);
 
   SharedClaims m_claims;
+  MemoryCounters m_counters;
+  MemoryUse* m_use = &m_counters.budget().use;
+  std::uint64_t m_told_usage = 0;
   Queues m_queues{Scope::budget};
   std::uint64_t m_stores = 0;
   std::uint32_t m_epoch = 0; ///< The share was worked out in this epoch.

@@ -1,7 +1,7 @@
 #include "memory/setup.h"
 
+#include "config/capacity.h"
 #include "config/settings.h"
-#include "memory/capacity.h"
 #include "memory/worker_group.h"
 #include "os/job.h"
 #include "util/text.h"
@@ -14,6 +14,11 @@ Result<Limits> Limits::load(std::string_view memory_limit) {
   const Settings settings =
       TRY(load_settings(file_system, environment, Install::of_library(file_system),
                         {{"memory_limit", std::string(memory_limit)}}));
+  // A launcher has warned already.
+  if (const auto problem = settings.memory_limit.problem();
+      problem && memory_limit.empty() && environment.get(Run::k_variable).empty()) {
+    warn_without_node("memory limit", *problem);
+  }
   return Limits{limit_in_bytes(settings.memory_limit, file_system, environment),
                 settings.max_handles};
 }

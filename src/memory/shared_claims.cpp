@@ -26,6 +26,7 @@ namespace jitstash::memory {
 struct SharedClaims::Table {
   struct Row {
     std::atomic<std::uint64_t> claim;
+    std::atomic<std::uint64_t> held;
     std::atomic<bool> taken;
   };
 
@@ -119,7 +120,7 @@ SharedClaims::~SharedClaims() {
 
 Result<SharedClaims> SharedClaims::join(const std::string& directory,
                                         const std::string& worker_group, std::uint64_t limit) {
-  const std::string prefix = fmt::format("jitstash-budget1-{}-", geteuid());
+  const std::string prefix = fmt::format("jitstash-budget2-{}-", geteuid());
   const std::string path = fmt::format("{}/{}{}", directory, prefix, worker_group);
   if (access(path.c_str(), F_OK) != 0) remove_unused_files(directory, prefix);
 
@@ -189,13 +190,23 @@ std::uint64_t SharedClaims::claim(std::uint64_t bytes) {
   return granted;
 }
 
+std::uint64_t SharedClaims::note_held(std::uint64_t bytes) {
+  if (!has_row()) return bytes;
+  m_table->rows[m_row.index].held = bytes;
+  std::uint64_t sum = 0;
+  for (std::uint32_t i = 0; i < m_table->rows_used; ++i) {
+    sum += std::min(m_table->rows[i].held.load(), m_table->rows[i].claim.load());
+  }
+  return sum;
+}
+
 void SharedClaims::reap() {
   if (m_row.descriptor < 0) return;
   if (!is_ours(m_row.descriptor)) m_row = take_row(reopen()); // The program has closed it.
   for (std::uint32_t i = 0; i < m_table->rows_used; ++i) {
     auto& row = m_table->rows[i];
     if (i == m_row.index || !row.taken || !lock_rows(m_row.descriptor, F_WRLCK, i, 1)) continue;
-    row.claim = 0;
+    row.claim = row.held = 0;
     row.taken = false;
     lock_rows(m_row.descriptor, F_UNLCK, i, 1);
     announce_change();
@@ -243,7 +254,7 @@ SharedClaims::ClaimRow SharedClaims::take_row(int descriptor) {
     std::uint32_t used = m_table->rows_used;
     while (used <= i && !m_table->rows_used.compare_exchange_weak(used, i + 1)) continue;
     m_table->rows[i].taken = true;
-    m_table->rows[i].claim = 0;
+    m_table->rows[i].claim = m_table->rows[i].held = 0;
     announce_change();
     return {descriptor, i};
   }

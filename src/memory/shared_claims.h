@@ -51,6 +51,9 @@ public:
   /// Sets this member's claim to `bytes`, or to as much of it as the others leave, and returns the
   /// claim. It falls only if `bytes` is lower.
   std::uint64_t claim(std::uint64_t bytes);
+  /// Records what this member holds, for the statistics, and returns the sum of all members.
+  std::uint64_t note_held(std::uint64_t bytes);
+
   /// Frees the rows of members that have ended.
   void reap();
 

@@ -18,9 +18,11 @@ std::size_t buckets_for(std::size_t entries) {
 
 } // namespace
 
-Store::Store(Budget& budget, std::uint64_t limit)
-    : m_budget(budget), m_salt(++budget.m_stores * 0xa0761d6478bd642fU), m_buckets(buckets_for(0)),
-      m_limit(limit) {}
+Store::Store(Budget& budget, std::uint64_t limit, std::string_view name)
+    : m_budget(budget), m_row(&budget.m_counters.row(name)),
+      m_salt(++budget.m_stores * 0xa0761d6478bd642fU), m_buckets(buckets_for(0)), m_limit(limit) {
+  m_row->use.limit = limit;
+}
 
 // Every set runs this, so all that it calls is inlined.
 __attribute__((flatten)) bool Store::insert(Entry& entry, Entry* old, Released& released) {
@@ -32,6 +34,7 @@ __attribute__((flatten)) bool Store::insert(Entry& entry, Entry* old, Released& 
     entry.in_main = readmits(m_queues, entry) || readmits(m_budget.m_queues, entry);
   }
   if (entry.size > m_limit || !m_budget.make_room(entry.size, released)) {
+    m_row->use.too_large += m_limit > 0 ? 1 : 0;
     released.add(entry);
     return false;
   }
@@ -42,6 +45,9 @@ __attribute__((flatten)) bool Store::insert(Entry& entry, Entry* old, Released& 
   Entry*& first = m_buckets[entry.hash & (m_buckets.size() - 1)];
   entry.next = std::exchange(first, &entry);
   enqueue(entry);
+  m_row->bytes += entry.size;
+  m_row->use.peak = std::max(m_row->use.peak, m_row->bytes);
+  m_budget.note_usage();
   ++m_version;
   if (buckets_for(m_queues.count()) > m_buckets.size()) fit_buckets();
   return true;
@@ -52,6 +58,7 @@ void Store::remove(Entry& entry, Released& released) {
   while (*link != &entry) link = &(*link)->next;
   *link = entry.next;
   dequeue(entry);
+  m_row->bytes -= entry.size;
   released.add(entry);
   ++m_version;
   if (buckets_for(m_queues.count()) < m_buckets.size() / 4) fit_buckets();
@@ -59,11 +66,13 @@ void Store::remove(Entry& entry, Released& released) {
 
 void Store::clear(Released& released) {
   while (m_queues.count() > 0) remove(m_queues.candidate(), released);
+  m_budget.note_usage();
 }
 
 void Store::set_limit(std::uint64_t limit, Released& released) {
-  m_limit = limit;
+  m_row->use.limit = m_limit = limit;
   shrink(m_queues, limit, released);
+  m_budget.note_usage();
 }
 
 void Store::shrink(Queues& queues, std::uint64_t bytes, Released& released) {
@@ -72,6 +81,7 @@ void Store::shrink(Queues& queues, std::uint64_t bytes, Released& released) {
     if (reinsert(entry)) continue;
     if (!entry.in_main) queues.add_ghost(entry.hash);
     ++entry.store->m_evictions;
+    ++entry.store->m_row->use.evictions;
     entry.store->remove(entry, released);
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "memory/queues.h"
+#include "os/memory_counters.h"
 
 #include <vector>
 
@@ -14,7 +15,8 @@ class Budget;
 /// needs the whole budget to itself, since it can evict from every store.
 class Store {
 public:
-  Store(Budget& budget, std::uint64_t limit);
+  /// Stores of one `name` are counted together in reports.
+  Store(Budget& budget, std::uint64_t limit, std::string_view name = {});
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
   /// The store must be empty.
@@ -42,6 +44,8 @@ public:
   [[nodiscard]] const Queues& entries() const { return m_queues; }
   [[nodiscard]] std::uint64_t limit() const { return m_limit; }
   [[nodiscard]] std::uint64_t evictions() const { return m_evictions; }
+  /// Returns the figures for reports, to which the front end adds hits and misses.
+  [[nodiscard]] MemoryUse& use() const { return m_row->use; }
   /// Changes whenever an entry comes or goes.
   [[nodiscard]] std::uint64_t version() const { return m_version; }
 
@@ -58,6 +62,7 @@ private:
   void fit_buckets();
 
   Budget& m_budget;
+  MemoryCounters::Row* m_row;
   std::uint64_t m_salt;
   std::vector<Entry*> m_buckets; ///< Its size is a power of two.
   std::uint64_t m_limit;

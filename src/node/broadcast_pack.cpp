@@ -74,6 +74,12 @@ std::string BroadcastPack::identity() const {
   return digest(slots).hex();
 }
 
+Clearings BroadcastPack::clearings() const {
+  auto table = read_table(m_pack, k_clearings_table);
+  return table ? decode_clearings(std::move(*table), m_pack.source().path()).value_or(Clearings{})
+               : Clearings{};
+}
+
 std::optional<Record> BroadcastPack::read(const Digest& id) const {
   const Slot* slot = m_pack.index().find(id);
   if (slot == nullptr) return std::nullopt;

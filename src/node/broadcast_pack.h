@@ -2,6 +2,7 @@
 
 #include "node/node_directory.h"
 #include "pack/bundle.h"
+#include "usage/clearing.h"
 
 namespace jitstash {
 
@@ -35,6 +36,7 @@ public:
   [[nodiscard]] bool stands_for_tiers(Time now) const { return now < m_current_until; }
   /// Returns a text that is equal for packs with the same entries.
   [[nodiscard]] std::string identity() const;
+  [[nodiscard]] Clearings clearings() const;
   [[nodiscard]] bool is_confirmed() const { return m_confirmed; }
 
 private:

@@ -1,5 +1,6 @@
 #include "node/journal.h"
 
+#include "os/process.h"
 #include "util/quantity.h"
 
 #include <fcntl.h>
@@ -17,6 +18,16 @@ constexpr std::size_t k_most_entries_remembered = 500'000;
 constexpr mode_t k_incomplete = S_IRWXU;
 constexpr std::size_t k_usual_event = 128;
 constexpr std::size_t k_largest_reason = 4 * k_kib;
+
+constexpr std::size_t k_most_compiles_in_memory = 10'000;
+
+RunSummary& own_summary() REQUIRES(g_process_mutex) {
+  // It is never destroyed, since other threads may use the cache during exit.
+  static auto* const summary = new RunSummary;
+  static pid_t process = getpid();
+  if (const pid_t now = getpid(); std::exchange(process, now) != now) *summary = {};
+  return *summary;
+}
 
 Digest presence_of(const std::string& journal) { return digest_of_parts({"journal", journal}); }
 
@@ -171,8 +182,29 @@ void Journal::flush() { append({}, false); }
 
 void Journal::add(const Event& event) {
   if (!is_recording()) return;
-  if (const MutexLock lock(g_process_mutex); m_late) return m_late->push_back(event);
-  append(encode_event(event), event.kind == Event::Kind::hit && is_sampled());
+  {
+    const MutexLock lock(g_process_mutex);
+    own_summary().add(event, k_most_compiles_in_memory);
+    if (m_late) return m_late->push_back(event);
+  }
+  std::string bytes = encode_event(event);
+  if (!m_has_named_program && !m_has_named_program.exchange(true)) {
+    bytes += encode_event({Event::Kind::program,
+                           {},
+                           name_of_this_program(m_directory->root().file_system()),
+                           {},
+                           {}});
+  }
+  append(bytes, event.kind == Event::Kind::hit && is_sampled());
+}
+
+std::string Journal::memory_directory() const {
+  return node_path::within(node_path::k_runs, m_name + ".memory");
+}
+
+RunSummary Journal::summary_of_process() {
+  const MutexLock lock(g_process_mutex);
+  return own_summary();
 }
 
 bool Journal::first_use(const Digest& id) {
@@ -181,9 +213,10 @@ bool Journal::first_use(const Digest& id) {
   return m_used.insert(id).second;
 }
 
-void Journal::add_hit(const Digest& id, const std::string& namespace_name, Duration saved) {
+void Journal::add_hit(const Digest& id, const std::string& namespace_name, Duration saved,
+                      std::string_view package, std::string_view source) {
   if (!is_recording() || !first_use(id)) return;
-  add({Event::Kind::hit, namespace_name, {}, saved, {}, id});
+  add({Event::Kind::hit, namespace_name, std::string(package), saved, {}, id, std::string(source)});
 }
 
 void Journal::add_compile(const EntryInfo& info, std::string_view why_not_stored,

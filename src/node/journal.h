@@ -4,6 +4,7 @@
 #include "node/node_directory.h"
 #include "pack/record.h"
 #include "usage/event.h"
+#include "usage/run_summary.h"
 #include "util/mutex.h"
 
 #include <unordered_set>
@@ -40,9 +41,17 @@ public:
 
   void add(const Event& event);
   /// Counts each entry once for each process: reading it again saves no further compile.
-  void add_hit(const Digest& id, const std::string& namespace_name, Duration saved);
+  void add_hit(const Digest& id, const std::string& namespace_name, Duration saved,
+               std::string_view package, std::string_view source);
   void add_compile(const EntryInfo& info, std::string_view why_not_stored, bool stays_on_node);
   void flush();
+  /// A launcher calls this, so that it does not count as a program of its run.
+  void stay_unnamed() { m_has_named_program = true; }
+
+  /// Returns the directory for the MemoryCounters of the journal's processes.
+  [[nodiscard]] std::string memory_directory() const;
+  /// Returns the sum of what this process has added to any journal.
+  static RunSummary summary_of_process();
 
 private:
   struct LowHalf {
@@ -61,6 +70,7 @@ private:
   bool m_has_joined = false;     ///< Another process has started it.
   std::optional<File> m_started; ///< It keeps an exact journal readable after the file is deleted.
   pid_t m_process;
+  std::atomic<bool> m_has_named_program = false;
   std::unordered_set<Digest, LowHalf> m_used GUARDED_BY(g_process_mutex);
   std::string m_unwritten GUARDED_BY(g_process_mutex);
   Deadline m_burst_end GUARDED_BY(g_process_mutex);

@@ -25,8 +25,8 @@ Digest node_in_use() { return digest("node in use"); }
 void note_use(const NodeDirectory& directory, std::string_view namespace_name,
               const std::set<Digest>& ids) {
   const std::string escaped = to_file_name(namespace_name);
-  for (const auto& name :
-       {node_path::compiled(escaped), node_path::restricted(escaped), node_path::kept(escaped)}) {
+  for (const auto& name : {node_path::compiled(escaped), node_path::restricted(escaped),
+                           node_path::kept(escaped), node_path::fetched(escaped)}) {
     const auto loose = directory.root().directory(name);
     if (!loose) continue;
     const Time now = directory.now();
@@ -73,7 +73,7 @@ void LocalDiskUsage::add_subtree(const File& root, bool is_own, bool idle) {
       const bool is_compiled = part.ends_with("/compiled") || part.ends_with("/restricted");
       const bool removable = idle || (is_own && !(is_pending && is_compiled));
       // The node's copy of a tier is removed as a whole, since a part of it is useless.
-      const bool is_loose = is_compiled || part.ends_with("/kept");
+      const bool is_loose = is_compiled || part.ends_with("/kept") || part.ends_with("/fetched");
       for (const auto& path : is_loose ? children(root, part) : std::vector{part}) {
         add(root, path, removable);
       }

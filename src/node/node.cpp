@@ -1,5 +1,6 @@
 #include "node/node.h"
 
+#include "node/clearings.h"
 #include "tier/open_tier.h"
 
 #include <fmt/format.h>
@@ -26,6 +27,7 @@ Node::Node(Context context, std::shared_ptr<const NodeDirectory> directory, Lock
       m_job_flags(*m_directory, locks, m_context.job.id, m_context.run.start),
       m_journal(*m_directory, locks, m_context.run),
       m_warnings(*m_directory, m_job_flags, m_journal, m_context.settings.timeout),
+      m_log(m_directory->root().file_system(), m_context, m_job_flags, m_warnings),
       m_loaded_owners(*m_directory, m_context.extra_owners), m_broadcast(*m_directory, m_context) {
   if (!m_context.uses_tiers()) return;
   for (const auto& path : settings().tiers) {
@@ -44,6 +46,14 @@ std::vector<std::size_t> Node::tiers_to_write() const {
     }
   }
   return chosen;
+}
+
+Result<void> Node::adopt_broadcast(const std::string& incoming) {
+  TRY(BroadcastPack::adopt(*m_directory, m_context.job, incoming));
+  if (const auto pack = BroadcastPack::find(*m_directory, m_context.job, m_context.run)) {
+    apply_clearings(*this, pack->clearings());
+  }
+  return {};
 }
 
 bool Node::any_tier_is_down() const {

@@ -6,6 +6,7 @@
 #include "node/journal.h"
 #include "node/loaded_owners.h"
 #include "node/locks.h"
+#include "node/log.h"
 #include "node/node_directory.h"
 #include "node/warnings.h"
 #include "tier/tier.h"
@@ -34,6 +35,7 @@ public:
   JobFlags& job_flags() { return m_job_flags; }
   Journal& journal() { return m_journal; }
   Warnings& warnings() { return m_warnings; }
+  [[nodiscard]] const Log& log() const { return m_log; }
   LoadedOwners& loaded_owners() { return m_loaded_owners; }
   CurrentBroadcast& broadcast() { return m_broadcast; }
 
@@ -43,6 +45,9 @@ public:
   [[nodiscard]] std::vector<std::size_t> tiers_to_write() const;
   [[nodiscard]] bool any_tier_is_down() const;
 
+  /// Makes the `incoming` file the job's BroadcastPack, and applies the clearings that it brings.
+  Result<void> adopt_broadcast(const std::string& incoming);
+
 private:
   Context m_context;
   std::shared_ptr<const NodeDirectory> m_directory;
@@ -50,6 +55,7 @@ private:
   JobFlags m_job_flags;
   Journal m_journal;
   Warnings m_warnings;
+  Log m_log;
   LoadedOwners m_loaded_owners;
   CurrentBroadcast m_broadcast;
   std::vector<std::shared_ptr<const Tier>> m_tiers;

@@ -77,6 +77,8 @@ constexpr const char* k_job_flags = "marks";
 constexpr const char* k_extra_owners = "outsiders";
 /// This file records what the node's latest jobs used; see recent_jobs.h.
 constexpr const char* k_usage = "usage";
+/// This file lists the clearings that the node has applied; see clearings.h.
+constexpr const char* k_clearings = "cleared";
 
 inline std::string within(std::string_view directory, std::string_view name) {
   return std::string(directory).append("/").append(name);
@@ -97,6 +99,11 @@ inline std::string restricted(std::string_view escaped) {
 }
 /// This directory has the loose entries that are never published.
 inline std::string kept(std::string_view escaped) { return namespace_directory(escaped) + "/kept"; }
+/// This directory has single records of a tier's large packs. One serves only while a pack that the
+/// node has listed holds it.
+inline std::string fetched(std::string_view escaped) {
+  return namespace_directory(escaped) + "/fetched";
+}
 inline std::string mirror(std::string_view escaped, std::size_t tier) {
   return namespace_directory(escaped) + "/tier" + std::to_string(tier);
 }

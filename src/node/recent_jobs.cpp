@@ -1,10 +1,30 @@
 #include "node/recent_jobs.h"
+#include <fmt/format.h>
+#include <unistd.h>
 
 namespace jitstash {
 
+namespace {
+
+Usage read_jobs_in(const File& root, const std::string& path) {
+  auto bytes = read_plain_file(root, path, Usage::k_largest);
+  Usage usage = bytes ? Usage::decode(std::move(*bytes), path).value_or(Usage{}) : Usage{};
+  for (auto& [id, job] : usage.jobs) job.user = geteuid();
+  return usage;
+}
+
+} // namespace
+
 Usage read_recent_jobs(const NodeDirectory& directory) {
-  auto bytes = read_plain_file(directory.root(), node_path::k_usage, Usage::k_largest);
-  return bytes ? Usage::decode(std::move(*bytes), node_path::k_usage).value_or(Usage{}) : Usage{};
+  return read_jobs_in(directory.root(), node_path::k_usage);
+}
+
+Usage read_all_recent_jobs(const NodeDirectory& directory) {
+  Usage usage;
+  for (const auto& name : directory.list("..")) {
+    usage.merge(read_jobs_in(directory.root(), fmt::format("../{}/{}", name, node_path::k_usage)));
+  }
+  return usage;
 }
 
 void add_recent_jobs(Node& node, const Usage& usage) {

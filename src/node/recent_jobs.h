@@ -10,6 +10,9 @@ namespace jitstash {
 /// Returns no jobs if the node's record is missing or damaged.
 Usage read_recent_jobs(const NodeDirectory& directory);
 
+/// Returns the same for this user's node directories of all settings.
+Usage read_all_recent_jobs(const NodeDirectory& directory);
+
 void add_recent_jobs(Node& node, const Usage& usage);
 
 } // namespace jitstash

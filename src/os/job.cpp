@@ -163,11 +163,19 @@ Job Job::detect(const Environment& environment) {
   const auto* scheduler = std::ranges::find_if(k_schedulers, [&](const Scheduler& one) {
     return !environment.get(one.job_variable).empty();
   });
-  if (scheduler != k_schedulers.end()) scheduler->read(job, environment);
+  if (scheduler != k_schedulers.end()) {
+    scheduler->read(job, environment);
+    job.number = environment.get(scheduler->job_variable);
+    if (!job.step.empty() && job.step != job.number) job.number += '.' + job.step;
+  }
   if (job.scratch.empty())
     job.scratch = environment.first_of({"SLURM_TMPDIR", "__LSF_JOB_TMPDIR__"});
   read_ranks(job, environment);
   return job;
+}
+
+std::string Job::with_rank(std::string_view path) const {
+  return replace_all(path, "%r", rank.empty() ? "0" : to_file_name(rank));
 }
 
 int Job::count_allocated_nodes(FileSystem& file_system) const {

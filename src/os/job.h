@@ -13,6 +13,7 @@ namespace jitstash {
 struct Job {
   std::string id; ///< It names the allocation. It differs for a requeued job, and between clusters.
   std::string step;
+  std::string number; ///< Users know the job step by this, such as "4711.0".
   std::string rank;
   std::string
       scratch; ///< This is node-local storage that the scheduler provides for the whole job.
@@ -26,6 +27,9 @@ struct Job {
   bool first_on_node = true;
 
   static Job detect(const Environment& environment);
+
+  /// Returns a user's file name with each %r replaced by the rank.
+  [[nodiscard]] std::string with_rank(std::string_view path) const;
 
   /// Returns the number of nodes in the whole allocation, or 0 if nothing tells. It may read a
   /// shared file, so only one rank should ask.

@@ -2,9 +2,13 @@
 
 #include "os/files.h"
 #include "util/bytes.h"
+#include "util/text.h"
 
+#include <bit>
+#include <cstring>
 #include <fmt/format.h>
 #include <sys/auxv.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
@@ -64,6 +68,28 @@ std::string describe_cpu() {
 const std::string& cpu_identity() {
   static const auto* const identity = new std::string(digest(describe_cpu()).hex().substr(0, 12));
   return *identity;
+}
+
+std::string cpu_name() {
+#ifdef __x86_64__
+  constexpr unsigned k_first_leaf = 0x80000002;
+  std::array<unsigned, 12> words{};
+  for (std::size_t part = 0; part < 3; ++part) {
+    unsigned* const at = &words[4 * part];
+    __get_cpuid(k_first_leaf + static_cast<unsigned>(part), at, at + 1, at + 2, at + 3);
+  }
+  const auto text = std::bit_cast<std::array<char, sizeof(words)>>(words);
+  return std::string(trim({text.data(), strnlen(text.data(), text.size())}));
+#else
+  const char* model = "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1";
+  return fmt::format("MIDR {}", trim(read_system_file(FileSystem::real(), model)));
+#endif
+}
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
 }
 
 std::string gpu_driver_identity(FileSystem& file_system) {

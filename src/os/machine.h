@@ -10,6 +10,11 @@ namespace jitstash {
 /// enabled.
 const std::string& cpu_identity();
 
+/// Returns the processor's model, as people know it.
+std::string cpu_name();
+
+std::string host_name();
+
 /// Returns the versions of NVIDIA's and AMD's kernel drivers, or "" if neither is loaded.
 std::string gpu_driver_identity(FileSystem& file_system);
 

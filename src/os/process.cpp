@@ -34,6 +34,36 @@ bool is_stopped(FileSystem& file_system, pid_t process) {
   return status && (status->state == 'T' || status->state == 't');
 }
 
+std::string program_name(const std::vector<std::string>& words) {
+  const auto base_name = [](const std::string& path) {
+    const auto parts = split(path, '/');
+    return parts.empty() ? path : parts.back();
+  };
+  if (words.empty()) return {};
+  if (!base_name(words[0]).starts_with(k_bare_python)) return base_name(words[0]);
+  for (std::size_t i = 1; i < words.size() && words[i] != "-"; ++i) {
+    const std::string& word = words[i];
+    if (!word.starts_with('-')) return base_name(word);
+    if (word == "--check-hash-based-pycs") ++i;
+    // These four take a value, which is the rest of the word or else the next one.
+    const std::size_t option = word.starts_with("--") ? word.size() : word.find_first_of("cmWX");
+    if (option >= word.size()) continue;
+    if (word[option] == 'c') break;
+    std::string value = word.substr(option + 1);
+    if (value.empty() && ++i < words.size()) value = words[i];
+    if (word[option] == 'm') return "python -m " + value;
+  }
+  return std::string(k_bare_python);
+}
+
+std::string name_of_this_program(FileSystem& file_system) {
+  auto words = split(read_system_file(file_system, "/proc/self/cmdline"), '\0');
+  // A program can replace its first word by any text, such as its whole command line.
+  if (words.empty()) words.emplace_back();
+  words[0] = file_system.top().link_target("/proc/self/exe").value_or("");
+  return program_name(words);
+}
+
 Duration age_of_this_process(FileSystem& file_system) {
   const auto status = ProcessStatus::of(file_system, "self");
   timespec since_boot{};

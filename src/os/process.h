@@ -19,6 +19,13 @@ struct ProcessStatus {
 /// Returns whether a signal or a debugger has stopped the process, as far as that can be seen.
 bool is_stopped(FileSystem& file_system, pid_t process);
 
+/// Returns a command's name for people, such as "mitsuba", "app.py" or "python -m tool". It holds
+/// no directory and no argument of the program's.
+std::string program_name(const std::vector<std::string>& words);
+std::string name_of_this_program(FileSystem& file_system);
+/// Python has this name if it runs no file, as in a worker that multiprocessing has spawned.
+constexpr std::string_view k_bare_python = "python";
+
 /// Returns zero if the age is unknown.
 Duration age_of_this_process(FileSystem& file_system);
 

@@ -16,10 +16,11 @@ Result<void> BundleWriter::add(const Record& record) {
   return m_pack.add(record);
 }
 
+Result<void> BundleWriter::add_table(std::string_view key, std::string_view value) {
+  return m_pack.add(Record::encode({tables_namespace(), key, {}, {}, {}}, value));
+}
+
 Result<void> BundleWriter::finish(bool complete) {
-  const auto add_table = [&](std::string_view key, std::string_view value) {
-    return m_pack.add(Record::encode({tables_namespace(), key, {}, {}, {}}, value));
-  };
   for (const auto& [namespace_name, ids] : m_ids) TRY(add_table(table_key(namespace_name), ids));
   if (complete) TRY(add_table(k_complete_key, {}));
   TRY(m_pack.finish());
@@ -36,6 +37,23 @@ Index index_of_namespace(const Pack& bundle, std::string_view namespace_name) {
     if (const Slot* slot = bundle.index().find(in.digest())) slots.push_back(*slot);
   }
   return Index(std::move(slots));
+}
+
+std::optional<std::string> read_table(const Pack& bundle, std::string_view key) {
+  const Slot* slot = bundle.index().find(entry_id(tables_namespace(), key));
+  if (slot == nullptr) return std::nullopt;
+  auto value = read_record(bundle.source(), *slot).and_then(&Record::value);
+  return value ? std::optional(std::move(*value)) : std::nullopt;
+}
+
+std::set<Digest> ids_of_tables(const Pack& bundle) {
+  std::set<Digest> ids;
+  for (auto slots = bundle.index().in_file_order(); !slots.empty(); slots.pop_back()) {
+    const auto record = read_record(bundle.source(), slots.back());
+    if (!record || record->info().namespace_name != tables_namespace()) break;
+    ids.insert(slots.back().id);
+  }
+  return ids;
 }
 
 bool is_complete(const Pack& bundle) {

@@ -22,6 +22,7 @@ public:
   explicit BundleWriter(const Sink& sink) : m_pack(sink) {}
 
   [[nodiscard]] Result<void> add(const Record& record);
+  [[nodiscard]] Result<void> add_table(std::string_view key, std::string_view value);
   /// Writes the tables and the index, and does not sync. `complete` says that the bundle lacks
   /// nothing of what it was made from.
   [[nodiscard]] Result<void> finish(bool complete);
@@ -34,6 +35,15 @@ private:
 /// Returns the slots of one namespace. If its table is damaged it returns all slots, which is safe
 /// since a key still has to match.
 Index index_of_namespace(const Pack& bundle, std::string_view namespace_name);
+
+/// A broadcast pack has the sender's encoded Clearings in this table.
+constexpr std::string_view k_clearings_table = "cleared";
+
+/// Returns nothing if the table is missing or damaged.
+std::optional<std::string> read_table(const Pack& bundle, std::string_view key);
+
+/// Returns the ids that are no entries. The tables are the last records of the file.
+std::set<Digest> ids_of_tables(const Pack& bundle);
 
 bool is_complete(const Pack& bundle);
 

@@ -41,6 +41,11 @@ struct EntryInfo {
 
 /// In an entry whose code is for one CPU, the note with this topic holds cpu_identity().
 constexpr std::string_view k_host_topic = "host";
+/// These two notes are for people, and hold names where others hold hashes.
+constexpr std::string_view k_processor_topic = "processor";
+constexpr std::string_view k_device_topic = "device";
+/// A note whose topic begins like this holds the value of one option.
+constexpr std::string_view k_option_topic = "option ";
 /// An entry with a note of this topic is published only where its owner alone can read it.
 constexpr std::string_view k_owner_only_topic = "owner only";
 /// Returns the hashes in an entry's notes, by topic.

@@ -3,10 +3,13 @@
 #include "node/local_disk_usage.h"
 #include "node/recent_jobs.h"
 #include "os/files.h"
+#include "os/machine.h"
+#include "os/memory_counters.h"
 #include "run/report.h"
 #include "run/warm_check.h"
 #include "upkeep/eviction.h"
 #include "usage/usage_records.h"
+#include "util/quantity.h"
 #include "util/text.h"
 #include "util/threads.h"
 
@@ -47,17 +50,18 @@ int RunWithoutNode::finish(const Outcome& outcome) {
     if (const auto failure = m_report ? m_report->write(m_events, status, false) : std::nullopt) {
       say(*failure);
     }
-    if (m_verbose) say(summary_line(m_events));
+    if (m_verbose) say_summary(m_events);
   }
   return status.value_or(0);
 }
 
-RunLifecycle::RunLifecycle(Node& node, StepMembership::Role role, bool verbose)
+RunLifecycle::RunLifecycle(Node& node, StepMembership::Role role, bool verbose, std::string program)
     : m_node(&node), m_stage(node), m_membership(node, role), m_verbose(verbose),
-      m_process(getpid()),
+      m_program(std::move(program)), m_process(getpid()),
       m_checks_size(role == StepMembership::Role::process || node.context().job.first_on_node),
       m_next_maintenance(deadline_in(k_maintenance_interval)) {
   node.locks().enter(node_in_use());
+  if (role == StepMembership::Role::launcher) node.journal().stay_unnamed();
   const Settings& settings = node.settings();
   const Run& run = node.context().run;
   const File& root = node.directory().root();
@@ -129,8 +133,37 @@ void RunLifecycle::close_journal(const Outcome& outcome) {
       m_stage.report_unshared();
     }
     if (m_reports) m_stage.harvest();
+    collect_memory_counters();
     m_events = m_node->journal().close();
   });
+}
+
+void RunLifecycle::collect_memory_counters() const {
+  const File& root = m_node->directory().root();
+  const std::string directory = m_node->journal().memory_directory();
+  if (!root.status(directory)) return;
+  const MemoryReport memory = MemoryCounters::read_all(root, directory);
+  remove_tree(root, directory);
+  if (memory.empty()) return;
+  Event event{Event::Kind::memory, {}, {}, {}, {}};
+  memory.encode(event.notes);
+  m_node->journal().add(event);
+
+  // A limit that is plainly too low has had its warning at the start.
+  const MemoryUse& budget = memory.budget;
+  if (budget.peak > 0 || budget.too_large == 0 || budget.limit == 0 ||
+      m_node->settings().memory_limit.problem())
+    return;
+  if (std::ranges::none_of(memory.caches, [&](const auto& cache) {
+        return cache.second.too_large > 0 && cache.second.limit >= budget.limit;
+      })) {
+    return;
+  }
+  m_node->warnings().warn(
+      "memory limit",
+      fmt::format("no entry fitted into the memory budget of {}, so memory caches kept "
+                  "nothing. Raise JITSTASH_MEMORY_LIMIT.",
+                  human_size(budget.limit)));
 }
 
 void RunLifecycle::take_late_events(UsageCollector* collector) {
@@ -192,7 +225,9 @@ void RunLifecycle::finish_step(const Outcome& outcome) {
   const Deadline deadline = deadline_in(m_node->settings().timeout);
   const auto published = publish(*m_node, outcome.signalled ? Merging::skipped : Merging::allowed);
   take_late_events(&collector);
-  const Usage usage = collector.finish(start, m_node->directory().now());
+  const Usage usage = collector.finish(
+      start, m_node->directory().now(),
+      {m_program, host_name(), m_node->context().job.number, m_node->settings().tiers});
   if (!usage.jobs.empty()) {
     add_recent_jobs(*m_node, usage);
     if (is_on_first_node()) {
@@ -253,7 +288,7 @@ int RunLifecycle::report_outcome(const Outcome& outcome) {
     }
     remove_tree(m_node->directory().root(), unseen);
   }
-  const auto reason = why_not_warm(m_events, can_fail, m_stage.has_filled());
+  const auto reason = why_not_warm(m_events, can_fail, m_stage.has_filled(), m_node->settings());
   if (on_miss != OnMiss::compile && reason) {
     if (can_fail) status = k_not_warm;
     // A run that fails has a topic of its own, so that it always prints its reason.
@@ -264,7 +299,7 @@ int RunLifecycle::report_outcome(const Outcome& outcome) {
     const auto failure = m_report->write(m_events, status, m_node->any_tier_is_down());
     if (failure) m_node->warnings().warn("storage", *failure);
   }
-  if (m_verbose) say(summary_line(m_events));
+  if (m_verbose) say_summary(m_events);
   return status.value_or(0);
 }
 

@@ -5,6 +5,7 @@
 #include "stage/stage.h"
 #include "sync/publish.h"
 #include "usage/usage.h"
+#include "usage/usage_collector.h"
 
 #include <atomic>
 
@@ -41,8 +42,8 @@ private:
 /// a process with no launcher. Nothing that goes wrong here changes the program's outcome.
 class RunLifecycle {
 public:
-  /// `verbose` asks for one line at the end.
-  RunLifecycle(Node& node, StepMembership::Role role, bool verbose);
+  /// `verbose` asks for a summary at the end. `program` is the name of the run's command.
+  RunLifecycle(Node& node, StepMembership::Role role, bool verbose, std::string program = {});
 
   [[nodiscard]] const Stage& stage() const { return m_stage; }
   /// Returns whether a launcher on this node does all this instead.
@@ -67,6 +68,7 @@ private:
   /// Where no launcher numbers the nodes, rank 0 tells the node's other ranks that theirs is first.
   void flag_first_node() const;
   [[nodiscard]] bool is_on_first_node() const;
+  void collect_memory_counters() const;
   void finish_step(const Outcome& outcome);
   void leave_usage_record(const Usage& usage, bool may_fold, Deadline deadline);
   void limit_tier(const Published& published, const Usage& usage, Deadline deadline);
@@ -77,6 +79,7 @@ private:
   Stage m_stage;
   StepMembership m_membership;
   bool m_verbose;
+  std::string m_program;
   pid_t m_process;
   bool m_keeps_journal = false;
   bool m_checks_size;

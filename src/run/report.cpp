@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <ranges>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -37,37 +38,22 @@ Result<std::optional<int>> empty_plain_file(FileSystem& file_system, std::string
   return std::nullopt;
 }
 
-Totals totals_of(const std::vector<Event>& events) {
-  Totals totals;
-  for (const Event& event : events) totals.add(event);
-  return totals;
+std::string in_words(const MemoryUse& use) {
+  return fmt::format("limit {}, peak {}, {}, {}, {}", limit_in_words(use), human_size(use.peak),
+                     counted(use.hits, "hit", "hits"), counted(use.misses, "miss", "misses"),
+                     counted(use.evictions, "eviction", "evictions"));
 }
 
-std::string report_text(const std::vector<Event>& events, std::optional<int> exit_status) {
-  std::map<std::string, Totals> by_namespace;
-  std::set<std::string> problems;
-  Json compiled = Json::array();
-  for (const Event& event : events) {
-    if (event.kind == Event::Kind::problem) {
-      problems.insert(event.detail);
-      continue;
-    }
-    by_namespace[event.namespace_name].add(event);
-    if (event.kind != Event::Kind::compile) continue;
-    compiled.push_back({{"namespace", event.namespace_name},
-                        {"label", event.label},
-                        {"seconds", to_seconds(event.time)},
-                        {"uncacheable", event.detail.empty() ? Json() : Json(event.detail)}});
+void say_memory(const MemoryReport& memory) {
+  constexpr std::size_t k_caches_shown = 10;
+  say("memory budget: " + in_words(memory.budget));
+  const auto names = memory.busiest_first();
+  for (const auto& name : names | std::views::take(k_caches_shown)) {
+    say(fmt::format("  {}: {}", name, in_words(memory.caches.at(name))));
   }
-  Json report{{"version", JITSTASH_VERSION},
-              {"exit_status", exit_status ? Json(*exit_status) : Json()}};
-  report.update(json_of(totals_of(events)));
-  report["namespaces"] = Json::object();
-  for (const auto& [namespace_name, totals] : by_namespace)
-    report["namespaces"][namespace_name] = json_of(totals);
-  report["compiled"] = std::move(compiled);
-  report["warnings"] = problems;
-  return to_text(report);
+  if (names.size() > k_caches_shown) {
+    say(fmt::format("  and {} more, which --report lists", names.size() - k_caches_shown));
+  }
 }
 
 } // namespace
@@ -78,25 +64,77 @@ Json json_of(const Totals& totals) {
           {"uncacheable", totals.uncacheable},
           {"published", totals.published},
           {"seconds_saved", to_seconds(totals.saved)},
-          {"seconds_compiling", to_seconds(totals.compiling)}};
+          {"seconds_compiling", to_seconds(totals.compiling)},
+          {"unmarked", totals.unmarked},
+          {"seconds_unmarked", to_seconds(totals.compiling_unmarked)}};
 }
 
-std::string summary_line(const std::vector<Event>& events) {
-  const Totals totals = totals_of(events);
+Json json_of(const MemoryUse& use) {
+  return {{"limit", use.limit >= MemoryUse::k_no_limit ? Json() : Json(use.limit)},
+          {"peak", use.peak},
+          {"hits", use.hits},
+          {"misses", use.misses},
+          {"evictions", use.evictions},
+          {"too_large", use.too_large}};
+}
+
+Json json_of(const MemoryReport& memory) {
+  if (memory.empty()) return {};
+  Json json = json_of(memory.budget);
+  for (const auto& [name, use] : memory.caches) json["caches"][name] = json_of(use);
+  return json;
+}
+
+Json json_of(const RunSummary& summary, std::optional<int> exit_status) {
+  Json report{{"version", JITSTASH_VERSION},
+              {"exit_status", exit_status ? Json(*exit_status) : Json()}};
+  report.update(json_of(summary.totals));
+  report["namespaces"] = Json::object();
+  for (const auto& [name, totals] : summary.namespaces)
+    report["namespaces"][name] = json_of(totals);
+  report["compiled"] = Json::array();
+  for (const Event& event : summary.compiles) {
+    report["compiled"].push_back(
+        {{"namespace", event.namespace_name},
+         {"label", event.label},
+         {"seconds", to_seconds(event.time)},
+         {"uncacheable", event.detail.empty() ? Json() : Json(event.detail)}});
+  }
+  report["memory"] = json_of(summary.memory);
+  report["warnings"] = summary.problems;
+  return report;
+}
+
+std::string limit_in_words(const MemoryUse& use) {
+  return use.limit >= MemoryUse::k_no_limit ? "none" : human_size(use.limit);
+}
+
+std::string advice_on_unmarked(const Totals& totals) {
+  if (totals.unmarked == 0) return {};
+  return fmt::format(
+      "{} went into {} that the program did not ask to cache; --cache all would cache {}.",
+      human_time(totals.compiling_unmarked), counted(totals.unmarked, "compile", "compiles"),
+      totals.unmarked == 1 ? "it" : "them");
+}
+
+void say_summary(const std::vector<Event>& events) {
+  const RunSummary summary = RunSummary::of(events);
+  const Totals& totals = summary.totals;
   std::string compiles = counted(totals.compiles, "compile", "compiles");
   if (totals.compiles > 0) {
     const std::string uncacheable =
         totals.uncacheable == 0 ? "" : fmt::format(", {} uncacheable", totals.uncacheable);
     compiles += fmt::format(" ({:.1f} s{})", to_seconds(totals.compiling), uncacheable);
   }
-  return fmt::format("{}, {}, {:.1f} s saved", counted(totals.hits, "hit", "hits"), compiles,
-                     to_seconds(totals.saved));
+  say(fmt::format("{}, {}, {:.1f} s saved", counted(totals.hits, "hit", "hits"), compiles,
+                  to_seconds(totals.saved)));
+  if (totals.unmarked > 0) say(advice_on_unmarked(totals));
+  if (!summary.memory.empty()) say_memory(summary.memory);
 }
 
 ReportFile::ReportFile(FileSystem& file_system, const Context& context)
     : m_file_system(&file_system), m_timeout(context.settings.timeout) {
-  const std::string& rank = context.job.rank;
-  m_path = replace_all(context.settings.report, "%r", rank.empty() ? "0" : to_file_name(rank));
+  m_path = context.job.with_rank(context.settings.report);
   auto descriptor = descriptor_named(m_path);
   if (!descriptor) {
     m_emptying.emplace(
@@ -115,7 +153,8 @@ std::optional<std::string> ReportFile::write(const std::vector<Event>& events,
                                              std::optional<int> exit_status, bool after_timeout) {
   const Deadline deadline = deadline_in(after_timeout ? k_short_wait : m_timeout);
   const auto work = [&file_system = *m_file_system, path = m_path, stream = m_stream,
-                     text = report_text(events, exit_status)]() -> Result<void> {
+                     text =
+                         to_text(json_of(RunSummary::of(events), exit_status))]() -> Result<void> {
     return stream ? TRY(*stream)->write(text) : write_users_file(file_system, path, text);
   };
   const auto written = m_emptying && !m_emptying->is_done_by(deadline)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "node/node.h"
+#include "usage/run_summary.h"
 #include "usage/usage.h"
 #include "util/json.h"
 #include "util/threads.h"
@@ -9,8 +10,19 @@ namespace jitstash {
 
 Json json_of(const Totals& totals);
 
-/// Returns text such as "20 hits, 1 compile (0.3 s), 4.2 s saved".
-std::string summary_line(const std::vector<Event>& events);
+Json json_of(const MemoryUse& use);
+/// Returns null if no memory cache was used.
+Json json_of(const MemoryReport& memory);
+Json json_of(const RunSummary& summary, std::optional<int> exit_status);
+
+/// Prints the lines of -v. The first is like "20 hits, 1 compile (0.3 s), 4.2 s saved".
+void say_summary(const std::vector<Event>& events);
+
+/// Returns a sentence on what `--cache all` would cache, or "" if there is nothing.
+std::string advice_on_unmarked(const Totals& totals);
+
+/// Returns a size such as "1.5 MiB", or "none".
+std::string limit_in_words(const MemoryUse& use);
 
 /// Writes a run's JSON report.
 class ReportFile {

@@ -54,6 +54,26 @@ void Session::warn(std::string_view topic, const std::string& message, bool hide
   (*session)->m_node->warnings().warn(topic, message, hides_compiles);
 }
 
+Json Session::report_so_far(const MemoryReport& memory) {
+  // The hits and compiles of a directory cache show only once it is harvested.
+  if (const auto session = current(); session && (*session)->stage() != nullptr) {
+    run_guarded([&] { (*session)->stage()->harvest(); });
+  }
+  RunSummary summary = Journal::summary_of_process();
+  summary.memory = memory;
+  return json_of(summary, std::nullopt);
+}
+
+std::string Session::memory_directory() {
+  if (Environment::of_job().first_of({Run::k_variable, "JITSTASH_HOOK", "JITSTASH_REPORT"}).empty())
+    return {};
+  const auto session = current();
+  Node* node = session ? (*session)->node() : nullptr;
+  if (node == nullptr || !node->journal().is_recording()) return {};
+  const std::string name = node->journal().memory_directory();
+  return node->directory().make_directories(name) ? node->directory().root().path_of(name) : "";
+}
+
 Session::Session(const Context& context) {
   auto node = Node::open(FileSystem::real(), context);
   if (!node) {

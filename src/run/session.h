@@ -21,6 +21,13 @@ public:
   /// Warns through the current session's node, or else with warn_without_node().
   static void warn(std::string_view topic, const std::string& message, bool hides_compiles);
 
+  /// Returns the report of what this process has done so far, under any settings.
+  static Json report_so_far(const MemoryReport& memory);
+
+  /// Returns the directory for this process's MemoryCounters, or "" if nobody would read them. A
+  /// program that only uses memory caches, and has not asked for more, gets no session.
+  static std::string memory_directory();
+
   /// Returns null if there is no usable node directory.
   [[nodiscard]] Node* node() const { return m_node.get(); }
   [[nodiscard]] const Stage* stage() const { return m_lifecycle ? &m_lifecycle->stage() : nullptr; }

@@ -1,5 +1,6 @@
 #include "run/warm_check.h"
 
+#include "os/machine.h"
 #include "util/text.h"
 
 #include <fmt/format.h>
@@ -9,7 +10,7 @@
 namespace jitstash {
 
 std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool needs_proof,
-                                        bool filled) {
+                                        bool filled, const Settings& settings) {
   constexpr std::size_t k_misses_named = 3;
   std::size_t misses = 0;
   std::vector<std::string> named;
@@ -19,8 +20,11 @@ std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool n
   }
   if (misses > named.size()) named.emplace_back("...");
   if (misses > 0) {
-    return fmt::format("the cache is not warm: {} ({}). \"jitstash explain\" says why.",
-                       counted(misses, "compile", "compiles"), join(named, ", "));
+    // A job that may not write to a tier leaves its record only on the node.
+    const bool is_local = settings.share != ShareMode::readwrite;
+    return fmt::format("the cache is not warm: {} ({}). \"jitstash explain\"{} says why.",
+                       counted(misses, "compile", "compiles"), join(named, ", "),
+                       is_local ? " on " + host_name() : "");
   }
   if (!needs_proof) return std::nullopt;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/settings.h"
 #include "usage/event.h"
 
 #include <optional>
@@ -13,6 +14,6 @@ constexpr int k_not_warm = 123;
 /// was not seen, or not seen whole, is a reason only with `needs_proof`. A launcher that has
 /// `filled` a directory on a noatime mount has seen the run, though it can count no hit.
 std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool needs_proof,
-                                        bool filled);
+                                        bool filled, const Settings& settings);
 
 } // namespace jitstash

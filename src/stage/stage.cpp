@@ -1,8 +1,10 @@
 #include "stage/stage.h"
 
 #include "config/catalog.h"
+#include "node/clearings.h"
 #include "stage/dependencies.h"
 #include "stage/staged_directory.h"
+#include "sync/mirror.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -54,6 +56,11 @@ void open_to_owner(const NodeDirectory& place, const std::string& name) {
     }));
   }
   for (const auto& child : place.list(name)) open_to_owner(place, node_path::within(name, child));
+}
+
+/// Returns whether an adapter's framework also reads what earlier runs have left in its directory.
+bool keeps_copies(const Declaration& declaration) {
+  return !declaration.adapter.empty() && declaration.files.empty() && !declaration.ends_with_run;
 }
 
 /// Returns why the directory's files cannot be shared, or "" if they can.
@@ -135,6 +142,12 @@ std::string Stage::directory_of(const Declaration& declaration,
   for (const auto& item : declaration.depends_on) {
     const std::string identity = identity_of(item, m_place->root().file_system(), environment);
     salt = digest_of_parts({salt.hex(), item, identity});
+  }
+  if (keeps_copies(declaration)) {
+    // Nothing tells which of its files belong to a cleared entry, so it gets a new directory.
+    for (const Clearing& clearing : applied_clearings(m_node->directory())) {
+      salt = digest_of_parts({salt.hex(), clearing.id.hex()});
+    }
   }
   const std::string shown = replace_all(to_file_name(variant), "%", "_");
   return fmt::format("{}/{}{}{}-k{}-{}", parent_of_namespaces(declaration), declaration.name,
@@ -250,6 +263,12 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
                     name),
         true);
     return {};
+  }
+  if (keeps_copies(*declaration) && !m_place->list(parent_of_namespaces(*declaration)).empty()) {
+    // This namespace has no packs, so the fetch brings only the clearings.
+    std::ignore =
+        Mirror(*m_node, declaration->name)
+            .update({}, Mirror::Reason::first_use, deadline_in(m_node->settings().timeout));
   }
   const std::string directory = directory_of(*declaration, variant, environment);
   Variables variables = assign(*declaration, directory);

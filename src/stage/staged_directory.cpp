@@ -1,5 +1,6 @@
 #include "stage/staged_directory.h"
 
+#include "node/clearings.h"
 #include "os/machine.h"
 #include "util/text.h"
 
@@ -144,12 +145,21 @@ void StagedDirectory::fill() {
 void StagedDirectory::sweep(const std::set<std::string, std::less<>>& verified) const {
   const bool alone = !m_node->locks().others_present(digest(m_name));
   const Time old = m_place->now() - k_leftover_lifetime;
+  const Clearings clearings = applied_clearings(m_node->directory());
+  const std::string namespace_name = m_name.substr(m_name.rfind('/') + 1);
+  const auto was_cleared = [&](const std::string& path, const FileStatus& status) {
+    return std::ranges::any_of(clearings, [&](const Clearing& one) {
+      return status.modified < one.applied &&
+             one.selection.includes(namespace_name, path, entry_id(namespace_name, path));
+    });
+  };
   bool has_new_files = false;
   for_each_file(*m_place, m_name, [&](const std::string& path, const FileStatus& status) {
     if (verified.contains(path) || path == k_owner_only_marker) return;
     const bool finished = is_finished(*m_declaration, path);
-    const bool unwanted = finished ? may_be_torn(status) || (alone && is_cached(status))
-                                   : alone && status.modified < old;
+    const bool unwanted =
+        finished ? may_be_torn(status) || (alone && is_cached(status)) || was_cleared(path, status)
+                 : alone && status.modified < old;
     if (unwanted) best_effort(m_place->root().remove(name_of(path)));
     has_new_files = has_new_files || (finished && !unwanted);
   });

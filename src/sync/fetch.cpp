@@ -112,7 +112,14 @@ private:
 
 Result<Fetched> fetch(const Tier& tier, std::string_view namespace_name, const NodeDirectory& node,
                       const std::string& mirror, std::vector<KnownPack> known, std::uint64_t room) {
-  return Fetcher(tier, node, mirror, std::move(known), namespace_name, room).run();
+  Fetched fetched = TRY(Fetcher(tier, node, mirror, std::move(known), namespace_name, room).run());
+  auto clearings = read_clearings(tier);
+  if (clearings) {
+    fetched.clearings = std::move(*clearings);
+  } else {
+    fetched.problems.push_back(clearings.error());
+  }
+  return fetched;
 }
 
 } // namespace jitstash

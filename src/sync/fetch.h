@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sync/cached_listing.h"
+#include "usage/clearing.h"
 
 namespace jitstash {
 
@@ -11,6 +12,7 @@ struct Fetched {
   std::vector<KnownPack> packs;
   bool partial = false;
   std::vector<Error> problems; ///< Each of these cost some entries, and not the whole tier.
+  Clearings clearings{};
 };
 
 /// Lists a namespace of a tier, and brings packs that are not yet `known` into the node's

@@ -1,9 +1,12 @@
 #include "sync/mirror.h"
 
+#include "node/clearings.h"
+#include "util/quantity.h"
 #include "util/text.h"
 #include "util/threads.h"
 
 #include <algorithm>
+#include <fmt/format.h>
 
 namespace jitstash {
 namespace {
@@ -154,6 +157,9 @@ void Mirror::accept(std::size_t tier, const TierView& old, Result<Fetched> fetch
     m_node->warnings().note_read_failure(*m_node->tiers()[tier], problem);
   }
 
+  log_fetch(tier, old, *fetched, began);
+  // This comes before the listing is saved, since the node's other processes then go ahead.
+  apply_clearings(*m_node, std::move(fetched->clearings));
   Duration backoff = k_first_backoff;
   if (is_current(old)) {
     const bool waited = began - old.listing.taken >= old.listing.backoff;
@@ -168,6 +174,23 @@ void Mirror::accept(std::size_t tier, const TierView& old, Result<Fetched> fetch
     if (wanted.contains(name)) continue;
     best_effort(m_node->directory().root().remove(directory(tier) + '/' + name));
   }
+}
+
+void Mirror::log_fetch(std::size_t tier, const TierView& old, const Fetched& fetched,
+                       Time began) const {
+  if (!m_node->log().is_on()) return;
+  std::uint64_t copied = 0;
+  for (const KnownPack& pack : fetched.packs) {
+    const bool is_new = std::ranges::count(old.listing.packs, pack.ref, &KnownPack::ref) == 0;
+    copied += is_new && pack.copied ? pack.ref.size : 0;
+  }
+  const std::string problem =
+      fetched.problems.empty() ? "" : "; " + fetched.problems.front().message();
+  m_node->log().write("fetch", m_namespace,
+                      fmt::format("from {}: {}, {} copied, {}{}", m_node->tiers()[tier]->path(),
+                                  counted(fetched.packs.size(), "pack", "packs"),
+                                  human_size(copied), human_time(m_node->directory().now() - began),
+                                  problem));
 }
 
 void Mirror::save(std::size_t tier, const CachedListing& listing) const {

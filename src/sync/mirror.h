@@ -58,6 +58,7 @@ private:
   [[nodiscard]] bool is_current(const TierView& view) const;
   [[nodiscard]] View refresh(const View& previous, const IsDue& is_due, Deadline deadline) const;
   void accept(std::size_t tier, const TierView& old, Result<Fetched> fetched, Time began) const;
+  void log_fetch(std::size_t tier, const TierView& old, const Fetched& fetched, Time began) const;
   void save(std::size_t tier, const CachedListing& listing) const;
   [[nodiscard]] std::optional<Lock> lock(Deadline deadline) const;
   [[nodiscard]] std::string directory(std::size_t tier) const;

@@ -9,6 +9,7 @@
 #include "util/threads.h"
 
 #include <algorithm>
+#include <fmt/format.h>
 
 namespace jitstash {
 namespace {
@@ -66,7 +67,9 @@ private:
 
   void learn(View view) {
     m_view = std::move(view);
-    m_ids = m_all;
+    // A fetch may have brought a clearing, which has removed some.
+    m_ids.clear();
+    std::ranges::set_intersection(m_all, m_entries.ids(), std::back_inserter(m_ids));
     const auto broadcast = m_node->broadcast().get();
     std::erase_if(m_ids, [&](const Digest& id) {
       return m_view.holds(id) || (broadcast && broadcast->holds(id));
@@ -158,6 +161,10 @@ private:
       written.push_back(slot.id);
       m_node->journal().add({Event::Kind::publish, m_namespace, {}, {}, {}});
     }
+    m_node->log().write("publish", m_namespace,
+                        fmt::format("to {}: {}, {}", m_node->tiers()[index]->path(),
+                                    counted(written.size(), "entry", "entries"),
+                                    human_size(stored->ref.size)));
     m_mirror.add(index, *stored, [&](PackWriter& copy) {
       return m_entries.add_to(copy, written, Deadline::max()).map([](const auto&) {});
     });

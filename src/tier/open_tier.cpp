@@ -42,6 +42,7 @@ public:
   Result<Record> read(const PackRef& pack, const Slot& slot, std::string_view node) const override {
     return holder_of(pack).read(pack, slot, node);
   }
+  Result<void> remove(const PackRef& pack) const override { return holder_of(pack).remove(pack); }
   bool is_own(const PackRef& pack) const override { return holder_of(pack).is_own(pack); }
 
   // For a path that is no directory, the directory's answers to these are right too.

@@ -78,6 +78,10 @@ public:
   [[nodiscard]] virtual Result<Listing> list_own() const { return Listing{}; }
   /// Returns whether this user's jitstash wrote the pack, and so may replace it.
   [[nodiscard]] virtual bool is_own(const PackRef& /*pack*/) const { return false; }
+  /// Deletes any user's pack whole, which only root can do for others.
+  [[nodiscard]] virtual Result<void> remove(const PackRef& /*pack*/) const {
+    return refuse_writing();
+  }
   /// Returns this user's leftovers in all namespaces, as far as they can be listed.
   [[nodiscard]] virtual std::vector<Leftover> list_leftovers() const { return {}; }
   /// From now on, jobs write here only if their WritePolicy says `even_promoted`.

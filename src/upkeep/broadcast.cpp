@@ -3,6 +3,7 @@
 #include "tier/bundle_file.h"
 #include "tier/open_tier.h"
 #include "tier/rewrite.h"
+#include "usage/clearing.h"
 #include "util/threads.h"
 
 #include <algorithm>
@@ -35,10 +36,16 @@ Result<BroadcastSummary> copy_into_bundle(const std::vector<ListedTier>& sources
           summary.bytes += record.bytes().size();
           return true;
         });
+    Clearings clearings;
     for (const auto& [source, packs] : sources) {
       tier = source.get();
       TRY(copier.copy(*source, packs));
+      // Nodes that rely on the pack do not read the tiers, and so learn of clearings here.
+      const auto own = read_clearings(*source);
+      summary.complete = summary.complete && own;
+      std::ranges::copy(own.value_or(Clearings{}), std::back_inserter(clearings));
     }
+    if (!clearings.empty()) TRY(bundle.add_table(k_clearings_table, encode_clearings(clearings)));
     summary.complete = summary.complete && copier.problems().empty();
     return summary.complete;
   }));

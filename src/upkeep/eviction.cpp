@@ -14,10 +14,6 @@ constexpr std::uint64_t k_eviction_margin_divisor = 10;
 
 } // namespace
 
-bool holds_pytools_data(std::string_view namespace_name) {
-  return namespace_name.starts_with("pytools-") && namespace_name.ends_with("-k1");
-}
-
 bool is_data(const PackRef& pack) { return holds_pytools_data(pack.namespace_name()); }
 
 std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part) {

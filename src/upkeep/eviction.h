@@ -2,6 +2,7 @@
 
 #include "pack/layout.h"
 #include "tier/rewrite.h"
+#include "usage/clearing.h"
 #include "usage/usage.h"
 
 #include <algorithm>
@@ -12,11 +13,7 @@ namespace jitstash {
 
 constexpr std::uint64_t k_pack_overhead = layout::k_header_size + layout::k_footer_size;
 
-/// Version 0.1 stored programs' own pytools dictionaries in these namespaces. They are not caches,
-/// so nothing evicts them.
-bool holds_pytools_data(std::string_view namespace_name);
-
-/// Returns whether the pack is in such a namespace.
+/// Returns whether the pack's namespace holds_pytools_data().
 bool is_data(const PackRef& pack);
 
 std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part);

@@ -27,9 +27,27 @@ Time server_time(const Tier& tier, const std::vector<PackRef>& own_packs) {
   return answer.value_or(newest);
 }
 
-/// Returns the usage that the tier and the request know of, with the problems of both.
-UsageRecords whole_usage(const Tier& tier, const GcRequest& request) {
-  UsageRecords records = read_usage_records(tier, k_unlimited);
+/// Returns whether some job that could have used the tier has left a record.
+bool knows_of_use(const Tier& tier, const Usage& own, const GcRequest& request) {
+  // A promoted tier's own records only say when it was seeded.
+  const bool is_promoted = tier.describe().value_or(TierDescription{}).is_promoted;
+  const bool has_own =
+      is_promoted ? request.elsewhere_is_named && !own.jobs.empty() : !own.last_use.empty();
+  return has_own || std::ranges::any_of(request.elsewhere.usage.jobs, [&](const auto& job) {
+           return request.elsewhere_is_named || job.second.may_have_read(tier.path());
+         });
+}
+
+Failure refuse_to_guess(const Tier& tier) {
+  return fail(
+      ErrorKind::invalid, tier.path(),
+      "no usage record shows whether jobs use this tier, so --older-than could evict what is in "
+      "use, and gc has changed nothing. Jobs leave records in the tier that they write: name it "
+      "with --usage-from, or give --force to go by the age of the entries");
+}
+
+/// Adds the usage that the request knows of, with its problems.
+UsageRecords whole_usage(UsageRecords records, const GcRequest& request) {
   std::ranges::copy(request.elsewhere.problems, std::back_inserter(records.problems));
   records.usage.merge(request.elsewhere.usage);
   return records;
@@ -129,7 +147,9 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
   std::erase_if(listing.packs, is_data);
 
   const bool evicts = request.older_than || request.max_size != k_unlimited;
-  const UsageRecords records = evicts ? whole_usage(tier, request) : UsageRecords{};
+  UsageRecords records = evicts ? read_usage_records(tier, k_unlimited) : UsageRecords{};
+  const bool is_use_known = knows_of_use(tier, records.usage, request);
+  if (evicts) records = whole_usage(std::move(records), request);
   EvictionPlan plan(*whole, listing.packs, records.usage,
                     evicts ? Deadline::max() : Deadline::min());
   const Time here = tier.local_time();
@@ -139,6 +159,10 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
   plan.evict(cutoff, saturating_difference(request.max_size, usage_bytes(tier)), true);
   if (plan.evicted_before != Time{} && !records.problems.empty() && !request.force) {
     return refuse_to_evict(records.problems.front());
+  }
+  const auto is_too_old = [&](const auto& copy) { return copy.used < cutoff; };
+  if (!is_use_known && !request.force && std::ranges::any_of(plan.copies, is_too_old)) {
+    return refuse_to_guess(tier);
   }
   outcome.problems = records.problems;
   std::ranges::copy(plan.problems, std::back_inserter(outcome.problems));

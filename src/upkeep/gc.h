@@ -12,7 +12,8 @@ struct GcRequest {
   bool dry_run = false;
   /// Jobs leave their records in the tier that they write, not in those that they read.
   History elsewhere{};
-  bool force = false; ///< It evicts even if some usage records cannot be read.
+  bool elsewhere_is_named = false; ///< The user has said that those records concern this tier.
+  bool force = false; ///< It evicts even if usage records are missing, or cannot be read.
 };
 
 struct GcOutcome {
@@ -31,7 +32,8 @@ struct GcOutcome {
 };
 
 /// Evicts what was used least recently, merges small packs, and removes what dead writers left.
-/// It fails, and changes nothing, if it would evict something and cannot read all usage records.
+/// It fails, and changes nothing, if it would evict something and cannot read all usage records,
+/// or would evict by age and has no record of a job that used the tier.
 Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Progress& progress);
 
 } // namespace jitstash

@@ -8,9 +8,17 @@
 
 namespace jitstash {
 
-/// An Event is one hit, compile, publish or problem of a run.
+/// An Event is one thing that happened in a run.
 struct Event {
-  enum class Kind : std::uint8_t { hit, compile, publish, problem };
+  enum class Kind : std::uint8_t {
+    hit, ///< `notes` names the place that had the entry, and `label` is cut to its package.
+    compile,
+    publish,
+    problem,
+    unmarked, ///< The program did not ask to cache this compile, and `--cache all` would.
+    program,  ///< `label` names a program of the run.
+    memory,   ///< `notes` is an encoded MemoryReport.
+  };
 
   Kind kind = Kind::hit;
   std::string namespace_name;

@@ -22,6 +22,7 @@ History History::read(const std::vector<std::shared_ptr<const Tier>>& tiers, boo
   for (auto& task : tasks) {
     auto records = task.await(deadline);
     if (!records) records = UsageRecords{{}, {records.error()}};
+    if (!records->usage.jobs.empty()) history.used_by_jobs.merge({{}, records->usage.last_use, {}});
     history.usage.merge(records->usage);
     std::ranges::move(records->problems, std::back_inserter(history.problems));
   }

@@ -3,6 +3,7 @@
 #include "usage/event.h"
 #include "util/bytes.h"
 #include "util/error.h"
+#include "util/memory_use.h"
 
 #include <map>
 #include <set>
@@ -17,9 +18,31 @@ struct Totals {
   std::uint64_t published = 0;
   Duration saved{};
   Duration compiling{};
+  std::uint64_t unmarked = 0; ///< These compiles are not among `compiles`.
+  Duration compiling_unmarked{};
 
   void add(const Event& event);
   Totals& operator+=(const Totals& other);
+};
+
+/// Hits have these sources, besides the paths of tiers.
+constexpr const char* k_from_node = "(node)";
+constexpr const char* k_from_broadcast = "(broadcast)";
+
+/// Returns whether the labels of the namespace's entries begin with a Python package.
+inline bool has_packages(std::string_view namespace_name) {
+  return namespace_name.starts_with("numba-");
+}
+
+/// Returns the Python package of an entry with this label, or "" if the label does not tell.
+std::string_view package_in(std::string_view namespace_name, std::string_view label);
+
+/// Says which job a record is of. The records of version 0.1 leave all of it empty.
+struct JobIdentity {
+  std::string program; ///< It never holds an argument.
+  std::string host;
+  std::string number; ///< The scheduler gives it.
+  std::vector<std::string> tiers;
 };
 
 /// Holds what one node saw of one job step.
@@ -27,8 +50,18 @@ struct JobUsage {
   Time start;
   Time end;
   std::map<std::string, Totals> namespaces;
-  std::vector<Event> compiles; ///< The costliest comes first. Of an older job only a few are kept.
+  std::vector<Event> compiles; ///< The costliest comes first. Of an old job only a few are kept.
   std::vector<std::string> problems;
+
+  JobIdentity identity;
+  std::map<std::string, Totals> packages; ///< It has only lookups whose package is known.
+  std::map<std::string, Totals> sources;  ///< It has the hits, by the place that had the entry.
+  MemoryReport memory;
+  uid_t user = 0; ///< This is not stored: the record lies in that user's directory.
+
+  [[nodiscard]] Totals totals() const;
+  /// Returns whether the tier was on the job's path, or the record is too old to tell.
+  [[nodiscard]] bool may_have_read(const std::string& tier) const;
 };
 
 /// Holds what jobs have used. Merging is a union, so records can be folded twice, or by two nodes
@@ -39,8 +72,8 @@ struct Usage {
   Time evicted_before;                    ///< Entries that were last used before it were evicted.
 
   void merge(const Usage& other);
-  /// Returns null if there is no job.
-  [[nodiscard]] const JobUsage* last_job() const;
+  /// Returns the jobs, with the one that ended last first.
+  [[nodiscard]] std::vector<const std::pair<const Digest, JobUsage>*> latest_jobs() const;
 
   /// Encodes the newest jobs and uses, within the bounds.
   [[nodiscard]] std::string encode(std::size_t most_jobs = k_most_jobs) const;
@@ -48,26 +81,13 @@ struct Usage {
   static Result<Usage> decode(std::string bytes, const std::string& origin);
 
   static constexpr std::size_t k_most_jobs = 1000;
+  // These are the bounds for one job.
+  static constexpr std::size_t k_most_names = 64; ///< Namespaces, packages and tiers have it.
+  static constexpr std::size_t k_most_problems = 8;
+  static constexpr std::size_t k_most_compiles = 2000;
+  static constexpr std::size_t k_most_memory_caches = 32;
   /// No encoding is larger.
   static constexpr std::size_t k_largest = 32 * k_mib;
-};
-
-/// Makes the usage of one job from its events.
-class UsageCollector {
-public:
-  void add(const Event& event);
-  /// The result has no job if nothing was looked up.
-  [[nodiscard]] Usage finish(Time start, Time end);
-
-  /// Returns the entries that were hit, by namespace.
-  [[nodiscard]] const std::map<std::string, std::set<Digest>>& hits() const { return m_hits; }
-
-private:
-  void keep_costliest();
-
-  JobUsage m_job;
-  std::map<std::string, std::set<Digest>> m_hits;
-  std::vector<std::uint64_t> m_used;
 };
 
 } // namespace jitstash

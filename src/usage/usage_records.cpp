@@ -55,6 +55,7 @@ void add_records(UsageRecords& records, const Tier& tier, uid_t user, std::size_
     read = read_listed_records(tier, user, most);
   }
   if (read) {
+    for (auto& [id, job] : read->usage.jobs) job.user = user;
     records.usage.merge(read->usage);
     std::ranges::move(read->problems, std::back_inserter(records.problems));
   } else if (read.error().kind != ErrorKind::missing) {

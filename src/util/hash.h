@@ -19,6 +19,8 @@ struct Digest {
 
   /// Returns 32 lower-case digits.
   [[nodiscard]] std::string hex() const;
+  /// Returns the first 8 of them, which people see and type.
+  [[nodiscard]] std::string short_hex() const { return hex().substr(0, 8); }
   static std::optional<Digest> from_hex(std::string_view text);
 };
 

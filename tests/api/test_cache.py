@@ -1,5 +1,6 @@
 """jitstash.Cache, jitstash.enable() and the import hook."""
 
+import json
 import os
 import shutil
 import signal
@@ -32,8 +33,10 @@ def test_wrong_arguments_name_the_fix(site):
         cache = pickle.loads(pickle.dumps(jitstash.Cache("lib")))
         cache.put(bytearray(b"a"), memoryview(b"\\0b"))
         assert (cache.get(b"a"), cache.get(b"")) == (b"\\0b", None)
+        with pytest.raises(TypeError, match="must be bytes or str, not int"):
+            cache.get(1)
         with pytest.raises(TypeError, match="must be bytes, not str"):
-            cache.get("a")
+            cache.put(b"a", "text")
         with pytest.raises(TypeError, match="computed value"):
             cache.get_or_compute(b"b", lambda: 5)
         with pytest.raises(ValueError, match="limit is 1048576"):
@@ -161,3 +164,35 @@ def test_the_fallback_for_programs_without_the_hook_ends_with_the_run(site):
         JITSTASH, "run", "printenv", "NUMBA_CACHE_DIR", env={"NUMBA_CACHE_DIR": "/x"}
     )
     assert chosen.stdout == "/x\n"
+
+
+def test_text_is_a_key_and_asking_for_one_is_no_hit(site):
+    code = """
+        import jitstash
+        cache, key = jitstash.Cache("lib"), "é " + jitstash.cpu_key()
+        print(key in cache, key.encode() in cache, "\\ud800" in cache, r"\\ud800" in cache)
+        cache.put(key, b"value")
+        cache.put("\\ud800", b"odd")
+    """
+    app = site.write("app.py", code)
+    assert site.python(app).stdout == "False False False False\n"
+    warm = site.python(app)
+    assert (warm.stdout, warm.report["hits"]) == ("True True True False\n", 0)
+
+
+def test_stats_answer_while_the_program_runs(site):
+    code = """
+        import jitstash, json
+        assert jitstash.stats()["hits"] == jitstash.stats()["compiles"] == 0
+        jitstash.enable()
+        jitstash.Cache("lib").get(b"old")
+        jitstash.Cache("lib").get_or_compute("new", lambda: b"v", label="new")
+        jitstash.MemoryCache("tiles").get(1)
+        print(json.dumps(jitstash.stats()))
+    """
+    for launcher in ((), (JITSTASH, "run", "--")):
+        env = {"JITSTASH_PATH": site.root / f"tier{len(launcher)}"}
+        site.client("old", env=env)
+        stats = json.loads(site.call(*launcher, PYTHON, site.write("app.py", code), env=env).stdout)
+        assert (stats["hits"], [one["label"] for one in stats["compiled"]]) == (1, ["new"])
+        assert stats["memory"]["caches"]["tiles"]["misses"] == 1

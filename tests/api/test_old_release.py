@@ -84,3 +84,15 @@ def test_jobs_of_both_run_at_once_beside_gc_of_both(site):
     for release in BOTH:
         assert job(site, release, *keys) == []
         assert tool(site, release, "verify", site.tier)["damaged"] == []
+
+
+def test_the_old_release_takes_no_new_record_or_note_for_damage(site):
+    site.python(
+        "-c", "import jitstash; jitstash.MemoryCache('tiles').get(0)" + CLIENT, "bad", "good"
+    )
+    tool(site, "new", "clear", "--label", "bad")
+    assert tool(site, "old", "verify", site.tier)["damaged"] == []
+    for command in (("stats",), ("explain",), ("gc", site.tier)):
+        assert tool(site, "old", *command)["skipped"] == []
+    assert job(site, "old", "good") == []
+    assert (tool(site, "new", "stats")["jobs"], len([*site.tier.rglob("*.cleared")])) == (2, 1)

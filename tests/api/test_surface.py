@@ -1,6 +1,7 @@
 """What released programs and stored data rely on. These lists may grow, and never shrink."""
 
 import json
+import os
 import re
 import shutil
 
@@ -8,24 +9,31 @@ import pytest
 from rigs import JITSTASH, PREFIX, PROJECT, PYTHON
 
 SETTINGS = """--path --write --create --local-dir --cache --share --trust --stage --max-size
-    --local-max-size --timeout --on-miss --report --memory-limit --max-handles --config"""
+    --local-max-size --timeout --on-miss --report --log --memory-limit --max-handles --config"""
+# Each command's help shows these. One that shows a setting accepts all of them.
 COMMANDS = {
     "run": f"--verbose {SETTINGS}",
     "env": f"--shell {SETTINGS}",
-    "broadcast": f"--verbose --via {SETTINGS}",
+    "broadcast": "--verbose --via --path --trust --local-dir --local-max-size --timeout --config",
     "init": "--shared --group",
     "promote": "--from-user --json --config",
     "export": "--output --from-user --json --config",
-    "gc": "--older-than --dry-run --force --json --path --max-size --timeout --config",
-    "verify": "--repair --json --config",
-    "ls": f"--json {SETTINGS}",
-    "stats": f"--all-users --html --json {SETTINGS}",
-    "explain": f"--json {SETTINGS}",
-    "doctor": f"--json {SETTINGS}",
+    "gc": """--older-than --usage-from --dry-run --force --json --path --write --max-size --timeout
+        --config""",
+    "clear": "--framework --label --user --dry-run --json --path --write --config",
+    "verify": "--repair --json --path --write --config",
+    "ls": "--json --path --trust --timeout --config",
+    "stats": "--usage-from --since --all-users --html --json --path --timeout --config",
+    "explain": "--job --list --json --path --trust --timeout --config",
+    "config": f"--json {SETTINGS}",
+    "doctor": """--json --path --write --local-dir --cache --share --trust --timeout --memory-limit
+        --config""",
     "selftest": "--json --python --path --local-dir --config",
 }
 PYTHON_SURFACE = {
     "enable": "**settings",
+    "stats": "",
+    "cpu_key": "",
     "Cache": "name",
     "Cache.get": "self key",
     "Cache.put": "self key value label",
@@ -38,7 +46,8 @@ PYTHON_SURFACE = {
     "mpi.preload": "comm",
 }
 C_FUNCTIONS = (
-    "open close get put get_or_compute free last_error put_with_label get_or_compute_with_label"
+    "open close get put get_or_compute free last_error put_with_label get_or_compute_with_label "
+    "cpu_key"
 )
 
 
@@ -53,7 +62,7 @@ def words_in(roff):
 
 
 def test_the_commands_and_their_options_are_completed_and_documented(site):
-    assert complete(site, "") == {*COMMANDS, "--help", "--version"}
+    assert complete(site, "") == {*COMMANDS, "help", "--help", "--version"}
     assert complete(site, "run", "--cache", "=", "a") == {"all"}
     man_page = (PREFIX / "share/man/man1/jitstash.1").read_text()
     # A command needs a paragraph of its own, since "run" is in many sentences.
@@ -62,8 +71,50 @@ def test_the_commands_and_their_options_are_completed_and_documented(site):
     for command, options in COMMANDS.items():
         assert complete(site, command, "--") == {"--help", *options.split()}
         assert {*options.split()} - words_in(man_page) == set()
+        shown = site.call(JITSTASH, "help", command).stdout
+        assert shown == site.call(JITSTASH, command, "--help").stdout
+        assert {*re.findall(r"^  (?:-\w,)?(--[\w-]+)", shown, re.MULTILINE)} == {
+            "--help",
+            *options.split(),
+        }
     keys = {flag[2:].replace("-", "_") for flag in SETTINGS.split()}
     assert {key for key in keys if f"`{key}`" not in manual} == set()
+
+
+def test_a_command_accepts_the_settings_that_its_help_leaves_out(site):
+    for command in ("ls", "stats", "explain"):
+        site.call(JITSTASH, command, "--max-handles", "5", "--local-dir", site.root / "node")
+
+
+# It types a line into an interactive zsh, presses Tab, and prints what the line has become.
+ZSH = r"""
+zmodload zsh/zpty
+zpty shell zsh -f -i
+zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -u -D"
+zpty -w shell 'show() { print -r -- "<$BUFFER>" >> lines; BUFFER=; }; zle -N show; bindkey ^G show'
+for line in $@[2,-1]; do zpty -w -n shell $line$'\t\a'; done
+zpty -w shell exit
+while zpty -r shell unused; do :; done
+"""
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="zsh is not installed")
+def test_zsh_completes(site):
+    site.write("a-tier/file", "")
+    lines = {
+        "jitstash cle": "jitstash clear ",
+        "jitstash gc --older": "jitstash gc --older-than ",
+        "jitstash run --cache a": "jitstash run --cache all ",
+        "jitstash run --share=no": "jitstash run --share=none ",
+        "jitstash run --trust us": "jitstash run --trust user:",
+        "jitstash clear --user roo": "jitstash clear --user root ",
+        "jitstash verify a-t": "jitstash verify a-tier/",
+        "jitstash run -v -- jitstash expl": "jitstash run -v -- jitstash explain ",
+    }
+    env = {"PATH": f"{PREFIX}/bin:{os.environ['PATH']}", "TERM": "dumb"}
+    functions = PREFIX / "share/zsh/site-functions"
+    site.call("zsh", "-f", "-c", ZSH, "zsh", functions, *lines, env=env, timeout=60, status=None)
+    assert (site.app / "lines").read_text().splitlines() == [f"<{one}>" for one in lines.values()]
 
 
 def test_the_python_interface(site):
@@ -86,7 +137,8 @@ def test_the_c_interface(site):
 
 def test_the_reports_fields(site):
     totals = "hits compiles uncacheable published seconds_saved seconds_compiling"
-    fields = f"version exit_status {totals} namespaces compiled warnings"
+    totals += " unmarked seconds_unmarked"
+    fields = f"version exit_status {totals} namespaces compiled memory warnings"
     assert list(site.run("true").report) == fields.split()
 
 

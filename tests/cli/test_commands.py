@@ -83,3 +83,30 @@ def test_env_gives_a_shell_the_cache_without_a_launcher(site):
     site.call("sh", "-c", script, site.app / "app.py")
     assert site.labels(site.app / "here") == ["kept"]
     assert json.loads((site.app / "r.json").read_text())["published"] == 1
+
+
+def test_the_usual_ways_to_ask_for_help_work(site):
+    usage = site.call(JITSTASH, "--help").stdout
+    assert [site.call(JITSTASH, *words).stdout for words in ((), ("help",))] == [usage] * 2
+    assert 'did you mean "clear"' in site.call(JITSTASH, "help", "claer", status=125).stderr
+
+
+def test_python_runs_the_command_as_a_module(site):
+    ignored = ("grep", "SigIgn", "/proc/self/status")
+    through_python = site.call(
+        PYTHON, "-m", "jitstash", "run", "--", *ignored, env={"PATH": "/bin"}
+    )
+    assert through_python.stdout == site.call(*ignored).stdout
+    site.call(PYTHON, "-m", "jitstash", "run", "--", "sh", "-c", "exit 7", status=7)
+
+
+def test_gc_verify_and_clear_default_to_the_tier_that_jobs_write(site):
+    site.client("seeded")
+    site.call(JITSTASH, "promote", site.tier, site.root / "seed")
+    path = {"JITSTASH_PATH": f"{site.root}/seed:{site.tier}"}
+    for command in ("gc", "verify", "clear"):
+        assert site.json(command, env=path)["path"] == str(site.tier)
+    only_seed = {"JITSTASH_PATH": site.root / "seed"}
+    assert "name the tier" in site.call(JITSTASH, "gc", env=only_seed, status=125).stderr
+    assert site.labels(site.root / "seed") == ["seeded"]
+    assert site.json("verify", env={"JITSTASH_PATH": site.root / "new"})["entries"] == 0

@@ -1,11 +1,13 @@
-"""stats, explain and doctor."""
+"""stats and doctor."""
 
 import html.parser
 import json
+import os
 import shutil
+import time
 
 import pytest
-from rigs import JITSTASH
+from rigs import JITSTASH, PYTHON
 
 MARKUP = "<script>document.title='ran'</script><img src=x> & \x1b[2J"
 SLOW = f"""
@@ -14,25 +16,6 @@ entries = ("lib", {MARKUP!r}, 0.2), ("lib", "quick", 0), ("tool-1.2-k1", "other"
 for space, label, seconds in entries:
     compile = lambda: time.sleep(seconds) or b"v"
     jitstash.Cache(space).get_or_compute(label.encode(), compile, label=label)
-"""
-KERNELS = """
-from numba import njit, objmode
-SCALE = {scale}
-
-@njit
-def helper(x):
-    return x + {offset}
-
-@njit(cache=True)
-def kernel(x):
-    return helper(x) * SCALE
-
-@njit(cache=True)
-def impure(x):
-    with objmode():
-        pass
-
-kernel(1)
 """
 
 
@@ -71,6 +54,111 @@ def test_stats_work_from_the_node_alone(site):
     assert not site.tier.exists()
 
 
+UNMARKED = """
+from numba import njit, objmode
+
+@njit
+def helper(x):
+    return x + 1
+
+@njit(cache=True)
+def marked(x):
+    return helper(x)
+
+@njit
+def impure(x):
+    with objmode():
+        pass
+
+import shapes
+marked(1), impure(1), shapes.area(2.0)
+"""
+
+
+def test_what_cache_all_would_save_is_shown_by_package(site):
+    site.write("shapes.py", "import numba\narea = numba.njit(lambda r: r * r)")
+    app = site.write("app.py", UNMARKED)
+    done = site.call(JITSTASH, "run", "-v", "--", PYTHON, app)
+    assert "s went into 1 compile that the program did not ask to cache; --cache all" in done.stderr
+    report = site.python(app).report
+    assert (report["hits"], report["unmarked"], report["seconds_unmarked"] > 0) == (1, 1, True)
+    for _ in range(2):
+        assert site.python(app, env={"JITSTASH_CACHE": "all"}).report["unmarked"] == 0
+    packages = site.json("stats")["packages"]
+    assert {name: (one["hits"], one["unmarked"]) for name, one in packages.items()} == {
+        "__main__": (3, 0),
+        "shapes": (1, 2),
+    }
+    assert "--cache all would cache them" in site.call(JITSTASH, "stats").stdout
+
+
+@pytest.fixture
+def seed(site):
+    """Return a promoted tier, of which two later jobs have used one entry."""
+    tier, staging = site.root / "seed", site.root / "staging"
+    site.client("used", "unused", env={"JITSTASH_PATH": staging})
+    site.call(JITSTASH, "promote", staging, tier)
+    for _ in range(2):
+        site.client("used", "own", env={"JITSTASH_PATH": f"{tier}:{site.tier}"})
+    return tier
+
+
+def test_stats_show_that_a_seeded_tier_is_used(site, seed):
+    elsewhere = {"JITSTASH_PATH": site.root / "admin"}
+    assert "--usage-from" in site.call(JITSTASH, "stats", seed, env=elsewhere).stdout
+    for arguments, env in (
+        (("--usage-from", site.tier), elsewhere),
+        ((site.tier,), elsewhere),
+        ((), {"JITSTASH_PATH": f"{seed}:{site.tier}"}),
+    ):
+        tiers = site.json("stats", seed, *arguments, env=env)["tiers"]
+        assert [tiers[str(seed)][key] for key in ("hits", "entries", "entries_used")] == [2, 2, 1]
+        assert tiers[str(site.tier)]["hits"] == 1
+    assert "no tier here" in site.call(JITSTASH, "stats", "--usage-from", "typo", status=125).stderr
+    site.call(JITSTASH, "export", seed, "-o", "file")
+    assert site.json("stats", "file")["tiers"][str(site.app / "file")]["entries"] == 2
+
+
+def test_gc_by_age_needs_a_record_of_the_tiers_use(site, seed):
+    unrelated = {"JITSTASH_PATH": site.root / "staging"}
+    [entry, *_] = site.json("ls", seed)["tiers"][0]["entries"]
+    last_use = site.json("explain")["started"]
+
+    def gc(*arguments, **options):
+        age = f"{time.time() - last_use}s"
+        return site.call(
+            JITSTASH, "gc", seed, "--older-than", age, *arguments, env=unrelated, **options
+        )
+
+    assert entry["created"] < last_use
+    assert "--usage-from" in gc(status=125).stderr
+    assert "would remove 2 entries" in gc("--force", "--dry-run").stdout
+    gc("--usage-from", site.tier)
+    assert site.labels(seed) == ["used"]
+
+
+def test_stats_since_a_time_and_by_user(site):
+    site.client("a")
+    theirs = site.tier / "v1/1001/.usage"
+    theirs.parent.mkdir()
+    next(site.tier.rglob(".usage")).rename(theirs)
+    between = time.time()
+    site.client("a")
+    assert site.json("stats", "--all-users", "--since", f"{time.time() - between}s")["jobs"] == 1
+    for since, jobs in (("2001-02-03", 2), ("2001-02-03T04:05", 2), ("2199-01-01 00:00", 0)):
+        assert site.json("stats", "--all-users", "--since", since)["jobs"] == jobs
+    assert "30d or 2026" in site.call(JITSTASH, "stats", "--since", "soon", status=125).stderr
+
+    users = site.json("stats", "--all-users")["users"].values()
+    assert {one["uid"]: (one["hits"], one["compiles"], one["bytes"]) for one in users} == {
+        1001: (0, 1, 0),
+        os.geteuid(): (1, 0, site.packs()[0].stat().st_size),
+    }
+    site.call(JITSTASH, "stats", "--all-users", "--html", "stats.html")
+    page = Page((site.app / "stats.html").read_text()).text
+    assert all(word in page for word in ("By user", "By tier", str(site.tier)))
+
+
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()
@@ -94,40 +182,6 @@ def test_the_page_stands_alone_and_shows_markup_as_text(site):
     assert not page.tags & {"script", "img", "link"}
     assert not page.attributes & {"src", "href"}
     assert MARKUP.replace("\x1b", "\\x1b") in page.text
-
-
-def test_explain_says_what_changed_for_numba(site):
-    def reasons(more="", scale=2, offset=1, **env):
-        site.python(
-            site.write("app.py", KERNELS.format(scale=scale, offset=offset) + more), env=env
-        )
-        return {
-            c["label"].split("(")[0]: (c["reason"], c["detail"])
-            for c in site.json("explain")["compiled"]
-        }
-
-    first = reasons("impure(1)")
-    assert first["__main__.kernel"] == ("never seen", "")
-    assert first["__main__.impure"][0] == "uncacheable"
-    assert "object mode" in first["__main__.impure"][1] or "objmode" in first["__main__.impure"][1]
-    assert reasons() == {}
-    assert reasons(offset=5) == {"__main__.kernel": ("source changed", "function __main__.helper")}
-    assert reasons(scale=3) == {"__main__.kernel": ("source changed", "global SCALE in kernel")}
-    assert reasons(NUMBA_CPU_NAME="generic")["__main__.kernel"][0] == "other CPU"
-    assert reasons(NUMBA_OPT="1")["__main__.kernel"][0] == "other options"
-
-
-def test_explain_names_another_version_and_a_tier_that_was_not_read(site):
-    site.client("a", env={"SPACE": "lib-1.0-k1"})
-    site.client("a", env={"SPACE": "lib-2.0-k1"})
-    [compiled] = site.json("explain")["compiled"]
-    assert compiled["reason"] == "other version"
-    assert "lib-1.0-k1" in compiled["detail"]
-    assert "other version" in site.call(JITSTASH, "explain").stdout
-
-    alone = {"env": {"SPACE": "lib-2.0-k1", "JITSTASH_SHARE": "none"}, "node": "a"}
-    site.client("a", **alone)
-    assert site.json("explain", **alone)["compiled"][0]["reason"] == "unavailable"
 
 
 def test_doctor_describes_a_sound_set_up(site):
@@ -171,6 +225,16 @@ def test_doctor_gives_a_fix_for_each_problem(site):
     )
     [wrong] = site.json("doctor", env={"JITSTASH_CACHE": "al"}, status=1)["problems"]
     assert "is not a mode" in wrong["problem"]
+
+
+def test_doctor_flags_a_missing_tier_that_no_job_will_make(site):
+    def problems(path, **env):
+        report = site.json("doctor", env={"JITSTASH_PATH": path, **env}, status=None)
+        return [problem["problem"] for problem in report["problems"]]
+
+    flagged = [f"{site.app}/typo does not exist, and your jobs do not make it"]
+    assert problems("typo") == []
+    assert problems("first:typo") == problems("typo", JITSTASH_SHARE="read") == flagged
 
 
 @pytest.mark.parametrize("command", ["doctor", "stats", "explain"])

@@ -96,3 +96,26 @@ def test_an_inner_run_turns_on_what_an_outer_one_turned_off(site):
     outer = {"JITSTASH_CACHE": "none", "CUDA_CACHE_DISABLE": "1"}
     assert site.run(*show, env=outer).stdout == "0|1\n"
     assert site.run(JITSTASH, "run", "--cache", "all", "--", *show, env=outer).stdout == "|1\n"
+
+
+def test_config_shows_each_setting_with_its_origin(site):
+    file = site.write("site.toml", 'timeout = 3\ncache = "none"\nshare = "none"')
+    env = {"JITSTASH_CONFIG": file, "JITSTASH_CACHE": "all", "JITSTASH_SHARE": "read"}
+    env |= {"JITSTASH_PATH": "~/a:$WORK/b", "WORK": "/work", "JITSTASH_LIB": "the site's own"}
+    settings = site.json("config", "--cache", "marked", env=env)["settings"]
+    expected = {
+        "cache": ("marked", "flag"),
+        "share": ("read", "variable"),
+        "timeout": ("3", "file"),
+        "path": (f"{site.home}/a:/work/b", "variable"),
+        "max_size": ("5 GiB", "default"),
+        "report": (None, "default"),
+    }
+    assert {key: (settings[key]["value"], settings[key]["origin"]) for key in expected} == expected
+    assert settings["timeout"]["source"] == f"{file}:1: timeout"
+    rows = site.call(JITSTASH, "config", env=env).stdout.splitlines()[1:]
+    assert [row.split()[0] for row in rows] == [*settings]
+
+    (site.root / "local").mkdir()
+    chosen = site.json("config", env={"JITSTASH_LOCAL_DIR": "", "TMPDIR": site.root / "local"})
+    assert chosen["settings"]["local_dir"]["value"] == str(site.root / "local")

@@ -261,3 +261,15 @@ def test_a_wrong_declaration_is_named(site, line, message):
     result = site.call(JITSTASH, "run", "--config", config, "--", "true", status=125)
     assert message in result.stderr
     assert f"{config}:" in result.stderr
+
+
+def test_a_cleared_file_leaves_a_warm_node_while_another_job_uses_the_directory(site, tool):
+    tool("ab", "cd", node="a")
+    env = {"JITSTASH_CONFIG": site.app / "site.toml", "JITSTASH_STAGE": "tool"}
+    with site.start(
+        JITSTASH, "run", "--", "sh", "-c", "echo; read line", node="a", env=env
+    ) as other:
+        other.stdout.readline()
+        site.call(JITSTASH, "clear", "--framework", "tool", "--label", "a/*")
+        assert tool("ab", "cd", node="a").stdout.split() == ["compiled", "AB", "CD"]
+        other.communicate("\n")

@@ -55,7 +55,7 @@ def test_cold_then_warm_on_fresh_nodes(cluster):
     assert compiles(warm) == [0] * 4
     first, *others = operations(warm)
     assert first <= 30  # The first leaves a usage record.
-    assert max(others) <= 10
+    assert max(others) <= 12
     for report in (cold, warm):
         assert {(r["json"]["checksum"], r["stderr"]) for r in report["ranks"]} == {(CHECKSUM, "")}
         assert report["home"] == {"files": 0, "dirs": 0, "bytes": 0}

@@ -208,3 +208,11 @@ def test_a_promoted_tier_serves_users_who_only_load_a_module(users):
         (r["json"]["compiles"], r["json"]["checksum"], r["stderr"]) for r in report["ranks"]
     } == {(0, cold["checksum"], "")}
     assert cold["compiles"] == 3
+
+
+def test_a_clearing_reaches_other_users_copies_and_spares_their_entries(shared):
+    trusting = {"JITSTASH_TRUST": "everyone"}
+    assert shared.compiles(BOB, "a", "b", **trusting) == ["b"]
+    shared.tool(BOB, f"clear --user {ALICE}", status=125)
+    assert "left 1 pack" in shared.tool(ALICE, "clear")
+    assert shared.compiles(BOB, "a", "b", **trusting) == ["a"]

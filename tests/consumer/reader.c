@@ -32,5 +32,5 @@ int main(void) {
   }
   jitstash_free(value);
   jitstash_close(cache);
-  return 0;
+  return jitstash_cpu_key()[0] == 0 ? 3 : 0;
 }

@@ -27,6 +27,7 @@ int main(int count, char** arguments) {
 
   const std::string stored = cache.get_or_compute("key", [&] { return arguments[1]; }, "from C++");
   if (cache.get("key") != stored || !in_memory.put("key", stored)) return 2;
+  if (!cache.contains("key") || cache.contains("other") || jitstash::cpu_key().empty()) return 4;
   const auto value = in_memory.get("key");
   if (!value || *value != stored || jitstash::memory_usage() == 0) return 3;
   in_memory.clear();

@@ -13,6 +13,7 @@
 #include "run/report.h"
 #include "stage/staged_directory.h"
 #include "sync/cached_listing.h"
+#include "usage/usage_collector.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -212,7 +213,7 @@ bool run_journal(std::string_view input) {
   must(node().directory().write(node_path::journal("1-dead"), input));
   std::vector<Event> events;
   node().journal().collect({}, [&](const Event& event) { events.push_back(event); });
-  summary_line(events);
+  to_text(json_of(RunSummary::of(events), 0));
   ReportFile(FileSystem::real(), node().context()).write(events, 0, false);
   must(Usage::decode(usage_of(events).encode(), "made from a journal"));
   return !events.empty();

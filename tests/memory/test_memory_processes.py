@@ -208,7 +208,11 @@ print(json.dumps([lazy, *limits, jitstash.memory_limit()]))
     assert is_full(usage, 10**6)
     assert tenth == pytest.approx(default / 2.5)
     assert run(site, code, env={"LOCAL_WORLD_SIZE": 4})[1] == default // 4
-    assert not site.tier.exists()
+    assert not site.packs()
+    site.call(
+        PYTHON, "-c", HELPERS + "fill()", env={"JITSTASH_PATH": site.root / "unused"}, node="unused"
+    )
+    assert not [*site.root.glob("*unused")], "a memory cache alone touches no storage"
 
 
 def test_a_wrong_limit_is_named(site):

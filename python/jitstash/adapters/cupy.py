@@ -19,6 +19,7 @@ from typing import Any
 from .._attach import after_import, encode, guarded, is_users_directory
 from .common import cuda, directory, patching
 from .common.headers import Headers, find_headers
+from .common.notes import device_note, flag_notes
 from .common.source_build import SourceBuild
 from .common.store import Store, store_for
 
@@ -128,6 +129,8 @@ class _Compile:
                 "version": self._compiler._get_nvrtc_version(),
                 "options": (self._options, self._given.get("name_expressions")),
                 "source": self._source,
+                **device_note(self._gpu),
+                **flag_notes(self._options),
             }
             self.build.save(value, cuda.label_of(self._source), notes)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from .._attach import after_import, guarded, stage
 from .common import hardware, patching
+from .common.notes import flag_notes
 from .common.privacy import BYTES_PER_NUMBER, SMALL_TABLES, reach_of
 from .common.store import Store, fetch, key_of, store_for
 
@@ -93,6 +94,7 @@ class _Compilation:
             "version": self._versions,
             "source": code,
             "options": (os.environ.get("XLA_FLAGS"), self._options.env_option_overrides),
+            **flag_notes(os.environ.get("XLA_FLAGS", "").split()),
         }
         reach = reach_of(
             holds_data=_holds_data(code),
@@ -110,6 +112,8 @@ class _Compilation:
             self._asked_for = slow and bool(self._config.compilation_cache_dir.value)
             save = self._compiler.compilation_cache.put_executable_and_time
             save(key, name, executable, backend, int(seconds))
+        else:
+            self._store.note_unmarked(self._label(key), seconds)
 
     def share_tuning(self) -> None:
         """Point XLA at autotuning results. Unlike executables, they may differ between nodes."""

@@ -10,6 +10,7 @@ from typing import Any
 from .._attach import after_import, encode, guarded, is_users_directory
 from .common import cuda, patching
 from .common.headers import find_headers
+from .common.notes import flag_notes
 from .common.source_build import SourceBuild
 from .common.store import Store, store_for
 
@@ -49,6 +50,7 @@ def _patch() -> None:
                 "version": (version_of(nvcc), cuda.host_compilers(every_option)),
                 "options": (every_option, target),
                 "source": source,
+                **flag_notes(every_option),
             }
             find = functools.partial(find_headers, encode(source), every_option, is_installed)
             build = SourceBuild(_store(), find)

@@ -18,6 +18,7 @@ from typing import Any
 from .._attach import after_import, guarded, is_users_directory, restore_directories
 from .common import hardware, patching
 from .common.headers import Headers, find_headers, options_from_variables
+from .common.notes import device_note, flag_notes
 from .common.privacy import SMALL_TABLES
 from .common.source_build import SourceBuild
 from .common.store import Store, store_for
@@ -182,6 +183,8 @@ class _Build:
             "gpu": sorted(set(self._kinds)),
             "options": (options, _added_options(), sorted(settings)),
             "source": source,
+            **device_note(", ".join(sorted({one.name for one in devices}))),
+            **flag_notes(os.fsdecode(options).split()),
         }
         self._build = SourceBuild(_store(), functools.partial(_find_headers, source, options))
 

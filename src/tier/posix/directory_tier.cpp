@@ -163,6 +163,13 @@ bool DirectoryTier::is_own(const PackRef& pack) const {
          pack.path.starts_with(std::to_string(trust().self) + '/');
 }
 
+Result<void> DirectoryTier::remove(const PackRef& pack) const {
+  File directory = TRY(TRY(open_root()).directory(k_format_directory));
+  for (const auto& name : split(parent_of(pack.path), '/'))
+    directory = TRY(directory.directory(name));
+  return directory.remove(pack.name());
+}
+
 std::vector<Leftover> DirectoryTier::list_leftovers() const {
   const auto shared = [](File file) { return std::make_shared<const File>(std::move(file)); };
   std::vector<Leftover> leftovers;

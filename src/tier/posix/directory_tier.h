@@ -24,6 +24,7 @@ public:
   open_own_usage(const WritePolicy& policy) const override;
   bool may_hide_entries_of(const std::set<uid_t>& users, const Error& problem) const override;
   bool is_own(const PackRef& pack) const override;
+  Result<void> remove(const PackRef& pack) const override;
   std::vector<Leftover> list_leftovers() const override;
   std::uint64_t own_usage_size() const override;
 

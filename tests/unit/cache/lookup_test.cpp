@@ -237,9 +237,10 @@ TEST_F(LookupTest, AValueThatTheCallerChecksIsAHitOnlyOnceItIsCounted) {
   seed({{"serves", "value"}, {"fails", "value"}});
   Process process = start();
   EXPECT_TRUE(process.cache.get_or_lock("fails", {}, Counting::deferred).value);
-  const Lookup serves = process.cache.get_or_lock("serves", {}, Counting::deferred);
-  process.cache.count_hit("serves", serves.compile_time);
-  const auto events = process.node->journal().close();
+  EXPECT_TRUE(process.cache.get_or_lock("serves", {}, Counting::deferred).value);
+  process.cache.count_hit("serves");
+  auto events = process.node->journal().close();
+  std::erase_if(events, [](const Event& event) { return event.kind == Event::Kind::program; });
   ASSERT_EQ(events.size(), 1U);
   EXPECT_EQ(events.front().id, entry_id(Process::k_namespace, "serves"));
 }

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "memory/capacity.h"
+#include "config/capacity.h"
 #include "memory/shared_claims.h"
 
 #include <fmt/format.h>
@@ -222,7 +222,7 @@ TEST(SharedClaims, ClaimsNeverAddUpToMoreThanTheLimit) {
 
 TEST(SharedClaims, TheClaimOfAMemberThatEndedIsFreedAndTheLastOneRemovesTheFile) {
   const TempDir temp;
-  write_file(temp / fmt::format("jitstash-budget1-{}-killed", geteuid()), "");
+  write_file(temp / fmt::format("jitstash-budget2-{}-killed", geteuid()), "");
   {
     SharedClaims first = must(SharedClaims::join(temp / "", "family", 1000));
     SharedClaims unrelated = must(SharedClaims::join(temp / "", "another", 5000));
@@ -242,7 +242,7 @@ TEST(SharedClaims, TheClaimOfAMemberThatEndedIsFreedAndTheLastOneRemovesTheFile)
 
 TEST(SharedClaims, AFileThatOthersCanWriteIsRefused) {
   const TempDir temp;
-  const std::string path = temp / fmt::format("jitstash-budget1-{}-family", geteuid());
+  const std::string path = temp / fmt::format("jitstash-budget2-{}-family", geteuid());
   write_file(path, "");
   fs::permissions(path, fs::perms::all);
   EXPECT_TRUE(failed_as(SharedClaims::join(temp / "", "family", 1), ErrorKind::untrusted));
@@ -260,7 +260,7 @@ std::uint64_t usable_memory_with(const Entries& files) {
     fs::create_directories(fs::path(root / name).parent_path());
     write_file(root / name, text);
   }
-  return memory::usable_memory(FileSystem::real(), root / "");
+  return usable_memory(FileSystem::real(), root / "");
 }
 
 TEST(Capacity, IsTheLowestLimitOfTheCgroupAndThoseAboveIt) {
@@ -300,9 +300,9 @@ TEST(Capacity, TheRanksOfANodeSplitAPercentageButNotASize) {
   FileSystem& real = FileSystem::real();
   for (const auto& [ranks, variables] : cases) {
     const Environment environment{variables, "/"};
-    EXPECT_EQ(memory::limit_in_bytes({}, real, environment),
-              memory::usable_memory(real) / 4 / static_cast<unsigned>(ranks));
-    EXPECT_EQ(memory::limit_in_bytes({1234}, real, environment), 1234U);
+    EXPECT_EQ(limit_in_bytes({}, real, environment),
+              usable_memory(real) / 4 / static_cast<unsigned>(ranks));
+    EXPECT_EQ(limit_in_bytes({1234}, real, environment), 1234U);
   }
 }
 

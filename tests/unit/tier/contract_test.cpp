@@ -241,6 +241,14 @@ TEST_P(WritableTierContract, AClaimHoldsUntilItIsReleasedOrTooOld) {
   EXPECT_TRUE(must(writer->claim(now + 2h, 1h)));
 }
 
+TEST_P(WritableTierContract, APackFromAListingCanBeRemoved) {
+  fill({entry("one", "a")});
+  const PackRef pack = must(tier->list("one")).packs.at(0);
+  must(tier->remove(pack));
+  EXPECT_TRUE(entries_in("one").empty());
+  EXPECT_TRUE(failed_as(tier->remove(pack), ErrorKind::missing));
+}
+
 TEST_P(WritableTierContract, LeftoversCanBeRemovedAndAreNoEntries) {
   fill({entry("one", "a")});
   const auto writer = must(tier->open_writer("one", {}));

@@ -1,4 +1,5 @@
 #include "fault_walk.h"
+#include "upkeep/clear.h"
 #include "upkeep/eviction.h"
 #include "upkeep/promotion.h"
 #include "upkeep/verification.h"
@@ -55,6 +56,7 @@ TEST_P(ClockWalk, GcOnANodeThatIsAheadLeavesLiveUnfinishedFilesAndNewEntries) {
   add_pack(tier, {"old"}, 100h);
   const fs::path unfinished = add_pack(tier, published).replace_extension(k_unfinished_suffix);
   write_file(unfinished, "");
+  note_use(tier, "a");
   disk.skew_clock(50h);
   walk(
       shared, [&] { best_effort(collect_garbage(*tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
@@ -74,6 +76,24 @@ TEST_P(ClockWalk, WhatANodeThatIsBehindHasJustUsedStays) {
       shared, [&] { best_effort(collect_garbage(*tier_at(tier), {k_unlimited, 10h, 1h}, unseen)); },
       [&] { EXPECT_TRUE(includes(held(tier), published)); });
   EXPECT_EQ(held(tier), published);
+}
+
+TEST_P(TierWalk, ClearingLosesNothingElseAndIsNotedIfItSaysSo) {
+  add_pack(tier, published | Keys{"bad"});
+  add_pack(tier, {"a", "bad"});
+  const Selection bad{{}, entry_id(Process::k_namespace, "bad").short_hex()};
+  bool succeeded = false;
+  const auto work = [&] {
+    const auto outcome = clear_own(*tier_at(tier), {bad, false, WritePolicy::named(), 1s}, unseen);
+    succeeded = outcome && outcome->problems.empty();
+  };
+  walk(shared, work, [&] {
+    const Keys left = held(tier);
+    EXPECT_TRUE(includes(left, published));
+    EXPECT_TRUE(!succeeded ||
+                (left == published && must(read_clearings(*tier_at(tier))).size() == 1));
+  });
+  EXPECT_TRUE(succeeded);
 }
 
 TEST_P(TierWalk, APromotionLosesNothingAndIsWholeIfItSaysSo) {

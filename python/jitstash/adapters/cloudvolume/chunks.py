@@ -74,7 +74,8 @@ class ChunkCache:
     size_in_bytes = True
 
     def __init__(self, path: str, size: float, *, is_shared: bool = False) -> None:
-        self.cache = MemoryCache(limit=size)
+        self.cache = MemoryCache._titled(path)
+        self.cache.resize(size)
         self.is_shared = is_shared
         self.volume = Volume.at(path)
         with _lock:

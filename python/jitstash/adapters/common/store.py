@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from ... import _core
 from ..._attach import encode, guarded, stores
+from .notes import lines_of
 from .privacy import Reach
 
 
@@ -38,13 +39,17 @@ class Store:
         """Give the value, or else None while the node's other processes wait for the key."""
         return self._value_or_lock("get_or_lock", key)
 
-    def peek_or_lock(self, key: bytes) -> AbstractContextManager[tuple[bytes, float] | None]:
-        """Do the same for a value that has yet to pass a check. It comes with its compile time."""
+    def peek_or_lock(self, key: bytes) -> AbstractContextManager[bytes | None]:
+        """Do the same for a value that has yet to pass a check, and so is no hit yet."""
         return self._value_or_lock("peek_or_lock", key)
 
-    def count_hit(self, key: bytes, seconds: float) -> None:
+    def count_hit(self, key: bytes) -> None:
         """Record that a value from peek_or_lock() has served."""
-        self._call("count_hit", key, seconds)
+        self._call("count_hit", key)
+
+    def note_unmarked(self, label: str, seconds: float) -> None:
+        """Record a compile that only `--cache all` would store."""
+        self._call("note_unmarked", encode(label), seconds)
 
     def put(
         self,
@@ -60,10 +65,10 @@ class Store:
 
         `label` names the kernel, and stays the same when its source changes. `notes` are the
         key's ingredients by topic, from which `jitstash explain` tells two entries of one label
-        apart. It knows the topics "cpu", "gpu", "version", "options", "source" and "source NAME".
+        apart. It knows the topics "cpu", "gpu", "version", "options", "source" and "source NAME",
+        which are kept as hashes, and those of `notes.py`, which it can show.
         """
-        lines = (f"{topic}\t{_short(content)}" for topic, content in (notes or {}).items())
-        encoded = encode(label), encode("\n".join(lines))
+        encoded = encode(label), encode(lines_of(notes or {}))
         self._call("put", key, value, *encoded, seconds, reach.name.lower(), True)
 
     def decline(self, key: bytes, reason: str = "", label: str = "", seconds: float = 0) -> None:
@@ -91,7 +96,7 @@ class Store:
     @contextlib.contextmanager
     def _value_or_lock(self, function: str, key: bytes) -> Iterator[Any]:
         found = self._call(function, key)
-        if found is None or isinstance(found, (bytes, tuple)):
+        if found is None or isinstance(found, bytes):
             yield found
             return
         try:
@@ -120,7 +125,3 @@ def fetch(store: Store, key: bytes, *, lockstep: bool) -> bytes | None:
     if not lockstep:
         return store.get(key)
     return store.get_agreed(key) if store.is_agreed else None
-
-
-def _short(content: object) -> str:
-    return hashlib.sha256(encode(str(content))).hexdigest()[:8]

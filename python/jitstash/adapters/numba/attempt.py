@@ -17,7 +17,7 @@ from ..common.privacy import reach_of
 from ..common.store import store_for
 from . import history, manifest, payload, questions, repeated_warnings, trace
 from .errors import Conflict, Uncacheable, reason_for
-from .key import NAMESPACE, Key, Request, current_state, key_for
+from .key import NAMESPACE, Key, Request, chosen_options, current_state, key_for
 from .parts import Objects
 from .snapshots import Snapshot
 
@@ -90,7 +90,9 @@ class Attempt:
             return
         self._compiling = False
         # Cached callees have entries, and so times, of their own.
-        seconds = time.perf_counter() - self._started - self._nested_seconds
+        self._save(result, time.perf_counter() - self._started - self._nested_seconds)
+
+    def _save(self, result: Any, seconds: float) -> None:
         try:
             if self._refusal:
                 raise Uncacheable(self._refusal)
@@ -106,7 +108,7 @@ class Attempt:
         except Exception as error:
             self._store.decline(self._digest, reason_for(error), self._label, seconds)
 
-    def _peek(self, digest: bytes) -> tuple[bytes, float] | None:
+    def _peek(self, digest: bytes) -> bytes | None:
         self._digest = digest
         return self._until_exit.enter_context(self._store.peek_or_lock(digest))
 
@@ -127,6 +129,8 @@ class FunctionAttempt(Attempt):
     first answer that differs from one entry's, with that entry's key, gives the key of the next.
     """
 
+    _wanted: bool
+
     def __init__(
         self,
         cache: object,
@@ -135,8 +139,12 @@ class FunctionAttempt(Attempt):
         *,
         marked: bool,
         wanted: bool,
+        wanted_by_all: bool,
     ) -> None:
         super().__init__(cache)
+        # The entry of a caller that is cached holds this function's code anyway.
+        in_cached = any(isinstance(one, FunctionAttempt) and one._wanted for one in thread.attempts)
+        self._is_unmarked = wanted_by_all and not (wanted or in_cached)
         self.request: Request | None = None
         self.snapshot: Snapshot | None = None  # After a hit, this has the values that were read.
         self.state = self._outer_state = trace.thread.state
@@ -153,7 +161,7 @@ class FunctionAttempt(Attempt):
         request = self.request = self._ask()
         if request is None and len(thread.attempts) > 1:
             return None
-        if request is not None and self._wanted:
+        if request is not None and (self._wanted or self._is_unmarked):
             name = f"{request.function.__module__}.{request.function.__qualname__}"
             self._label = f"{name}({history.signature_label(request.arguments)})"
         state = current_state()
@@ -163,27 +171,36 @@ class FunctionAttempt(Attempt):
         if request is None:
             return None
         key = key_for(request, state)  # Its callers need the history even if it is not cached.
+        self._key, digest = key, key.digest
         if not self._wanted:
             return None
-        self._key, digest = key, key.digest
         for _ in range(_LONGEST_CHAIN):
             if (found := self._peek(digest)) is None:
                 self._until_exit.push(self._collecting)
                 self._collecting.enter_context(repeated_warnings.collecting(self._warnings))
                 return None
-            stored, code = pickle.loads(found[0])
+            stored, code = pickle.loads(found)
             check = manifest.Check(stored, request, key, self._trace)
             difference = check.first_difference()
             self._passed = difference and (stored, difference)
             if difference is None:
                 with contextlib.suppress(Conflict):
                     result = self._accept(check, code, key)
-                    self._store.count_hit(digest, found[1])
+                    self._store.count_hit(digest)
                     return result
             digest = hashlib.sha256(
                 digest + ascii(difference and tuple(difference)).encode()
             ).digest()
         raise Uncacheable(f"{_LONGEST_CHAIN} entries in a row were made with other answers")
+
+    def _save(self, result: Any, seconds: float) -> None:
+        if self._wanted:
+            super()._save(result, seconds)
+        elif self._key is not None and self.request is not None:
+            with contextlib.suppress(Exception), trace.Untraced():
+                # This raises for most of what `--cache all` would have to compile each time.
+                manifest.write(self._trace, self.request, self._key)
+                self._store.note_unmarked(self._label, seconds)
 
     def _accept(self, check: manifest.Check, code: bytes, key: Key) -> Any:
         stored, warnings = payload.loads(code, check.objects)
@@ -228,7 +245,8 @@ class FunctionAttempt(Attempt):
                 answers[topic] = hashlib.sha256(
                     answers.get(topic, b"") + step.answer.content
                 ).digest()
-        return super()._notes(entry) | answers
+        flags = self.request.flags if self.request else None
+        return (chosen_options(flags, entry.key.state) | super()._notes(entry)) | answers
 
 
 class WrapperAttempt(Attempt):
@@ -250,10 +268,10 @@ class WrapperAttempt(Attempt):
             layout = ascii((wrapper.sin, wrapper.sout, symbol)).encode()
             if (found := self._peek(hashlib.sha256(kernel.digest + layout).digest())) is None:
                 break
-            kernel_symbol, code = pickle.loads(found[0])
+            kernel_symbol, code = pickle.loads(found)
             if kernel_symbol == wrapper.fndesc.mangled_name:
                 library = payload.loads(code, kernel.objects).load(kernel.objects)
-                self._store.count_hit(self._digest, found[1])
+                self._store.count_hit(self._digest)
                 return library
         return None
 

@@ -93,11 +93,12 @@ def _attempt(
     if not isinstance(cache, (Marked, caching.NullCache)) or current_target() != "cpu":
         work.events.append(Refusal(f"{function.__qualname__} has a cache or a target of its own"))
     is_helper = _is_helper(owner, function)
-    wanted = marked or (store_for(NAMESPACE).mode == "all" and not is_helper)
-    wanted &= getattr(cache, "enabled", True)
+    is_enabled = getattr(cache, "enabled", True)
+    by_all = is_enabled and not is_helper and isinstance(cache, (Marked, caching.NullCache))
+    wanted = is_enabled and (marked or (store_for(NAMESPACE).mode == "all" and not is_helper))
     if not wanted and is_helper and (is_own_function(function) or "_jitstash_scope" in vars(owner)):
         ask = type(None)  # It needs no key, since its caller's key or an answer describes it.
-    return FunctionAttempt(cache, work, ask, marked=marked, wanted=wanted)
+    return FunctionAttempt(cache, work, ask, marked=marked, wanted=wanted, wanted_by_all=by_all)
 
 
 def _is_helper(owner: Any, function: Any) -> bool:

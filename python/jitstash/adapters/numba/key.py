@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import llvmlite
 import numba
 import numpy as np
-from numba.core import config
+from numba.core import config, cpu_options
 from numba.core.registry import cpu_target
 from numba.parfors import parfor
 
+from ..common.notes import option_notes
 from . import bytecode, describers, history, interception, internals, registrations
 from .errors import Uncacheable
 from .fingerprint import Fingerprint, Role
@@ -83,6 +84,23 @@ class Key:
                 if not words.endswith("@"):  # A function has a topic of its own.
                     notes[f"source {'' if read.in_cell else 'global '}{read} in {name}"] = words
         return notes
+
+
+def chosen_options(flags: Any, state: State) -> dict[str, object]:
+    """Return the notes that name a compile's options and Numba's settings."""
+    given = {f"NUMBA_{name}": value for name, value in settings_by_state[state.digest].items()}
+    for name, value in (flags.values() if flags else {}).items():
+        if value != flags.options[name].default:
+            given["parallel" if name == "auto_parallel" else name] = _in_words(value)
+    return option_notes(given)
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, cpu_options.FastMathOptions):
+        return "True" if value.flags == {"fast"} else " ".join(sorted(value.flags))
+    if isinstance(value, cpu_options.ParallelOptions):
+        return str(value.enabled) if value == type(value)(value.enabled) else repr(value)
+    return "" if value is None else str(value)
 
 
 def current_state() -> State:

@@ -21,6 +21,7 @@ from triton.runtime import autotuner, cache
 
 from ..._attach import guarded, is_users_directory, stage
 from ..common import directory, hardware, patching
+from ..common.notes import device_note, option_notes
 from ..common.privacy import reach_of
 from ..common.recent import Recent
 from ..common.store import Store, key_of, store_for
@@ -121,8 +122,11 @@ class Manager(cache.FileCacheManager):  # type: ignore[misc]
         if attempt.why_not_stored:
             _store().decline(attempt.missed_key, attempt.why_not_stored, label, self._seconds())
         elif attempt.missed_key:
+            target = json.loads(Path(group[filename]).read_bytes())["target"]
             notes = {
-                "gpu": json.loads(Path(group[filename]).read_bytes())["target"],
+                "gpu": target,
+                **device_note(f"{target['backend']} {target['arch']}"),
+                **option_notes(attempt.options),
                 "options": (sorted(attempt.options.items()), back_end.settings()),
                 "source": translation.text if translation else Path(attempt.source).read_bytes(),
             }

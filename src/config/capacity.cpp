@@ -1,4 +1,4 @@
-#include "memory/capacity.h"
+#include "config/capacity.h"
 
 #include "os/files.h"
 #include "os/job.h"
@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-namespace jitstash::memory {
+namespace jitstash {
 namespace {
 
 std::vector<std::string> lines_of(const File& top, const std::string& path) {
@@ -77,4 +77,4 @@ std::uint64_t limit_in_bytes(const MemoryLimit& limit, FileSystem& file_system,
   return static_cast<std::uint64_t>(of_node / Job::detect(environment).ranks_on_node);
 }
 
-} // namespace jitstash::memory
+} // namespace jitstash

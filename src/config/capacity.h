@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-namespace jitstash::memory {
+namespace jitstash {
 
 /// Returns the machine's memory, or the lowest limit of this process's cgroup and those above it.
 /// `root` is for tests.
@@ -16,4 +16,4 @@ std::uint64_t usable_memory(FileSystem& file_system, const std::string& root = "
 std::uint64_t limit_in_bytes(const MemoryLimit& limit, FileSystem& file_system,
                              const Environment& environment);
 
-} // namespace jitstash::memory
+} // namespace jitstash
