@@ -19,7 +19,7 @@ def build(source):
 
 
 def load(source, label):
-    key = repr((source, COMMAND, COMPILER)).encode()
+    key = repr((source, COMMAND, COMPILER, jitstash.cpu_key()))
     code = cache.get_or_compute(key, lambda: build(source), label=label)
     with tempfile.NamedTemporaryFile(buffering=0) as library:
         library.write(code)

@@ -14,7 +14,7 @@ from pathlib import Path
 from rigs import PREFIX, PROJECT
 
 USERS = {"root": 0, "admin": 1000, "alice": 1001, "bob": 1002}
-LAB = 2000  # Alice and Bob are the members of this group.
+LAB = 2000  # All but root are members of this group.
 INSTALL = "/sw/jitstash"
 _SLURM_COMMAND = re.compile(r"\b(salloc|sbatch|srun)\b")
 
@@ -52,7 +52,7 @@ class Sandbox:
         accounts = [f"{user}:x:{n}:{n}::/home/{user}:/bin/bash\n" for user, n in USERS.items()]
         groups = [f"{user}:x:{n}:\n" for user, n in USERS.items()]
         self._write("etc/passwd", "".join(accounts))
-        self._write("etc/group", "".join(groups) + f"lab:x:{LAB}:alice,bob\n")
+        self._write("etc/group", "".join(groups) + f"lab:x:{LAB}:admin,alice,bob\n")
         self._write("etc/hosts", "127.0.0.1 localhost login\n")
         for user in USERS:
             self._make(f"home/{user}", user)

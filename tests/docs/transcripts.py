@@ -30,9 +30,8 @@ _VARYING = {
     r"\b\d+(\.\d+)? (s|ms|min)\b": "TIME",
     r'("seconds\w*": )[\d.e-]+': r"\1TIME",
     r"\b\d+(\.\d+)? (B|[KMGT]iB)\b": "SIZE",
-    r"\b[0-9a-f]{8,}\b": "ID",
-    r"\b\d+\.\d+\.\d+\w*": "VERSION",
-    r"(?<=Linux ).*(?=, GPU driver)|(?<=GPU driver )[^,]*": "SYSTEM",
+    r"\b[0-9a-f]{8,}\b|(?<=\w\[)\d+(?=\])": "ID",
+    r"\b\d+\.\d+\.\d+\w*|(?<=python)3\.\d+": "VERSION",
     r"\b(ext4|xfs|btrfs|zfs|f2fs|overlay\w*|tmpfs)\b": "FILE-SYSTEM",
     r" +": " ",  # Columns are as wide as their values.
 }
@@ -41,10 +40,9 @@ _VARYING = {
 def masked(text):
     for pattern, name in _VARYING.items():
         text = re.sub(pattern, name, text)
-    # Rows that begin with a time are sorted by it.
-    return re.sub(
-        r"(?m)(^ TIME .*\n)+", lambda rows: "".join(sorted(rows[0].splitlines(True))), text
-    )
+    # Some tables are sorted by a time.
+    rows_with_times = re.compile(r"(^ .*TIME.*\n)+", re.MULTILINE)
+    return rows_with_times.sub(lambda rows: "".join(sorted(rows[0].splitlines(True))), text)
 
 
 def refreshed(text, sandbox):
