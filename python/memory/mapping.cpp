@@ -299,7 +299,9 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 
 void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
-  clear_entries(self);
+  Garbage garbage;
+  as_mapping(self).store.close(garbage);
+  garbage.drop();
   std::destroy_at(&as_mapping(self).store);
   const Reference getsizeof(as_mapping(self).getsizeof);
   const Reference type(reinterpret_cast<PyObject*>(Py_TYPE(self)));

@@ -154,8 +154,8 @@ struct __attribute__((visibility("hidden"))) MemoryCache::Impl {
 
   ~Impl() {
     Change change;
-    store.clear(change.released);
     report_counts();
+    store.close(change.released);
     auto& caches = g_memory.load()->caches;
     // Another thread may have opened the name anew.
     const auto found = caches.find(name);

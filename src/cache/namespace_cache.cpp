@@ -35,6 +35,18 @@ std::optional<Value> NamespaceCache::get(std::string_view key) {
   return log_if_missing(use(find(key)), key);
 }
 
+bool NamespaceCache::contains(std::string_view key) {
+  const bool found = find(key).has_value();
+  if (m_node->log().is_on()) log(found ? "present" : "absent", entry_id(m_namespace, key), {});
+  return found;
+}
+
+void NamespaceCache::catch_up() {
+  const auto broadcast = m_node->broadcast().get();
+  if (broadcast && broadcast->stands_for_tiers(m_node->directory().now())) return;
+  current_view(deadline_in(m_node->settings().timeout));
+}
+
 std::optional<Value> NamespaceCache::get_agreed(std::string_view key) {
   const auto broadcast = m_node->broadcast().get_agreed();
   const Search search{key, entry_id(m_namespace, key), {}, {}};
@@ -56,7 +68,7 @@ std::optional<Value> NamespaceCache::use(std::optional<Found> found, Counting co
 void NamespaceCache::count(const Hit& hit) {
   m_node->journal().add_hit(hit.id, m_namespace, hit.compile_time,
                             package_in(m_namespace, hit.label), hit.source);
-  if (m_node->log().is_on()) log("hit", hit.id, fmt::format("from {} {}", hit.source, hit.label));
+  if (m_node->log().is_on()) log("hit", hit.id, fmt::format("from {}: {}", hit.source, hit.label));
 }
 
 void NamespaceCache::count_hit(std::string_view key) {

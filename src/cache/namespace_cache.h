@@ -45,7 +45,10 @@ public:
   std::optional<Value> get(std::string_view key);
 
   /// Returns whether get() would hit, and counts nothing.
-  bool contains(std::string_view key) { return find(key).has_value(); }
+  bool contains(std::string_view key);
+
+  /// Looks at the tiers as a first lookup does, and so applies their clearings to the node.
+  void catch_up();
 
   /// Looks only in the broadcast pack that all ranks have, so that they hit or miss alike.
   std::optional<Value> get_agreed(std::string_view key);

@@ -2,7 +2,9 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "config/catalog.h"
 #include "config/setting_values.h"
+#include "inspect/inventory.h"
 #include "node/clearings.h"
 #include "os/accounts.h"
 #include "sync/publish.h"
@@ -45,14 +47,57 @@ Result<std::shared_ptr<const Tier>> tier_to_clear(const Invocation& invocation,
   return invocation.named_or_written_tier(context);
 }
 
-/// Jobs with these settings drop their copies when they read the tier, which under --share none
-/// they never do. A broadcast pack would also outlast the clearing on this node.
+/// Other nodes drop their copies when their next job step reads the tier. This one does so at once,
+/// also for jobs that never read it, as under --share none.
 void clear_this_node(const Context& context, const Tier& tier) {
-  if (std::ranges::count(context.settings.tiers, tier.path()) == 0) return;
-  const auto node = Node::open(FileSystem::real(), context);
+  const auto node = node_directory_of(context);
   if (!node) return;
-  apply_clearings(**node, read_clearings(tier).value_or(Clearings{}));
-  if (context.job.id.empty()) BroadcastPack::discard((*node)->directory(), context.job);
+  apply_clearings_at_once(*node, tier.path(), read_clearings(tier).value_or(Clearings{}));
+  // A job's own broadcast stays, since all its nodes must hit alike.
+  if (context.job.id.empty()) BroadcastPack::discard(*node, context.job);
+}
+
+/// Returns how many selected entries each other tier of the path can still serve.
+std::map<std::string, std::size_t> held_elsewhere(const Context& context, const Tier& cleared,
+                                                  const Selection& selection) {
+  std::map<std::string, std::size_t> counts;
+  if (std::ranges::count(context.settings.tiers, cleared.path()) == 0) return counts;
+  for (const auto& tier : tiers_of(context)) {
+    if (tier->path() == cleared.path()) continue;
+    const auto is_wanted = [&](const std::string& name) { return selection.includes(name); };
+    for (const auto& entry :
+         take_inventory(tier, context.settings.timeout, false, is_wanted).entries) {
+      if (selection.includes(entry.namespace_name, entry.label, entry.id)) ++counts[tier->path()];
+    }
+  }
+  return counts;
+}
+
+/// Says what could still give a job the code that the user wants to be rid of.
+std::string caveats(const Invocation& invocation, const ClearOutcome& outcome,
+                    const std::map<std::string, std::size_t>& elsewhere) {
+  std::string text;
+  for (const auto& [path, count] : elsewhere) {
+    text += fmt::format("  note: {} also holds {}, which jobs still load\n", printable(path),
+                        counted(count, "such entry", "such entries"));
+  }
+  if (outcome.entries.empty()) {
+    const bool is_noted = !invocation.dry_run && invocation.user.empty();
+    return is_noted ? text + "  note: nodes still drop any such entries that only they have\n"
+                    : text;
+  }
+  const auto is_numbas = [](const auto& entry) {
+    return framework_of(entry.second.namespace_name) == "numba";
+  };
+  if (!invocation.label.empty() && std::ranges::any_of(outcome.entries, is_numbas)) {
+    text += "  note: a cached function has its own copy of the functions that it calls; clear "
+            "those that call these too\n";
+  }
+  if (invocation.dry_run) return text;
+  return text + (invocation.user.empty()
+                     ? "  note: nodes drop their copies in your next job; programs that are "
+                       "running keep theirs\n"
+                     : "  note: a job of that user's can publish them again from a warm node\n");
 }
 
 std::string why_nothing(const Selection& selection, const ClearOutcome& outcome) {
@@ -127,8 +172,13 @@ Result<int> command_clear(const Invocation& invocation) {
                                         : clear_own(*tier, request, line.progress()));
   line.clear();
   if (!user && !request.dry_run) clear_this_node(context, *tier);
-  return print(invocation.as_json ? to_text(json_of(*tier, request, outcome))
-                                  : text_of(*tier, request, outcome),
+  const auto elsewhere = user ? std::map<std::string, std::size_t>{}
+                              : held_elsewhere(context, *tier, request.selection);
+  Json json = json_of(*tier, request, outcome);
+  json["in_other_tiers"] = elsewhere;
+  return print(invocation.as_json
+                   ? to_text(json)
+                   : text_of(*tier, request, outcome) + caveats(invocation, outcome, elsewhere),
                outcome.problems.empty() ? 0 : 1);
 }
 

@@ -112,12 +112,10 @@ Result<int> command_explain(const Invocation& invocation) {
   const auto node = node_directory_of(context);
   // A job with other flags, such as a check with --share read, has left its record only on the
   // node.
-  Usage known = node ? read_all_recent_jobs(*node) : Usage{};
-  if (!invocation.flags.at("path").empty()) {
-    std::erase_if(known.jobs, [&](const NamedJob& job) {
-      return job.second.identity.tiers != context.settings.tiers;
-    });
-  }
+  Usage known;
+  if (node)
+    known = invocation.flags.at("path").empty() ? read_all_recent_jobs(*node)
+                                                : recent_jobs_with(*node, context.settings.tiers);
   History history =
       History::read(tiers_of(context), false, context.settings.timeout, std::move(known));
   const auto finish = [&](Json json, const std::string& text) {

@@ -182,6 +182,12 @@ Result<int> command_gc(const Invocation& invocation) {
       request.dry_run ? "would remove" : "removed", counted(all.evicted, "entry", "entries"),
       counted(outcome.leftovers, "leftover", "leftovers"), human_size(all.bytes_after),
       request.dry_run ? "would stay" : "stay", table.text());
+  if (all.evicted > 0) {
+    std::size_t jobs = 0;
+    for (const auto& [user, count] : outcome.jobs_by_user) jobs += count;
+    text += fmt::format("  judged by the records of {} of {}\n", counted(jobs, "job", "jobs"),
+                        counted(outcome.jobs_by_user.size(), "user", "users"));
+  }
   if (outcome.packs_of_others > 0) {
     text += fmt::format("  left {} that you did not publish\n",
                         counted(outcome.packs_of_others, "pack", "packs"));

@@ -86,7 +86,7 @@ Result<int> command_run(const Invocation& invocation) {
   RunLifecycle lifecycle(**node, StepMembership::Role::launcher, invocation.verbose,
                          program_name({invocation.command.begin(), invocation.command.end()}));
   if (const auto problem = context.settings.memory_limit.problem()) {
-    (*node)->warnings().warn("memory limit", *problem);
+    (*node)->warnings().warn("memory limit", problem->message());
   }
 
   for (const auto& name :

@@ -1,4 +1,3 @@
-
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/stats_page.h"
@@ -10,8 +9,9 @@
 #include "util/quantity.h"
 #include "util/text.h"
 
-#include <ctime>
 #include <fmt/format.h>
+
+#include <ctime>
 
 namespace jitstash {
 namespace {
@@ -28,7 +28,9 @@ Result<Time> parse_since(std::string_view typed) {
     constexpr int k_last_year = 2200 - 1900;
     if (end == nullptr || *end != '\0' || parts.tm_year < 0 || parts.tm_year > k_last_year)
       continue;
-    return Time(std::chrono::seconds(std::mktime(&parts)));
+    const int day = parts.tm_mday;
+    const Time time{std::chrono::seconds(std::mktime(&parts))};
+    if (parts.tm_mday == day) return time; // mktime() moves a day that the month lacks.
   }
   if (const auto age = parse_age(typed, "--since")) return FileSystem::real().now() - *age;
   return fail(
@@ -43,8 +45,8 @@ Result<History> read_history(const Invocation& invocation, const Context& contex
   const auto& shown = context.settings.tiers;
   auto tiers = tiers_of(context);
   std::ranges::copy(TRY(invocation.usage_tiers(context)), std::back_inserter(tiers));
-  History history =
-      History::read(tiers, invocation.all_users, timeout, node ? read_recent_jobs(*node) : Usage{});
+  History history = History::read(tiers, invocation.all_users, timeout,
+                                  node ? recent_jobs_with(*node, shown) : Usage{});
 
   // If a named tier is on the caller's path, the path's other tiers know of jobs that have read it.
   auto others = tiers_of(TRY(invocation.context()));
@@ -110,9 +112,10 @@ Json json_of(const Statistics& statistics) {
 std::string without_jobs(const Invocation& invocation) {
   if (!invocation.since.empty()) return "No job since then has left a record.\n";
   if (invocation.operands.empty()) return k_no_jobs;
-  return "No job has left a record there. Jobs leave theirs in the tier that they write, so name "
-         "that "
-         "with --usage-from. --all-users counts other users' jobs.\n";
+  return fmt::format(
+      "No job has left a record there. Jobs leave theirs in the tier that they write, so name "
+      "that with --usage-from.{}\n",
+      invocation.all_users ? "" : " --all-users counts other users' jobs.");
 }
 
 std::string text_of(const Statistics& statistics) {

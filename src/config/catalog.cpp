@@ -83,6 +83,10 @@ std::string framework_of(std::string_view namespace_name) {
   return std::string(namespace_name.substr(0, end));
 }
 
+bool holds_pytools_data(std::string_view namespace_name) {
+  return namespace_name.starts_with("pytools-") && namespace_name.ends_with("-k1");
+}
+
 Result<void> check_stage_setting(const Settings& settings) {
   if (!settings.stage) return {};
   std::vector<std::string> names{"none"};

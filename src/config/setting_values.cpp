@@ -57,12 +57,15 @@ std::optional<std::string> log_word(std::string_view text) {
     return std::ranges::count(split(words, ' '), word) > 0;
   };
   if (is_among("stderr /dev/stderr - 1 on true yes")) return k_log_to_stderr;
+  if (is_among("stdout /dev/stdout")) return "stdout";
   if (is_among("0 off false no none")) return "";
   return std::nullopt;
 }
 
 Result<std::string> parse_log(const Given& value) {
   const auto word = log_word(value.text);
+  if (word == "stdout")
+    return refuse(value, "is for the program's own output; write stderr, or name a file");
   return word ? *word : parse_path(value);
 }
 

@@ -148,11 +148,11 @@ void add_default_tier(Settings& settings, const Environment& environment) {
 
 } // namespace
 
-std::optional<std::string> MemoryLimit::problem() const {
+std::optional<MemoryLimit::Problem> MemoryLimit::problem() const {
   if (!bytes || *bytes == 0 || *bytes >= k_kib) return std::nullopt;
-  return fmt::format("JITSTASH_MEMORY_LIMIT is {0} bytes, so memory caches keep nothing. Give a "
-                     "unit, as in {0}M, or 0 to turn them off.",
-                     *bytes);
+  return Problem{
+      fmt::format("JITSTASH_MEMORY_LIMIT is {} bytes, so memory caches keep nothing", *bytes),
+      fmt::format("Give a unit, as in {}M, or 0 to turn them off.", *bytes)};
 }
 
 void warn_of_wrong_setting(const Error& error, std::string_view effect) {

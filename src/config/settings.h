@@ -41,8 +41,15 @@ struct MemoryLimit {
   std::optional<std::uint64_t> bytes;
   double share = 0.25; ///< Without `bytes`, the limit is this part of the usable memory.
 
-  /// Returns a sentence for the user if the limit is too low for any entry, and is not 0.
-  [[nodiscard]] std::optional<std::string> problem() const;
+  struct Problem {
+    std::string what;
+    std::string fix;
+
+    [[nodiscard]] std::string message() const { return what + ". " + fix; }
+  };
+
+  /// Returns a problem if the limit is too low for any entry, and is not 0.
+  [[nodiscard]] std::optional<Problem> problem() const;
   bool operator==(const MemoryLimit&) const = default;
 };
 

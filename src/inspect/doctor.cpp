@@ -169,8 +169,7 @@ private:
   void check_memory() {
     m_result.memory_limit = limit_in_bytes(settings().memory_limit, *m_file_system, *m_environment);
     if (const auto problem = settings().memory_limit.problem()) {
-      const std::size_t end = problem->find(". ");
-      note(problem->substr(0, end), problem->substr(end + 2));
+      note(problem->what, problem->fix);
     }
     const auto node = NodeDirectory::open(*m_file_system, settings(), m_context->trust,
                                           m_context->local_candidates);

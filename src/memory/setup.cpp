@@ -17,7 +17,7 @@ Result<Limits> Limits::load(std::string_view memory_limit) {
   // A launcher has warned already.
   if (const auto problem = settings.memory_limit.problem();
       problem && memory_limit.empty() && environment.get(Run::k_variable).empty()) {
-    warn_without_node("memory limit", *problem);
+    warn_without_node("memory limit", problem->message());
   }
   return Limits{limit_in_bytes(settings.memory_limit, file_system, environment),
                 settings.max_handles};

@@ -21,7 +21,7 @@ std::size_t buckets_for(std::size_t entries) {
 Store::Store(Budget& budget, std::uint64_t limit, std::string_view name)
     : m_budget(budget), m_row(&budget.m_counters.row(name)),
       m_salt(++budget.m_stores * 0xa0761d6478bd642fU), m_buckets(buckets_for(0)), m_limit(limit) {
-  m_row->use.limit = limit;
+  m_row->change_limit(0, limit);
 }
 
 // Every set runs this, so all that it calls is inlined.
@@ -69,8 +69,13 @@ void Store::clear(Released& released) {
   m_budget.note_usage();
 }
 
+void Store::close(Released& released) {
+  clear(released);
+  set_limit(0, released);
+}
+
 void Store::set_limit(std::uint64_t limit, Released& released) {
-  m_row->use.limit = m_limit = limit;
+  m_row->change_limit(std::exchange(m_limit, limit), limit);
   shrink(m_queues, limit, released);
   m_budget.note_usage();
 }

@@ -19,7 +19,7 @@ public:
   Store(Budget& budget, std::uint64_t limit, std::string_view name = {});
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
-  /// The store must be empty.
+  /// The store must have been closed.
   ~Store() = default;
 
   /// Spreads a key's hash, which may be a small number, and makes it this store's own.
@@ -39,6 +39,8 @@ public:
   bool insert(Entry& entry, Entry* old, Released& released);
   void remove(Entry& entry, Released& released);
   void clear(Released& released);
+  /// Empties the store, and takes its limit out of the counters.
+  void close(Released& released);
   void set_limit(std::uint64_t limit, Released& released);
 
   [[nodiscard]] const Queues& entries() const { return m_queues; }

@@ -107,6 +107,8 @@ inline std::string fetched(std::string_view escaped) {
 inline std::string mirror(std::string_view escaped, std::size_t tier) {
   return namespace_directory(escaped) + "/tier" + std::to_string(tier);
 }
+/// This file in a mirror holds the CachedListing.
+constexpr const char* k_listing = "snapshot";
 /// This empty file exists while the namespace may have something to publish.
 inline std::string pending(std::string_view escaped) { return within(k_pending, escaped); }
 inline std::string journal(const std::string& name) { return within(k_journals, name); }

@@ -27,6 +27,13 @@ Usage read_all_recent_jobs(const NodeDirectory& directory) {
   return usage;
 }
 
+Usage recent_jobs_with(const NodeDirectory& directory, const std::vector<std::string>& tiers) {
+  Usage usage = read_all_recent_jobs(directory);
+  std::erase_if(usage.jobs, [&](const auto& job) { return job.second.identity.tiers != tiers; });
+  usage.merge(read_recent_jobs(directory)); // The records of version 0.1 name no path.
+  return usage;
+}
+
 void add_recent_jobs(Node& node, const Usage& usage) {
   constexpr std::size_t k_jobs_kept_on_node = 200;
   const auto held =

@@ -4,12 +4,13 @@
 #include "util/bytes.h"
 #include "util/text.h"
 
-#include <bit>
-#include <cstring>
 #include <fmt/format.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include <bit>
+#include <cstring>
 
 #include <array>
 #include <ctime>

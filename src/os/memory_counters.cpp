@@ -3,6 +3,7 @@
 #include "os/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -33,6 +34,15 @@ std::string_view name_in(const MemoryCounters::Row& row) {
   return {row.name.data(), strnlen(row.name.data(), row.name.size())};
 }
 
+/// A cache's name may be a URL, whose query or user part can hold a token.
+std::string without_credentials(std::string_view name) {
+  std::string kept(name.substr(0, name.find('?')));
+  const std::size_t scheme = kept.rfind("://");
+  const std::size_t host = scheme == std::string::npos ? 0 : scheme + 3;
+  const std::size_t at = kept.rfind('@', kept.find('/', host));
+  return host > 0 && at != std::string::npos && at >= host ? kept.erase(host, at + 1 - host) : kept;
+}
+
 /// Where a write can need new blocks, as with copy-on-write, a full disk would raise SIGBUS.
 bool is_safe_to_map(const File& file) {
   const std::string type = file.volume().value_or(Volume{}).type;
@@ -53,6 +63,13 @@ void* map_private(void* address, std::size_t size) {
 }
 
 } // namespace
+
+void MemoryCounters::Row::change_limit(std::uint64_t before, std::uint64_t after) {
+  constexpr std::uint64_t k_highest_summed = std::uint64_t{1} << 50U;
+  before < k_highest_summed ? limits -= before : --unlimited;
+  after < k_highest_summed ? limits += after : ++unlimited;
+  if (after > 0) use.limit = unlimited > 0 ? MemoryUse::k_no_limit : limits;
+}
 
 MemoryReport MemoryCounters::Table::report() const {
   MemoryReport all;
@@ -88,7 +105,7 @@ MemoryCounters::Row& MemoryCounters::budget() const { return m_table->budget; }
 
 MemoryCounters::Row& MemoryCounters::row(std::string_view name) const {
   constexpr std::size_t k_longest = sizeof(Row::name);
-  std::string kept(name.substr(0, name.find('\0')));
+  std::string kept = without_credentials(name.substr(0, name.find('\0')));
   // The end of a path tells most.
   if (kept.size() > k_longest) kept = "..." + kept.substr(kept.size() - k_longest + 3);
   if (kept.empty()) kept = "(unnamed)";
@@ -120,10 +137,11 @@ void MemoryCounters::share(const std::string& prefix) {
     const std::string path = prefix + std::to_string(number);
     best_effort(top.create(path, 0600));
     auto file = top.open(path, O_RDWR | O_NOFOLLOW);
-    const auto is_free =
-        file.and_then([](const File& one) { return one.try_lock(0, LockMode::exclusive); });
-    if (!is_free) return;
-    if (*is_free) return best_effort(take(std::move(*file)));
+    const auto descriptor = file.and_then([](const File& one) { return one.descriptor(); });
+    if (!descriptor) return;
+    // The mapping keeps this kind of lock, even if the program closes the descriptor.
+    if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0) return best_effort(take(std::move(*file)));
+    if (errno != EWOULDBLOCK) return;
   }
 }
 
@@ -148,7 +166,7 @@ Result<void> MemoryCounters::take(File file) {
 void MemoryCounters::restart_in_child() {
   make_private();
   const auto restart = [](Row& row) {
-    if (row.use.was_used()) row.use = {.limit = row.use.limit};
+    if (row.use.was_used()) row.use = {.limit = row.use.limit, .is_shared = row.use.is_shared};
   };
   restart(m_table->budget);
   restart(m_table->others);
@@ -163,8 +181,19 @@ void MemoryCounters::save() const {
 MemoryReport MemoryCounters::read_all(const File& parent, const std::string& directory) {
   MemoryReport all;
   for (const auto& name : parent.list(directory).value_or(std::vector<std::string>{})) {
-    if (const auto file = parent.open_to_read(directory + '/' + name)) all += Table::read(*file);
+    const auto file = parent.open_to_read(directory + '/' + name);
+    const MemoryReport one = file ? Table::read(*file) : MemoryReport{};
+    // Two files are of processes that lived at once, so what each has for itself adds up.
+    for (const auto& [title, use] : one.caches) {
+      const MemoryUse before = all.caches[title];
+      MemoryUse& sum = all.caches[title] += use;
+      if (use.is_shared != 0) continue;
+      sum.peak = before.peak + use.peak;
+      sum.limit = std::min(before.limit + use.limit, MemoryUse::k_no_limit);
+    }
+    if (!one.empty()) all.budget += one.budget;
   }
+  for (auto& [title, use] : all.caches) use.peak = std::min(use.peak, all.budget.peak);
   return all;
 }
 

@@ -17,7 +17,12 @@ public:
   struct Row {
     MemoryUse use;
     std::uint64_t bytes;
-    std::array<char, 136> name;
+    std::uint64_t limits;    ///< This is the sum of the limits of the row's caches that have one.
+    std::uint64_t unlimited; ///< So many of them have none.
+    std::array<char, 112> name;
+
+    /// Replaces the limit of one of the row's caches. A cache that comes or goes has the limit 0.
+    void change_limit(std::uint64_t before, std::uint64_t after);
   };
 
   MemoryCounters();

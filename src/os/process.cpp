@@ -34,13 +34,25 @@ bool is_stopped(FileSystem& file_system, pid_t process) {
   return status && (status->state == 'T' || status->state == 't');
 }
 
+namespace {
+
+/// Matches names such as python, python3.13 and python3.13t.
+bool is_python(std::string_view name) {
+  if (!name.starts_with(k_bare_python)) return false;
+  name.remove_prefix(k_bare_python.size());
+  const std::size_t suffix = name.find_first_not_of("0123456789.");
+  return suffix == std::string_view::npos || (suffix > 0 && suffix + 1 == name.size());
+}
+
+} // namespace
+
 std::string program_name(const std::vector<std::string>& words) {
   const auto base_name = [](const std::string& path) {
     const auto parts = split(path, '/');
     return parts.empty() ? path : parts.back();
   };
   if (words.empty()) return {};
-  if (!base_name(words[0]).starts_with(k_bare_python)) return base_name(words[0]);
+  if (!is_python(base_name(words[0]))) return base_name(words[0]);
   for (std::size_t i = 1; i < words.size() && words[i] != "-"; ++i) {
     const std::string& word = words[i];
     if (!word.starts_with('-')) return base_name(word);

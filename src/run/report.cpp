@@ -7,9 +7,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <ranges>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <ranges>
 
 namespace jitstash {
 namespace {
@@ -126,8 +127,9 @@ void say_summary(const std::vector<Event>& events) {
         totals.uncacheable == 0 ? "" : fmt::format(", {} uncacheable", totals.uncacheable);
     compiles += fmt::format(" ({:.1f} s{})", to_seconds(totals.compiling), uncacheable);
   }
-  say(fmt::format("{}, {}, {:.1f} s saved", counted(totals.hits, "hit", "hits"), compiles,
-                  to_seconds(totals.saved)));
+  if (!summary.namespaces.empty() || summary.memory.empty())
+    say(fmt::format("{}, {}, {:.1f} s saved", counted(totals.hits, "hit", "hits"), compiles,
+                    to_seconds(totals.saved)));
   if (totals.unmarked > 0) say(advice_on_unmarked(totals));
   if (!summary.memory.empty()) say_memory(summary.memory);
 }

@@ -4,7 +4,6 @@
 #include "node/clearings.h"
 #include "stage/dependencies.h"
 #include "stage/staged_directory.h"
-#include "sync/mirror.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -61,6 +60,14 @@ void open_to_owner(const NodeDirectory& place, const std::string& name) {
 /// Returns whether an adapter's framework also reads what earlier runs have left in its directory.
 bool keeps_copies(const Declaration& declaration) {
   return !declaration.adapter.empty() && declaration.files.empty() && !declaration.ends_with_run;
+}
+
+/// One such framework can hold another's files, as PyTorch holds Triton's.
+bool concerns_copies(const Clearing& clearing, const std::vector<Declaration>& declarations) {
+  const std::string framework = lower_case(framework_of(clearing.selection.framework));
+  return framework.empty() || std::ranges::any_of(declarations, [&](const Declaration& one) {
+           return keeps_copies(one) && one.name == framework;
+         });
 }
 
 /// Returns why the directory's files cannot be shared, or "" if they can.
@@ -146,7 +153,8 @@ std::string Stage::directory_of(const Declaration& declaration,
   if (keeps_copies(declaration)) {
     // Nothing tells which of its files belong to a cleared entry, so it gets a new directory.
     for (const Clearing& clearing : applied_clearings(m_node->directory())) {
-      salt = digest_of_parts({salt.hex(), clearing.id.hex()});
+      if (concerns_copies(clearing, m_declarations))
+        salt = digest_of_parts({salt.hex(), clearing.id.hex()});
     }
   }
   const std::string shown = replace_all(to_file_name(variant), "%", "_");
@@ -266,9 +274,7 @@ Variables Stage::fill(std::string_view name, std::string_view variant,
   }
   if (keeps_copies(*declaration) && !m_place->list(parent_of_namespaces(*declaration)).empty()) {
     // This namespace has no packs, so the fetch brings only the clearings.
-    std::ignore =
-        Mirror(*m_node, declaration->name)
-            .update({}, Mirror::Reason::first_use, deadline_in(m_node->settings().timeout));
+    NamespaceCache(*m_node, declaration->name).catch_up();
   }
   const std::string directory = directory_of(*declaration, variant, environment);
   Variables variables = assign(*declaration, directory);

@@ -81,8 +81,7 @@ bool matches_any(const std::vector<std::string>& patterns, std::string_view path
 StagedDirectory::StagedDirectory(Node& node, const NodeDirectory& place,
                                  const Declaration& declaration, std::string name)
     : m_node(&node), m_place(&place), m_declaration(&declaration), m_name(std::move(name)),
-      m_cache(node, m_name.substr(m_name.rfind('/') + 1)),
-      m_boot(boot_time(place.root().file_system())) {}
+      m_cache(node, namespace_name()), m_boot(boot_time(place.root().file_system())) {}
 
 std::optional<Lock> StagedDirectory::lock() const {
   return m_node->locks().acquire(digest_of_parts({"stage", m_name}), LockUse::transfer,
@@ -113,6 +112,15 @@ bool StagedDirectory::holds(const std::string& path, std::string_view content) c
 
 bool StagedDirectory::may_be_torn(const FileStatus& status) const {
   return !status.is_file() || status.size == 0 || status.modified < m_boot;
+}
+
+std::string StagedDirectory::namespace_name() const { return m_name.substr(m_name.rfind('/') + 1); }
+
+bool StagedDirectory::was_cleared(const Clearings& clearings, const std::string& path,
+                                  const FileStatus& status) const {
+  return std::ranges::any_of(clearings, [&](const Clearing& one) {
+    return one.covers_file(namespace_name(), path, status.modified);
+  });
 }
 
 void StagedDirectory::fill() {
@@ -146,20 +154,13 @@ void StagedDirectory::sweep(const std::set<std::string, std::less<>>& verified) 
   const bool alone = !m_node->locks().others_present(digest(m_name));
   const Time old = m_place->now() - k_leftover_lifetime;
   const Clearings clearings = applied_clearings(m_node->directory());
-  const std::string namespace_name = m_name.substr(m_name.rfind('/') + 1);
-  const auto was_cleared = [&](const std::string& path, const FileStatus& status) {
-    return std::ranges::any_of(clearings, [&](const Clearing& one) {
-      return status.modified < one.applied &&
-             one.selection.includes(namespace_name, path, entry_id(namespace_name, path));
-    });
-  };
   bool has_new_files = false;
   for_each_file(*m_place, m_name, [&](const std::string& path, const FileStatus& status) {
     if (verified.contains(path) || path == k_owner_only_marker) return;
     const bool finished = is_finished(*m_declaration, path);
-    const bool unwanted =
-        finished ? may_be_torn(status) || (alone && is_cached(status)) || was_cleared(path, status)
-                 : alone && status.modified < old;
+    const bool unwanted = finished ? may_be_torn(status) || (alone && is_cached(status)) ||
+                                         was_cleared(clearings, path, status)
+                                   : alone && status.modified < old;
     if (unwanted) best_effort(m_place->root().remove(name_of(path)));
     has_new_files = has_new_files || (finished && !unwanted);
   });
@@ -195,7 +196,14 @@ void StagedDirectory::harvest() {
   const Owners owners = m_node->loaded_owners().of_node();
   const Reach reach =
       m_place->root().status(name_of(k_owner_only_marker)) ? Reach::owner : Reach::tiers;
-  for (const auto& path : due) best_effort(take(path, owners, reach));
+  m_cache.catch_up();
+  const Clearings clearings = applied_clearings(m_node->directory());
+  for (const auto& path : due) {
+    const auto status = m_place->root().status(name_of(path));
+    if (!status) continue;
+    best_effort(was_cleared(clearings, path, *status) ? m_place->root().remove(name_of(path))
+                                                      : take(path, owners, reach));
+  }
 }
 
 } // namespace jitstash

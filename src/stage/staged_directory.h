@@ -43,6 +43,9 @@ public:
 private:
   [[nodiscard]] std::optional<Lock> lock() const;
   [[nodiscard]] bool holds(const std::string& path, std::string_view content) const;
+  [[nodiscard]] std::string namespace_name() const;
+  [[nodiscard]] bool was_cleared(const Clearings& clearings, const std::string& path,
+                                 const FileStatus& status) const;
   [[nodiscard]] bool may_be_torn(const FileStatus& status) const;
   void sweep(const std::set<std::string, std::less<>>& verified) const;
   [[nodiscard]] Result<void> take(const std::string& path, const Owners& owners, Reach reach);

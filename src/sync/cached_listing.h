@@ -27,8 +27,6 @@ struct CachedListing {
   bool partial = false; ///< There are more packs than were opened.
   std::vector<KnownPack> packs;
 
-  static constexpr const char* k_file = "snapshot";
-
   [[nodiscard]] std::string encode() const;
   static std::optional<CachedListing> decode(std::string_view bytes);
 };

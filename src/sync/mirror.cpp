@@ -5,8 +5,9 @@
 #include "util/text.h"
 #include "util/threads.h"
 
-#include <algorithm>
 #include <fmt/format.h>
+
+#include <algorithm>
 
 namespace jitstash {
 namespace {
@@ -52,7 +53,7 @@ std::optional<Lock> Mirror::lock(Deadline deadline) const {
 std::shared_ptr<const TierView>
 Mirror::load_tier(std::size_t tier, const std::shared_ptr<const TierView>& previous) const {
   const std::string mirror = directory(tier);
-  std::string encoded = m_node->directory().read(mirror + '/' + CachedListing::k_file).value_or("");
+  std::string encoded = m_node->directory().read(mirror + '/' + node_path::k_listing).value_or("");
   if (previous && previous->encoded == encoded) return previous;
 
   auto view = std::make_shared<TierView>();
@@ -168,7 +169,7 @@ void Mirror::accept(std::size_t tier, const TierView& old, Result<Fetched> fetch
   const CachedListing listing{began, backoff, m_step, fetched->partial, std::move(fetched->packs)};
   save(tier, listing);
 
-  std::set<std::string> wanted{CachedListing::k_file};
+  std::set<std::string> wanted{node_path::k_listing};
   for (const KnownPack& pack : listing.packs) wanted.insert({pack.index_file(), pack.copy_file()});
   for (const auto& name : m_node->directory().list(directory(tier))) {
     if (wanted.contains(name)) continue;
@@ -195,7 +196,7 @@ void Mirror::log_fetch(std::size_t tier, const TierView& old, const Fetched& fet
 
 void Mirror::save(std::size_t tier, const CachedListing& listing) const {
   const auto saved =
-      m_node->directory().write(directory(tier) + '/' + CachedListing::k_file, listing.encode());
+      m_node->directory().write(directory(tier) + '/' + node_path::k_listing, listing.encode());
   if (saved) return;
   m_node->job_flags().set(k_cannot_mirror);
   m_node->warnings().note_local_failure(saved.error());

@@ -8,8 +8,9 @@
 #include "util/text.h"
 #include "util/threads.h"
 
-#include <algorithm>
 #include <fmt/format.h>
+
+#include <algorithm>
 
 namespace jitstash {
 namespace {

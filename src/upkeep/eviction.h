@@ -1,8 +1,8 @@
 #pragma once
 
+#include "config/catalog.h"
 #include "pack/layout.h"
 #include "tier/rewrite.h"
-#include "usage/clearing.h"
 #include "usage/usage.h"
 
 #include <algorithm>

@@ -34,16 +34,18 @@ bool knows_of_use(const Tier& tier, const Usage& own, const GcRequest& request) 
   const bool has_own =
       is_promoted ? request.elsewhere_is_named && !own.jobs.empty() : !own.last_use.empty();
   return has_own || std::ranges::any_of(request.elsewhere.usage.jobs, [&](const auto& job) {
-           return request.elsewhere_is_named || job.second.may_have_read(tier.path());
+           // The user may name the records because their jobs spell the tier's path in another way.
+           const Totals totals = job.second.totals();
+           return (request.elsewhere_is_named && totals.hits > 0) ||
+                  (totals.hits + totals.compiles > 0 && job.second.may_have_read(tier.path()));
          });
 }
 
 Failure refuse_to_guess(const Tier& tier) {
-  return fail(
-      ErrorKind::invalid, tier.path(),
-      "no usage record shows whether jobs use this tier, so --older-than could evict what is in "
-      "use, and gc has changed nothing. Jobs leave records in the tier that they write: name it "
-      "with --usage-from, or give --force to go by the age of the entries");
+  return fail(ErrorKind::invalid, tier.path(),
+              "no usage record shows what jobs use of this tier, so gc has changed nothing. Name "
+              "the tier that they write "
+              "with --usage-from, or give --force to go by the entries' age");
 }
 
 /// Adds the usage that the request knows of, with its problems.
@@ -165,6 +167,7 @@ Result<GcOutcome> collect_garbage(const Tier& tier, const GcRequest& request, Pr
     return refuse_to_guess(tier);
   }
   outcome.problems = records.problems;
+  for (const auto& [id, job] : records.usage.jobs) ++outcome.jobs_by_user[job.user];
   std::ranges::copy(plan.problems, std::back_inserter(outcome.problems));
   std::ranges::copy_if(
       listing.skipped, std::back_inserter(outcome.problems), [&](const Error& one) {

@@ -26,6 +26,7 @@ struct GcOutcome {
   };
 
   std::map<std::string, Namespace> namespaces;
+  std::map<uid_t, std::size_t> jobs_by_user; ///< It has judged by the records of these jobs.
   std::size_t leftovers = 0;
   std::size_t packs_of_others = 0;
   std::vector<Error> problems;

@@ -30,7 +30,7 @@ Result<ClearingFiles> read_files(const UsageStore& store) {
     auto read = store.read(name, k_largest_clearings).and_then([&](std::string bytes) {
       return decode_clearings(std::move(bytes), store.path() + '/' + name);
     });
-    if (failed_as(read, ErrorKind::damaged)) read = Clearings{{digest(name), {}}};
+    if (failed_as(read, ErrorKind::damaged)) read = Clearings{{digest(name), {}, Time::max()}};
     for (Clearing& clearing : TRY(std::move(read))) {
       if (std::ranges::count(files.clearings, clearing.id, &Clearing::id) > 0) continue;
       files.clearings.push_back(std::move(clearing));
@@ -50,10 +50,6 @@ Result<ClearingFiles> read_settled_files(const UsageStore& store) {
 }
 
 } // namespace
-
-bool holds_pytools_data(std::string_view namespace_name) {
-  return namespace_name.starts_with("pytools-") && namespace_name.ends_with("-k1");
-}
 
 bool Selection::includes(std::string_view namespace_name) const {
   if (framework == namespace_name) return true;
@@ -75,13 +71,19 @@ bool Selection::includes(std::string_view namespace_name, std::string_view entry
          (is_call && (fits(function) || function.ends_with('.' + label)));
 }
 
+bool Clearing::covers_file(std::string_view namespace_name, std::string_view path,
+                           Time modified) const {
+  return modified < time &&
+         selection.includes(namespace_name, path, entry_id(namespace_name, path));
+}
+
 std::string encode_clearings(const Clearings& clearings) {
   std::string body;
   for (const Clearing& clearing : clearings) {
     append_digest(body, clearing.id);
     append_text(body, clearing.selection.framework);
     append_text(body, clearing.selection.label);
-    append_time(body, clearing.applied);
+    append_time(body, clearing.time);
   }
   return Record::encode({k_clearings_namespace, {}, {}, {}, {}}, body).bytes();
 }
@@ -103,7 +105,7 @@ Result<Clearings> decode_clearings(std::string bytes, const std::string& origin)
     clearing.id = in.digest();
     clearing.selection.framework = in.text();
     clearing.selection.label = in.text();
-    clearing.applied = in.time();
+    clearing.time = in.time();
   }
   if (!in.ok()) return damaged();
   return clearings;
@@ -127,8 +129,11 @@ Result<void> leave_clearing(const Tier& tier, const WritePolicy& policy, Clearin
            (clearing.selection == Selection{} && !holds_pytools_data(earlier.selection.framework));
   });
   clearings.push_back(std::move(clearing));
-  TRY(store->write(random_name() + std::string(k_clearings_suffix),
-                   [text = encode_clearings(clearings)](Duration) { return text; }));
+  const auto content = [&, &all = clearings](Duration server_ahead) -> Result<std::string> {
+    all.back().time = tier.local_time() + server_ahead;
+    return encode_clearings(all);
+  };
+  TRY(store->write(random_name() + std::string(k_clearings_suffix), content));
   for (const auto& name : folded) best_effort(store->remove(name));
   return {};
 }

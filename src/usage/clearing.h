@@ -23,7 +23,14 @@ struct Selection {
 struct Clearing {
   Digest id;
   Selection selection;
-  Time applied{}; ///< A node notes here when it has dropped its copies.
+  /// In a tier, this is the server's time of the clearing. A node adds a margin for its own clock,
+  /// but no more than up to the time at which it applies the clearing.
+  Time time{};
+
+  /// Returns whether a file that a framework wrote is to go. Such a file may be older than the
+  /// node's first look at the tier, so here the time counts.
+  [[nodiscard]] bool covers_file(std::string_view namespace_name, std::string_view path,
+                                 Time modified) const;
 };
 
 using Clearings = std::vector<Clearing>;
@@ -38,9 +45,5 @@ Result<Clearings> decode_clearings(std::string bytes, const std::string& origin)
 Result<Clearings> read_clearings(const Tier& tier);
 /// Adds a clearing, in place of the earlier ones that it covers.
 Result<void> leave_clearing(const Tier& tier, const WritePolicy& policy, Clearing clearing);
-
-/// Version 0.1 stored programs' own pytools dictionaries in these namespaces. They are not caches,
-/// so nothing evicts them, and only their whole name selects them.
-bool holds_pytools_data(std::string_view namespace_name);
 
 } // namespace jitstash

@@ -21,7 +21,7 @@ MemoryReport for_a_record(const MemoryReport& whole) {
   MemoryReport kept{whole.budget, {}};
   for (const std::string& name : whole.busiest_first()) {
     std::string shown = name;
-    if (const auto parts = split(name.substr(0, name.find('?')), '/'); parts.size() > 1) {
+    if (const auto parts = split(name, '/'); parts.size() > 1) {
       shown = ".../" + parts.back();
     }
     if (kept.caches.size() + 1 >= Usage::k_most_memory_caches) shown = MemoryReport::k_other_caches;

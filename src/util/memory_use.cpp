@@ -5,9 +5,9 @@
 namespace jitstash {
 namespace {
 
-constexpr std::array k_memory_fields{&MemoryUse::limit,     &MemoryUse::peak,
-                                     &MemoryUse::hits,      &MemoryUse::misses,
-                                     &MemoryUse::evictions, &MemoryUse::too_large};
+constexpr std::array k_memory_fields{
+    &MemoryUse::limit,     &MemoryUse::peak,      &MemoryUse::hits,     &MemoryUse::misses,
+    &MemoryUse::evictions, &MemoryUse::too_large, &MemoryUse::is_shared};
 
 void append_use(std::string& out, const MemoryUse& use) {
   for (const auto field : k_memory_fields) append_number(out, use.*field);
@@ -28,6 +28,7 @@ MemoryUse& MemoryUse::operator+=(const MemoryUse& other) {
   misses += other.misses;
   evictions += other.evictions;
   too_large += other.too_large;
+  is_shared |= other.is_shared;
   return *this;
 }
 

@@ -15,6 +15,7 @@ struct MemoryUse {
   std::uint64_t misses = 0;
   std::uint64_t evictions = 0;
   std::uint64_t too_large = 0; ///< So many entries did not fit even alone.
+  std::uint64_t is_shared = 0; ///< It is 1 if the limit and the peak are those of all processes.
 
   static constexpr std::uint64_t k_no_limit = INT64_MAX;
 

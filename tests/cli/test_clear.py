@@ -150,3 +150,19 @@ def test_root_deletes_a_users_packs_whole_and_writes_none(site):
     assert clear(site, "--user", "1001", "--framework", "tool") == ["their tool"]
     assert clear(site, "--user", "1001") == ["theirs"]
     assert (files_in(theirs), files_in(site.tier / "v1/0")) == ([], own)
+
+
+def test_it_works_at_once_within_a_job_step_and_under_other_settings(site):
+    for env in ({"SLURM_JOB_ID": 5, "SLURM_STEP_ID": 0}, {"JITSTASH_SHARE": "none"}):
+        assert site.python("-c", PUT, "bad", node="a", env=env).stdout == "bad\n"
+        clear(site, node="a")
+        assert site.python("-c", PUT, "good", node="a", env=env).stdout == "good\n"
+
+
+def test_it_names_another_tier_that_still_has_the_entry(site):
+    site.client("bad")
+    site.call(JITSTASH, "promote", site.tier, site.root / "seed")
+    said = site.call(
+        JITSTASH, "clear", env={"JITSTASH_PATH": f"{site.root}/seed:{site.tier}"}
+    ).stdout
+    assert f"{site.root}/seed also holds 1 such entry" in said

@@ -149,6 +149,12 @@ def test_records_hold_a_programs_name_and_no_argument(site, words, name):
         assert b"SECRET" not in content
 
 
+def test_a_script_whose_name_begins_like_pythons_is_no_interpreter(site):
+    site.write("python_tool", f'#!/bin/sh\nexec {PYTHON} -c "$CLIENT" a').chmod(0o755)
+    site.run("./python_tool", "patient-4711", env={"CLIENT": CLIENT})
+    assert site.json("explain")["program"] == "python_tool"
+
+
 def test_the_advice_of_a_failed_warm_check_works_as_it_stands(site):
     check = (JITSTASH, "run", "--share", "read", "--path", "seed", "--on-miss", "fail", "--")
     message = site.call(*check, PYTHON, "-c", CLIENT, "cold", node="a", status=123).stderr

@@ -131,7 +131,8 @@ def test_gc_by_age_needs_a_record_of_the_tiers_use(site, seed):
         )
 
     assert entry["created"] < last_use
-    assert "--usage-from" in gc(status=125).stderr
+    for arguments in ((), ("--usage-from", site.root / "staging")):
+        assert "--usage-from" in gc(*arguments, status=125).stderr
     assert "would remove 2 entries" in gc("--force", "--dry-run").stdout
     gc("--usage-from", site.tier)
     assert site.labels(seed) == ["used"]

@@ -29,7 +29,7 @@ def test_each_lookup_fetch_and_publish_has_a_line(site, launcher):
     assert log("a", "b\x1b[2J\nc", to="log-%r") == ""
     text = (site.app / "log-3").read_text()
     assert kinds(text) == ["fetch", "hit", "miss", "compile", "fetch", "publish"]
-    assert text.splitlines()[1].endswith(f"from {site.tier} a")
+    assert text.splitlines()[1].endswith(f"from {site.tier}: a")
     assert "\x1b" not in text
 
 

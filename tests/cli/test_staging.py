@@ -273,3 +273,21 @@ def test_a_cleared_file_leaves_a_warm_node_while_another_job_uses_the_directory(
         site.call(JITSTASH, "clear", "--framework", "tool", "--label", "a/*")
         assert tool("ab", "cd", node="a").stdout.split() == ["compiled", "AB", "CD"]
         other.communicate("\n")
+
+
+def test_a_cleared_file_is_neither_harvested_nor_read_unfilled(site, tool):
+    tool("ab", node="a")
+    env = {"JITSTASH_CONFIG": site.app / "site.toml"}
+    killed = ("sh", "-c", "./tool ab; kill -9 $PPID")
+    site.call(JITSTASH, "run", "--", *killed, node="b", env=env, status=-9)
+    site.call(JITSTASH, "clear", node="a")
+    tool(command=["true"], node="b")
+    assert site.labels() == []
+    assert "compiled" in tool(command=("sh", "-c", "./tool ab"), node="a").stdout
+
+
+def test_an_old_clearing_spares_what_a_fresh_node_compiles(site, tool):
+    site.call(JITSTASH, "clear")
+    later = ("sh", "-c", "./tool ab; touch -d '+1 hour' $TOOL_CACHE/a/ab.bin")
+    tool(command=later)
+    assert site.labels() == ["a/ab.bin"]

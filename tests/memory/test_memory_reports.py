@@ -71,15 +71,32 @@ def test_workers_that_a_signal_ends_are_counted_once(site, arguments):
         node="a",
     )
     assert figures(done.report["memory"]) == [4 * 2**20, 300_000, 9, 9 + ("parent" in arguments), 0]
+    assert done.report["memory"]["caches"]["tiles"]["peak"] == 300_000
     assert not [*site.root.glob("node-a/*/*/runs/*")]
 
 
-def test_a_record_has_only_the_end_of_a_volumes_path(site):
-    code = "import jitstash; jitstash.MemoryCache('gs://private/set/image?token=1').get(0)"
+def test_a_record_has_only_the_end_of_a_volumes_path_and_no_credentials(site):
+    names = ["https://me:key@host/set/image?" + "token=1&" * 30, "plain?token=1"]
+    code = f"import jitstash\nfor name in {names}: jitstash.MemoryCache(name).get(0)"
     assert [*site.python("-c", code).report["memory"]["caches"]] == [
-        "gs://private/set/image?token=1"
+        "https://host/set/image",
+        "plain",
     ]
-    assert [*site.json("stats")["memory"]["caches"]] == [".../image"]
+    assert [*site.json("stats")["memory"]["caches"]] == [".../image", "plain"]
+
+
+def test_a_program_that_closes_its_descriptors_keeps_its_counters(site):
+    code = """
+import jitstash, os, subprocess, sys
+caches = [jitstash.MemoryCache(None, 1000, len) for _ in range(2)]
+for cache in caches:
+    cache[0] = bytes(800)
+os.closerange(3, 1000)
+subprocess.run([sys.executable, "-c", "import jitstash; jitstash.MemoryCache('other').get(0)"])
+caches[0][0] = caches[1][0]
+"""
+    caches = site.python("-c", code).report["memory"]["caches"]
+    assert (figures(caches["(unnamed)"]), caches["other"]["misses"]) == ([2000, 1600, 1, 0, 0], 1)
 
 
 def test_hundreds_of_caches_are_summed_up(site):

@@ -75,6 +75,13 @@ def test_a_kernels_files_are_one_entry_and_come_back_whole(site):
 
 
 @pytest.mark.large
+def test_a_cleared_kernel_does_not_come_from_tritons_directory_on_the_node(site):
+    site.python(KERNELS, node="a")
+    site.call(JITSTASH, "clear", "--framework", "triton", "--label", "square")
+    assert printed(site.python(KERNELS, node="a"))["compiles"] == 2
+
+
+@pytest.mark.large
 def test_the_ranks_of_a_node_compile_each_kernel_once(site):
     ranks = [site.start(JITSTASH, "run", "--", PYTHON, KERNELS, node="a") for _ in range(3)]
     counts = [json.loads(rank.communicate(timeout=300)[0]) for rank in ranks]
