@@ -313,7 +313,9 @@ std::optional<NamespaceCache::Found> NamespaceCache::find_in(const View& view, S
   }
   if (auto found = accept(m_compiled.read(search.id), search)) return found;
   if (auto found = accept(m_restricted.read(search.id), search)) return found;
-  return accept(m_kept.read(search.id), search);
+  auto found = accept(m_kept.read(search.id), search);
+  if (found) found->hit.source = k_from_node_only;
+  return found;
 }
 
 std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& search) {

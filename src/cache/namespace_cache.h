@@ -86,7 +86,7 @@ private:
     Digest id;
     Duration compile_time{};
     std::string label;       ///< Unless the log is on, it is cut to its package.
-    std::string_view source; ///< This is a tier's path, k_from_node or k_from_broadcast.
+    std::string_view source; ///< This is a tier's path, or a name such as k_from_node.
   };
 
   struct Found {

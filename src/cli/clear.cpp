@@ -83,8 +83,10 @@ std::string caveats(const Invocation& invocation, const ClearOutcome& outcome,
   }
   if (outcome.entries.empty()) {
     const bool is_noted = !invocation.dry_run && invocation.user.empty();
-    return is_noted ? text + "  note: nodes still drop any such entries that only they have\n"
-                    : text;
+    return is_noted
+               ? text +
+                     "  note: if your jobs have left such entries on nodes, those are dropped too\n"
+               : text;
   }
   const auto is_numbas = [](const auto& entry) {
     return framework_of(entry.second.namespace_name) == "numba";
@@ -95,8 +97,8 @@ std::string caveats(const Invocation& invocation, const ClearOutcome& outcome,
   }
   if (invocation.dry_run) return text;
   return text + (invocation.user.empty()
-                     ? "  note: nodes drop their copies in your next job; programs that are "
-                       "running keep theirs\n"
+                     ? "  note: a node drops its copies when a job next reads this tier; running "
+                       "programs keep theirs\n"
                      : "  note: a job of that user's can publish them again from a warm node\n");
 }
 
@@ -107,7 +109,9 @@ std::string why_nothing(const Selection& selection, const ClearOutcome& outcome)
     return fmt::format("  \"{}\" has no entries here; {}\n", printable(selection.framework),
                        printable(suggestion(selection.framework, known, "frameworks")));
   }
-  if (selection.label.empty() || known.empty()) return {};
+  if (selection.label.empty() || (known.empty() && outcome.packs_of_others == 0)) return {};
+  if (outcome.packs_of_others > 0)
+    return "  no label of yours matches; another user's entry only that user can clear\n";
   return "  no label matches; \"jitstash ls\" shows them, and * stands for any text\n";
 }
 

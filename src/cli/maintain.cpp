@@ -104,7 +104,8 @@ Result<int> command_init(const Invocation& invocation) {
   const std::string create = invocation.shared ? "shared" : rule;
   return print(fmt::format(
       "{0}: ready. Users run each other's entries only if they ask to, as with\n"
-      "  JITSTASH_PATH={0} JITSTASH_TRUST={1} JITSTASH_CREATE={2}\n{3}",
+      "  JITSTASH_PATH={0} JITSTASH_TRUST={1} JITSTASH_CREATE={2}\n"
+      "That lets all of them run code in your jobs. To load only one user's, trust user:NAME.\n{3}",
       printable(path), rule, create,
       closed_directory_note(path, invocation.shared ? std::nullopt : std::optional(access.group))));
 }

@@ -121,6 +121,8 @@ std::string without_jobs(const Invocation& invocation) {
 std::string text_of(const Statistics& statistics) {
   std::string text =
       fmt::format("{}\n{} {}\n", summary_of(statistics), period_of(statistics), k_how_counted);
+  if (statistics.leaves_out_users)
+    text += "These are your own jobs; --all-users counts other users' too.\n";
   if (statistics.totals.unmarked > 0) text += advice_on_unmarked(statistics.totals) + '\n';
   for (const Breakdown& table : breakdowns_of(statistics)) text += '\n' + table.text();
 

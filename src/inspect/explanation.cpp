@@ -59,6 +59,8 @@ public:
     Inventory inventory = take_inventory(tier, timeout, false, is_relevant);
     if (!inventory.complete) return problems.push_back(inventory.problems.back());
     for (auto& entry : inventory.entries) add(std::move(entry));
+    m_has_skipped = m_has_skipped ||
+                    std::ranges::count(inventory.problems, ErrorKind::untrusted, &Error::kind) > 0;
     for (const auto& [id, owner] : inventory.untrusted_entries) {
       m_untrusted.emplace(id, fmt::format("it is cached, but was compiled beside code of {}, which "
                                           "JITSTASH_TRUST does not admit",
@@ -103,10 +105,12 @@ public:
       if (const auto others = other_signatures(compile); !others.empty()) {
         return {"new signature", "it is cached for " + first_few(others, ", ")};
       }
-      const bool is_restricted = topics_in(compile.notes).contains(k_owner_only_topic);
-      return {"never seen", is_restricted ? "it may hold data, so it is published only to a tier "
-                                            "that no other user can read"
-                                          : ""};
+      if (topics_in(compile.notes).contains(k_owner_only_topic)) {
+        return {"never seen",
+                "it may hold data, so it is published only to a tier that no other user can read"};
+      }
+      return {"never seen",
+              m_has_skipped ? "entries that JITSTASH_TRUST does not admit were not compared" : ""};
     }
     const auto distance = [&](const Inventory::Entry& entry) {
       return std::tuple(entry.namespace_name != compile.namespace_name, entry.notes.empty(),
@@ -141,6 +145,7 @@ private:
 
   const JobUsage* m_job;
   std::set<std::string> m_frameworks;
+  bool m_has_skipped = false;
   std::set<Digest> m_ids;
   std::map<std::pair<std::string, std::string>, std::vector<Inventory::Entry>> m_by_label;
   std::map<Digest, std::string> m_untrusted;

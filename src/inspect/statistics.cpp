@@ -32,10 +32,12 @@ void add_job(Statistics& statistics, const JobUsage& job) {
 struct Holdings {
   std::vector<std::uint64_t> ids; ///< These are the low halves, as in Usage::last_use.
   std::map<uid_t, std::uint64_t> bytes;
+  std::vector<uid_t> users;
 };
 
 Result<Holdings> read_holdings(const Tier& tier) {
   Holdings holdings;
+  holdings.users = tier.list_users().value_or(std::vector<uid_t>{});
   for (const PackRef& ref : TRY(tier.list({})).packs) {
     holdings.bytes[ref.owner] += ref.size;
     // A pack that is damaged or gone counts for no entries; `verify` is there to report it.
@@ -80,6 +82,9 @@ Result<void> Statistics::add_holdings(const std::shared_ptr<const Tier>& tier, c
       TRY(AbandonableTask<Holdings>(tier->path(), [whole = tier->trusting_all()] {
             return read_holdings(*whole);
           }).await(deadline_in(timeout)));
+  const auto is_other = [&](uid_t user) { return user != tier->trust().self; };
+  leaves_out_users =
+      leaves_out_users || (!is_of_all_users && std::ranges::any_of(holdings.users, is_other));
   TierUse& use = tiers[tier->path()];
   use.entries = holdings.ids.size();
   for (const std::uint64_t id : holdings.ids) {

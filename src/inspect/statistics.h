@@ -37,6 +37,7 @@ struct Statistics {
   };
 
   bool is_of_all_users = false;
+  bool leaves_out_users = false; ///< A tier also has other users' directories.
   Totals totals;
   std::map<std::string, Totals> frameworks;
   std::map<std::string, Totals> packages; ///< What has no package counts under its framework.

@@ -113,7 +113,7 @@ std::string limit_in_words(const MemoryUse& use) {
 std::string advice_on_unmarked(const Totals& totals) {
   if (totals.unmarked == 0) return {};
   return fmt::format(
-      "{} went into {} that the program did not ask to cache; --cache all would cache {}.",
+      "{} more went into {} that the program did not ask to cache; --cache all would cache {}.",
       human_time(totals.compiling_unmarked), counted(totals.unmarked, "compile", "compiles"),
       totals.unmarked == 1 ? "it" : "them");
 }

@@ -1,6 +1,7 @@
 #include "run/warm_check.h"
 
 #include "os/machine.h"
+#include "usage/usage.h"
 #include "util/text.h"
 
 #include <fmt/format.h>
@@ -31,6 +32,16 @@ std::optional<std::string> why_not_warm(const std::vector<Event>& events, bool n
   if (const auto hidden = std::ranges::find_if(events, &Event::hides_compiles);
       hidden != events.end()) {
     return "nothing shows that the cache is warm: " + hidden->detail;
+  }
+  // A check that fails leaves what it has compiled on the node, and a second try must not pass on
+  // that.
+  const auto is_from_node = [](const Event& event) {
+    return event.kind == Event::Kind::hit && event.notes == k_from_node;
+  };
+  if (const auto hits = std::ranges::count_if(events, is_from_node);
+      hits > 0 && settings.share == ShareMode::read) {
+    return fmt::format("the tiers are not warm: {} only on this node, from an earlier run.",
+                       counted(static_cast<std::size_t>(hits), "entry is", "entries are"));
   }
   const auto is_lookup = [](const Event& event) {
     return event.kind == Event::Kind::hit || event.kind == Event::Kind::compile;

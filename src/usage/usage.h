@@ -27,6 +27,7 @@ struct Totals {
 
 /// Hits have these sources, besides the paths of tiers.
 constexpr const char* k_from_node = "(node)";
+constexpr const char* k_from_node_only = "(node, never shared)";
 constexpr const char* k_from_broadcast = "(broadcast)";
 
 /// Returns whether the labels of the namespace's entries begin with a Python package.

@@ -79,7 +79,10 @@ def test_what_cache_all_would_save_is_shown_by_package(site):
     site.write("shapes.py", "import numba\narea = numba.njit(lambda r: r * r)")
     app = site.write("app.py", UNMARKED)
     done = site.call(JITSTASH, "run", "-v", "--", PYTHON, app)
-    assert "s went into 1 compile that the program did not ask to cache; --cache all" in done.stderr
+    assert (
+        "s more went into 1 compile that the program did not ask to cache; --cache all"
+        in done.stderr
+    )
     report = site.python(app).report
     assert (report["hits"], report["unmarked"], report["seconds_unmarked"] > 0) == (1, 1, True)
     for _ in range(2):

@@ -104,3 +104,23 @@ def test_a_launcher_that_is_killed_leaves_no_earlier_report(site):
     command = (JITSTASH, "run", "--report", report, "sh", "-c", "kill -KILL $PPID")
     site.call(*command, status=-signal.SIGKILL)
     assert report.read_text() == ""
+
+
+def test_a_second_try_does_not_pass_on_what_the_first_has_compiled(site):
+    check = (
+        JITSTASH,
+        "run",
+        "--share",
+        "read",
+        "--on-miss",
+        "fail",
+        "--",
+        PYTHON,
+        "-c",
+        CLIENT,
+        "a",
+    )
+    site.call(*check, node="a", status=123)
+    assert "only on this node" in site.call(*check, node="a", status=123).stderr
+    site.client("a")
+    site.call(*check, node="a")
