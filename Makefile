@@ -45,7 +45,7 @@ WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
         test-suites test-faults test-upgrade test-git-install test-apptainer test-free-threaded \
         lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
-        bench bench-memory bench-ml bench-gpu bench-frameworks bench-real soak fuzz wheel clean
+        bench bench-memory bench-loader bench-ml bench-gpu bench-frameworks bench-real soak fuzz wheel clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 20
@@ -102,7 +102,10 @@ test-keys: build/installed build/test-packages build/group-ml build/releases/cup
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	$(WITH_RIGS) python tests/frameworks/numba/foreign_suites.py $(SUITES)
 
-test-faults: $(TEST_INSTALLS) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn
+test-faults: $(TEST_INSTALLS) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn, and a worker dies at each step
+	cmake --preset release --log-level=WARNING -DJITSTASH_PYTHON=OFF -DJITSTASH_TESTS=ON -B build/bench
+	cmake --build build/bench --target unit_tests
+	EACH_CALL_IN_TURN=1 build/bench/tests/unit/unit_tests --gtest_filter='SharedChunksWalk.*'
 	EACH_CALL_IN_TURN=1 $(PYTEST) tests/frameworks/*/test_*_faults.py $(TESTS)
 
 test-upgrade: build/installed build/group-test build/old-release/made ## The last release and this code, on one tier and one node
@@ -159,6 +162,9 @@ bench-memory: build/installed build/group-test build/group-bench ## MemoryCache'
 	cmake --build build/bench --target memory_threads
 	@status=0; build/bench/memory_threads || status=1; for name in speed traces volumes; do \
 	  python bench/memory_$$name.py || status=1; done; exit $$status
+
+bench-loader: build/installed build/group-test build/group-ml ## A PyTorch data loader on CloudVolumes, and the cost of a hit
+	python bench/loader.py
 
 bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and torch.compile, against their own caches
 	python bench/machine_learning.py

@@ -8,9 +8,19 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
+from chunk_counts import resident_in_group_file
 from rigs import PYTHON, Site
 
 VOLUMES, SHAPE, WORKERS, MIB = 216, (256, 256, 160), 8, 2**20  # 10 MiB each
+# Chunks of 5 KB to 1 MiB, most of which are no whole number of pages.
+CHUNK_SIZES = (
+    [64, 64, 16],
+    [128, 128, 64],
+    [50, 50, 10],
+    [25, 25, 8],
+    [100, 100, 40],
+    [64, 64, 64],
+)
 LIMIT = 256 * MIB
 
 
@@ -58,17 +68,23 @@ def job(role: str, directory: str) -> None:
 
     if role == "write":
         for seed in range(VOLUMES):
-            make_volume(f"{directory}/{seed}", seed, SHAPE)
+            make_volume(
+                f"{directory}/{seed}",
+                seed,
+                SHAPE,
+                chunk_size=CHUNK_SIZES[seed % 6 if seed % 36 < 6 else seed % 2],
+            )
         return
     before = memory("VmRSS")
     handles = [CloudVolume(f"file://{directory}/{n}", lru_bytes=2**30) for n in range(VOLUMES)]
     read_all(handles, range(VOLUMES))
     result = {
-        "growth": memory("VmHWM") - before,
+        "growth": memory("VmHWM") - before + resident_in_group_file(),
         "cached": sum(h.image.lru.nbytes for h in handles),
     }
     workers = with_workers(handles) if role == "fork" else []
-    print(json.dumps({**result, "before": before, "workers": workers}))
+    shared = resident_in_group_file()
+    print(json.dumps({**result, "before": before, "workers": workers, "shared": shared}))
 
 
 def main() -> int:
@@ -87,12 +103,13 @@ def main() -> int:
         )
         if result["workers"]:
             cached, resident = zip(*result["workers"], strict=True)
+            result["whole"] = sum(resident) + result["shared"] - result["before"]
             print(
-                f"  with {WORKERS} forked workers: {sum(cached) / MIB:.1f} MiB cached, "
-                f"{min(cached) / MIB:.1f} to {max(cached) / MIB:.1f} each; "
-                f"resident memory of all grew by {(sum(resident) - result['before']) / MIB:.0f} MiB"
+                f"  with {WORKERS} forked workers: {sum(cached) / MIB:.1f} MiB cached; their "
+                f"PSS and the shared file grew by {result['whole'] / MIB:.0f} MiB"
             )
-    return 0 if ours["growth"] <= 1.2 * LIMIT and sum(cached) <= LIMIT else 1
+    cost = max(ours["growth"], ours["whole"] - off["whole"])
+    return 0 if cost <= 1.2 * LIMIT and sum(cached) <= LIMIT else 1
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ endif()
 python_add_library(_core MODULE extension.cpp)
 load_shared_core(_core)
 # This is a module of its own, so that a program that only compiles never loads it.
-python_add_library(_memory MODULE memory/charge.cpp memory/mapping.cpp memory/module.cpp)
+python_add_library(_memory MODULE memory/charge.cpp memory/chunks.cpp memory/mapping.cpp memory/module.cpp)
 # CPython can end a daemon thread inside any __del__. No destructor may then run without the GIL.
 target_compile_options(_memory PRIVATE -fno-exceptions -fno-plt)
 target_link_libraries(_memory PRIVATE jitstash_memory)

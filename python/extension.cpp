@@ -6,6 +6,7 @@
 
 #include "api/handle.h"
 #include "inspect/pytools_data.h"
+#include "os/group_file.h"
 #include "os/machine.h"
 #include "upkeep/broadcast.h"
 #include "util/text.h"
@@ -476,6 +477,9 @@ PyModuleDef g_module{
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): CPython's choice.
 PyMODINIT_FUNC PyInit__core() {
+  // This process may never have a memory cache itself. If its workers do, they find this empty
+  // file, and what they share then outlives them.
+  [[maybe_unused]] static const int group_file = jitstash::create_group_file();
   PyObject* module = PyModule_Create(&jitstash::g_module);
 #ifdef Py_GIL_DISABLED
   // The module has no state of its own, and the core is thread-safe.

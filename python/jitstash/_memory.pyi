@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NewType
 
 from typing_extensions import Self
 
@@ -61,3 +61,50 @@ def after_fork_in_parent() -> None: ...
 def after_fork_in_child() -> None: ...
 def stop_watching() -> None:
     """End the thread that shrinks an idle process, while it can still take the GIL."""
+
+# These reach the shared chunks; src/memory/shared_chunks.h has the rules. Times are those of
+# time.monotonic_ns(), and identities and variants have 32 bytes.
+
+Chunks = NewType("Chunks", object)
+
+def chunk_group() -> int:
+    """Return the number that only this worker group has."""
+
+def open_chunks(
+    volume: int, title: bytes, identity: bytes, opened: int, limit: float, opener: int, /
+) -> Chunks:
+    """Describe a handle. `opener` is its process's id, or 0 for one of the pool."""
+
+def chunk_settings(chunks: Chunks, /) -> tuple[int, int]:
+    """Return when the handle was opened or last cleared, and its limit."""
+
+def resize_chunks(chunks: Chunks, limit: float, /) -> None: ...
+def join_pool(chunks: Chunks, limit: float, /) -> None:
+    """Take the time at which the group first opened the handle, and the lowest limit given."""
+
+def clear_chunks(chunks: Chunks, closes: bool, /) -> None: ...
+def has_chunk(chunks: Chunks, variant: bytes, key: bytes, /) -> bool: ...
+def get_chunk(chunks: Chunks, variant: bytes, key: bytes, /) -> tuple[bytes, Any, int] | None:
+    """Return the form, the bytes, and when their read began. They are a bytearray for an "array".
+
+    The time is 0 for a chunk that a program has stored by hand. An empty variant stands for any
+    that the handle itself has stored.
+    """
+
+def put_chunk(
+    chunks: Chunks,
+    variant: bytes,
+    key: bytes,
+    form: bytes,
+    content: bytes,
+    read_began: int,
+    valid_at: int,
+    /,
+) -> None: ...
+def outdate_chunks(volume: int, keys: list[bytes], since: int, /) -> tuple[int, bool]:
+    """Return the time, and whether nobody else has outdated these keys after `since`."""
+
+def chunk_holdings(chunks: Chunks, /) -> tuple[int, int]:
+    """Return the bytes and the number of the chunks that the handle and its copies have stored."""
+
+def chunk_keys(chunks: Chunks, /) -> list[bytes]: ...

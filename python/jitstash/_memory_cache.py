@@ -42,24 +42,15 @@ class MemoryCache(_memory.Mapping, MutableMapping[Any, Any]):
             raise TypeError(f"the name must be str, not {type(name).__name__}")
         if not (getsizeof is None or callable(getsizeof)):
             raise TypeError(f"getsizeof must be a function, not {type(getsizeof).__name__}")
-        if name is None:
-            cache = cls._titled("", getsizeof)
-        else:
-            with _naming:
-                if (found := _named.get(name)) is None:
-                    found = _named[name] = cls._titled(name, getsizeof)
-                    found._name = name
-            cache = found
+        share_counters()
+        with _naming:
+            if (cache := None if name is None else _named.get(name)) is None:
+                cache = super().__new__(cls, getsizeof, _attach.encode(name or ""))
+                cache._name, cache._getsizeof = name, getsizeof
+            if name is not None:
+                _named[name] = cache
         if limit is not None:
             cache._lower_limit(limit)
-        return cache
-
-    @classmethod
-    def _titled(cls, title: str, getsizeof: _Sizer | None = None) -> MemoryCache:
-        """Return a cache that has no name, and that reports show under `title`."""
-        _share_counters()
-        cache: MemoryCache = super().__new__(cls, getsizeof, _attach.encode(title))
-        cache._name, cache._getsizeof = None, getsizeof
         return cache
 
     @property
@@ -119,7 +110,7 @@ def memory_limit() -> int:
 
 
 def memory_usage() -> int:
-    """Return the bytes in this process's memory caches."""
+    """Return the bytes in this process's memory caches, with its part of the shared chunks."""
     return _memory.usage()
 
 
@@ -129,7 +120,8 @@ def max_handles() -> int:
 
 
 @functools.cache
-def _share_counters() -> None:
+def share_counters() -> None:
+    """Put the counters where the run's report finds them."""
     with _attach.guarded("the memory caches"):
         if directory := _core.memory_directory():
             _memory.share_counters(directory + b"/python-")
@@ -138,8 +130,8 @@ def _share_counters() -> None:
 def take_up_settings(*, with_limit: bool) -> None:
     """Read the settings again, after `enable()` has changed the variables."""
     max_handles.cache_clear()
-    if _share_counters.cache_info().currsize:
-        _share_counters.__wrapped__()
+    if share_counters.cache_info().currsize:
+        share_counters.__wrapped__()
     if with_limit:
         _memory.set_budget(_memory.read_settings(b"")[0])
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from . import _memory_cache
 from .adapters import cloudvolume as _adapter
-from .adapters.cloudvolume.chunks import ChunkCache, Volume
+from .adapters.cloudvolume.chunks import ChunkCache, Volume, digest_of
 
 __all__ = ["open"]
 
@@ -31,6 +31,7 @@ class _Pooled:
     # A local volume's metadata were these just before it was opened.
     files: dict[str, bytes | None]
     chunks: ChunkCache | None = None
+    earlier_limit: int = sys.maxsize  # The cache had this limit while the volume had another info.
     used: bool = False
 
     def is_current(self) -> bool:
@@ -48,8 +49,9 @@ def open(path: str | os.PathLike[str], lru_bytes: float | None = None, **options
     """Return a handle like `CloudVolume(path, **options)`, whose settings are the caller's own.
 
     With no `lru_bytes` it caches no chunk. With them, it shares one cache with the other such
-    handles of this path and these options. That is on the memory budget, and limited to the
-    smallest `lru_bytes` given so far. The pool keeps JITSTASH_MAX_HANDLES volumes.
+    handles of this path and these options, also in workers. That is on the memory budget, and
+    limited to the smallest `lru_bytes` given so far. The pool keeps JITSTASH_MAX_HANDLES
+    volumes.
     """
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"the path must be text or a path, not {type(path).__name__}")
@@ -71,9 +73,11 @@ def open(path: str | os.PathLike[str], lru_bytes: float | None = None, **options
     if limit is not None:
         with _lock:
             if pooled.chunks is None:
-                pooled.chunks = ChunkCache(volume.image.lru.volume.path, limit, is_shared=True)
+                identity = digest_of(_in_order(key), pooled.info)
+                place = volume.image.lru.volume.path
+                pooled.chunks = ChunkCache.open(place, min(limit, pooled.earlier_limit), identity)
             elif limit < pooled.chunks.size:
-                pooled.chunks.resize(limit)
+                pooled.chunks.lower_limit(limit)
         vars(volume.image)["lru"] = pooled.chunks  # An assignment would give it a cache of its own.
     return volume
 
@@ -83,8 +87,7 @@ def _admit(key: Hashable, new: _Pooled) -> _Pooled:
     most = _memory_cache.max_handles()
     with _lock:
         if (known := _pool.pop(key, None)) and (old := known.chunks) is not None:
-            renewed = ChunkCache(old.volume.path, old.size, is_shared=True)
-            new.chunks = old if known.info == new.info else renewed
+            new.chunks, new.earlier_limit = old if known.info == new.info else None, old.size
         if new.source is not None:
             new.source.info = new.info
         while len(_pool) >= most:
@@ -135,6 +138,13 @@ def _key(path: str, options: dict[str, Any]) -> Hashable:
     given = ((name, _frozen(name, value)) for name, value in options.items())
     changed = frozenset(option for option in given if option not in defaults)
     return path.rstrip("/"), changed
+
+
+def _in_order(key: object) -> object:
+    """Return the key in a form whose repr is the same in every process."""
+    if isinstance(key, frozenset):
+        return sorted(repr(_in_order(item)) for item in key)
+    return tuple(map(_in_order, key)) if isinstance(key, tuple) else key
 
 
 def _absolute(path: str) -> str:

@@ -1,6 +1,7 @@
 // This is jitstash._memory, which _memory.pyi documents. It uses CPython 3.10's limited API.
 
 #include "charge.h"
+#include "chunks.h"
 #include "mapping.h"
 #include "memory/setup.h"
 #include "reference.h"
@@ -65,7 +66,7 @@ PyObject* budget(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 PyObject* usage(PyObject* /*module*/, PyObject* /*unused*/) {
-  return PyLong_FromUnsignedLongLong(g_budget != nullptr ? g_budget->usage() : 0);
+  return PyLong_FromUnsignedLongLong(g_budget != nullptr ? g_budget->usage_with_chunks() : 0);
 }
 
 PyObject* share_counters(PyObject* /*module*/, PyObject* text) {
@@ -163,5 +164,5 @@ PyMODINIT_FUNC PyInit__memory() {
   Reference module(prepare_charges() ? PyModule_Create(&g_memory_module) : nullptr);
   const Reference type(module ? make_mapping_type() : nullptr);
   if (!type || PyModule_AddObjectRef(module.get(), "Mapping", type.get()) != 0) return nullptr;
-  return module.release();
+  return PyModule_AddFunctions(module.get(), chunk_functions()) == 0 ? module.release() : nullptr;
 }

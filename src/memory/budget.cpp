@@ -44,11 +44,39 @@ void Budget::set_limit(std::uint64_t bytes, Released& released) {
 __attribute__((noinline)) void Budget::shrink_to_share(Released& released) {
   m_epoch = m_claims.epoch();
   const std::uint32_t members = m_claims.members();
-  m_has_other_members = members > 1;
-  m_share = m_claims.limit() / members;
+  const std::uint64_t reserved = m_claims.reserved_for_chunks();
+  m_share = (std::max(m_claims.limit(), reserved) - reserved) / members;
   Store::shrink(m_queues, m_share, released);
+  m_has_other_members = members > 1 || reserved > 0;
   m_claim = m_claims.claim(std::min(m_claim, m_share));
+  if (reserved > 0) lower_claim();
+  m_chunks.shrink(std::max(reserved, m_claims.room_for_chunks()));
   m_use->limit = m_claims.limit();
+  tell_others_of_usage();
+}
+
+void Budget::lower_claim() { m_claim = m_claims.claim(std::min(m_claim, 2 * usage())); }
+
+std::uint64_t Budget::usage_with_chunks() {
+  const std::uint64_t chunks = m_chunks.charged();
+  if (chunks == 0) return usage();
+  m_claims.reap();
+  return usage() + (chunks / m_claims.members());
+}
+
+void Budget::make_room_for_chunk(std::uint64_t size, Released& released) {
+  const std::uint64_t needed = m_claims.held_by_chunks() + ChunkTable::cost_of(size);
+  m_claims.reserve_for_chunks(needed);
+  catch_up(size, released);
+  lower_claim();
+  wait_for_others(released, [&] {
+    return m_claims.room_for_chunks() >= std::min(needed, m_claims.reserved_for_chunks());
+  });
+}
+
+void Budget::note_chunks() {
+  if (m_claims.held_by_chunks() < m_claims.reserved_for_chunks() / 8)
+    m_claims.reserve_for_chunks(m_claims.held_by_chunks());
   tell_others_of_usage();
 }
 
@@ -73,14 +101,18 @@ void Budget::leave() {
   m_claims.leave();
 }
 
-bool Budget::make_room(std::uint64_t size, Released& released) {
+void Budget::catch_up(std::uint64_t bytes_to_store, Released& released) {
   // Finding members that have ended costs a system call each, so it is done every so many bytes.
-  m_stored_since_reap += size;
+  m_stored_since_reap += bytes_to_store;
   if (m_has_other_members && m_stored_since_reap >= std::min(m_share / 16, k_mib)) {
     m_stored_since_reap = 0;
     m_claims.reap();
   }
   if (m_claims.epoch() != m_epoch) shrink_to_share(released);
+}
+
+bool Budget::make_room(std::uint64_t size, Released& released) {
+  catch_up(size, released);
   if (size > m_share) return false;
   if (m_claim < std::min(m_share, usage() + size)) raise_claim(size, released);
   return size <= m_claim;
@@ -89,6 +121,10 @@ bool Budget::make_room(std::uint64_t size, Released& released) {
 __attribute__((noinline)) void Budget::raise_claim(std::uint64_t extra, Released& released) {
   wait_for_others(released, [&] {
     const std::uint64_t needed = std::min(m_share, usage() + extra);
+    if (const std::uint64_t room = m_claims.room_for_chunks(); m_claim < needed) {
+      m_chunks.shrink(
+          std::max(m_claims.reserved_for_chunks(), room - std::min(room, needed - m_claim)));
+    }
     // Twice that makes claims rare, and still leaves a new member its share while use is low.
     m_claim = m_claims.claim(std::max(m_claim, std::min(m_share, 2 * needed)));
     return m_claim >= needed;

@@ -2,6 +2,7 @@
 
 #include "memory/budget_watcher.h"
 #include "memory/queues.h"
+#include "memory/shared_chunks.h"
 #include "memory/shared_claims.h"
 #include "os/memory_counters.h"
 
@@ -10,8 +11,9 @@ namespace jitstash::memory {
 /// Keeps all stores of this process within its part of the worker group's limit.
 ///
 /// What the stores hold never exceeds the claim in the claim table, and the claim follows the
-/// share: the limit divided by the members. It takes no lock; the front end gives one thread at a
-/// time the budget and all its stores.
+/// share: what the shared chunks leave of the limit, divided by the members. Chunks and stores can
+/// each have half of the limit, and what the other does not need. It takes no lock; the front end
+/// gives one thread at a time the budget and all its stores.
 class Budget {
 public:
   /// `on_change` runs on a thread of its own. It is to take the front end's lock and call
@@ -19,6 +21,8 @@ public:
   Budget(SharedClaims claims, std::function<void()> on_change);
 
   [[nodiscard]] std::uint64_t usage() const { return m_queues.bytes(); }
+  /// Returns that with this process's part of the shared chunks, which all members have alike.
+  std::uint64_t usage_with_chunks();
   [[nodiscard]] std::uint64_t limit() const { return m_claims.limit(); }
 
   /// Sets the limit of the whole worker group, and waits briefly for the others to shrink.
@@ -40,6 +44,12 @@ public:
   /// Gives this process's share to the others. Call it when the process ends.
   void leave();
 
+  SharedChunks& chunks() { return m_chunks; }
+  /// Has the stores of all members make room for a chunk, as far as the chunks are due it.
+  void make_room_for_chunk(std::uint64_t size, Released& released);
+  /// Call it after the chunks have grown or shrunk.
+  void note_chunks();
+
   MemoryCounters& counters() { return m_counters; }
 
 private:
@@ -47,6 +57,10 @@ private:
 
   /// Claims what it can for `size` more bytes. Returns false if they would not fit even alone.
   bool make_room(std::uint64_t size, Released& released);
+  /// Frees the rows of members that have ended, and shrinks if the share has changed.
+  void catch_up(std::uint64_t bytes_to_store, Released& released);
+  /// Gives back a claim that is far above the usage, since the chunks could use it.
+  void lower_claim();
   /// Claims room for what is stored and `extra` bytes, up to the share.
   void raise_claim(std::uint64_t extra, Released& released);
   /// Keeps the peak up to date. Call it after the usage has changed.
@@ -56,6 +70,7 @@ private:
 
   SharedClaims m_claims;
   MemoryCounters m_counters;
+  SharedChunks m_chunks{m_claims, m_counters};
   MemoryUse* m_use = &m_counters.budget().use;
   std::uint64_t m_told_usage = 0;
   Queues m_queues{Scope::budget};

@@ -38,6 +38,7 @@ void BudgetWatcher::watch(std::uint32_t seen) {
   pthread_setname_np(pthread_self(), "jitstash-budget");
   while (true) {
     m_claims.await_change(seen);
+    if (m_claims.epoch() == seen && m_state == State::idle) continue;
     seen = m_claims.epoch();
     State idle = State::idle;
     if (!m_state.compare_exchange_strong(idle, State::busy)) return;

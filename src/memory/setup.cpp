@@ -2,9 +2,10 @@
 
 #include "config/capacity.h"
 #include "config/settings.h"
-#include "memory/worker_group.h"
 #include "os/job.h"
 #include "util/text.h"
+
+#include <fmt/format.h>
 
 namespace jitstash::memory {
 
@@ -33,14 +34,15 @@ Limits Limits::load_or_default() {
 }
 
 SharedClaims join_worker_group(std::uint64_t limit) {
-  auto claims = SharedClaims::join("/dev/shm", worker_group_name(FileSystem::real()), limit);
-  if (claims) return std::move(*claims);
-  if (Job::detect(Environment::current()).first_on_node) {
-    say("cannot share the memory budget (" + claims.error().message() +
-        "); forked workers cache nothing, and each spawned one has the whole limit. "
-        "Give the job a /dev/shm that it can write to.");
+  auto memory = GroupMemory::join();
+  if (!memory) {
+    warn_without_node(
+        "memory",
+        fmt::format("cannot share memory with workers ({}); CloudVolumes and forked workers cache "
+                    "nothing, and each spawned one has the whole limit.",
+                    memory.error().cause));
   }
-  return SharedClaims::alone(limit);
+  return {memory ? std::move(*memory) : GroupMemory::alone(), limit};
 }
 
 } // namespace jitstash::memory

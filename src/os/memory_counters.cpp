@@ -30,10 +30,6 @@ namespace {
 constexpr int k_most_counter_files = 4096;
 constexpr std::size_t k_largest_counter_file = 4 * k_mib;
 
-std::string_view name_in(const MemoryCounters::Row& row) {
-  return {row.name.data(), strnlen(row.name.data(), row.name.size())};
-}
-
 /// A cache's name may be a URL, whose query or user part can hold a token.
 std::string without_credentials(std::string_view name) {
   std::string kept(name.substr(0, name.find('?')));
@@ -64,6 +60,10 @@ void* map_private(void* address, std::size_t size) {
 
 } // namespace
 
+std::string_view MemoryCounters::Row::title() const {
+  return {name.data(), strnlen(name.data(), name.size())};
+}
+
 void MemoryCounters::Row::change_limit(std::uint64_t before, std::uint64_t after) {
   constexpr std::uint64_t k_highest_summed = std::uint64_t{1} << 50U;
   before < k_highest_summed ? limits -= before : --unlimited;
@@ -78,8 +78,8 @@ MemoryReport MemoryCounters::Table::report() const {
     all.caches[std::string(name)] += use;
     all.budget += use;
   };
-  for (const Row& row : named) add(name_in(row), row.use);
-  add(MemoryReport::k_other_caches, others.use);
+  for (const Row& row : named) add(row.title(), row.use);
+  add(others.title(), others.use);
   all.budget.limit = budget.use.limit;
   all.budget.peak = budget.use.peak;
   return all;
@@ -97,7 +97,10 @@ MemoryReport MemoryCounters::Table::read(const File& file) {
 }
 
 MemoryCounters::MemoryCounters()
-    : m_table(static_cast<Table*>(map_private(nullptr, sizeof(Table)))) {}
+    : m_table(static_cast<Table*>(map_private(nullptr, sizeof(Table)))) {
+  std::string_view(MemoryReport::k_other_caches)
+      .copy(m_table->others.name.data(), sizeof(Row::name));
+}
 
 MemoryCounters::~MemoryCounters() { munmap(m_table, sizeof(Table)); }
 
@@ -113,8 +116,8 @@ MemoryCounters::Row& MemoryCounters::row(std::string_view name) const {
   const std::size_t start = std::hash<std::string>()(kept) % rows.size();
   for (std::size_t step = 0; step < rows.size(); ++step) {
     Row& row = rows[(start + step) % rows.size()];
-    if (name_in(row).empty()) kept.copy(row.name.data(), row.name.size());
-    if (name_in(row) == kept) return row;
+    if (row.title().empty()) kept.copy(row.name.data(), row.name.size());
+    if (row.title() == kept) return row;
   }
   return m_table->others;
 }

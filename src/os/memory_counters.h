@@ -21,6 +21,7 @@ public:
     std::uint64_t unlimited; ///< So many of them have none.
     std::array<char, 112> name;
 
+    [[nodiscard]] std::string_view title() const;
     /// Replaces the limit of one of the row's caches. A cache that comes or goes has the limit 0.
     void change_limit(std::uint64_t before, std::uint64_t after);
   };

@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 
 import pytest
 from rigs import JITSTASH, PYTHON
@@ -182,13 +181,30 @@ def test_the_install_serves_other_pythons(site, find_python, versions):
     assert sum(run(site, WORKERS, "fork", "full", python=python)[0][-1]) <= LIMIT
 
 
-def test_the_ledger_goes_with_its_last_member(site):
+@pytest.mark.root
+@pytest.mark.parametrize("options", ["ro", "size=4k"])
+def test_spawned_workers_split_the_budget_with_no_dev_shm(site, options):
+    script = f'mount -t tmpfs -o {options} none /dev/shm && exec "$@"'
+    python = ("unshare", "--mount", "sh", "-c", script, "sh", PYTHON)
+    steps, _ = run(site, WORKERS, "spawn", "unaware", python=python)
+    assert LIMIT - 8 * ENTRY < sum(steps[-1]) <= LIMIT
+
+
+def test_workers_that_start_together_find_each_other(site):
     code = """
-fill()
-print(json.dumps([name for name in os.listdir("/dev/shm") if f"-{os.getpid()}-" in name]))
+def work(barrier, usages):
+    barrier.wait()
+    fill()
+    barrier.wait()
+    usages.put(fill())
+    barrier.wait()
+
+barrier, usages = multiprocessing.Barrier(8), multiprocessing.SimpleQueue()
+for _ in range(8):
+    multiprocessing.get_context("fork").Process(target=work, args=(barrier, usages)).start()
+print(json.dumps([usages.get() for _ in range(8)]))
 """
-    (ledger,) = run(site, code)
-    assert not Path("/dev/shm", ledger).exists()
+    assert all(is_full(usage, LIMIT // 8) for usage in run(site, code))
 
 
 def test_the_settings_give_the_limit_and_enable_changes_it(site):

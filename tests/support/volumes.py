@@ -23,11 +23,11 @@ def make_volume(path, seed, shape=(128, 128, 32), *, sharded=False, mips=1, **in
     """Write `voxels(seed + mip)` at each mip, in chunks of 64 x 64 x 16, and return the URL."""
     url = f"file://{path}"
     info = {"layer_type": "image", "data_type": "uint8", "encoding": "raw", **info}
+    info.setdefault("chunk_size", [64, 64, 16])
     info = CloudVolume.create_new_info(
         num_channels=1,
         resolution=[4, 4, 40],
         voxel_offset=[0, 0, 0],
-        chunk_size=[64, 64, 16],
         volume_size=shape,
         **info,
     )

@@ -154,6 +154,9 @@ def test_parallel_reads_and_writes_keep_the_cache_right(tmp_path):
     volume.parallel = 2
     volume[:, :, :] = voxels(1)
     assert holds(volume, voxels(1))
+    assert len(volume.image.lru) == 0, "what it may have filled in is no chunk"
+    volume.fill_missing = False
+    assert holds(volume, voxels(1))
     volume.parallel = 1
     assert len(volume.image.lru) == 8
     assert holds(volume, voxels(1))
@@ -175,12 +178,82 @@ def test_the_lru_keeps_its_interface(tmp_path):
     for size, entries in [(4 * CHUNK, 3), (GIB, 3), (0, 0)]:
         lru.resize(size)
         assert (lru.size, len(lru)) == (size, entries)
-    assert len(other) == 8
+    assert len(other) == 7
     other.clear()
     assert (other.size, other.nbytes, jitstash.memory_usage()) == (GIB, 0, 0)
     off = CloudVolume(url)
     assert holds(off, voxels(0))
     assert (off.image.lru.size, len(off.image.lru)) == (0, 0)
+
+
+def test_a_chunk_that_a_program_stores_by_hand_reaches_no_other_handle(tmp_path):
+    url = make_volume(tmp_path, 0, (64, 64, 16))
+    other, volume = (CloudVolume(url, lru_bytes=GIB, lru_encoding="raw") for _ in range(2))
+    volume.image.lru["4_4_40/0-64_0-64_0-16"] = ("raw", bytes(CHUNK))
+    for _ in range(2):
+        assert not np.any(volume[:, :, :])
+        assert holds(other, voxels(0, (64, 64, 16)))
+
+
+@pytest.mark.parametrize(
+    ("options", "shares"),
+    [
+        ({"progress": False, "fill_missing": True}, True),
+        ({"lru_encoding": "raw"}, False),
+        ({"lru_encoding": "jpeg"}, False),
+        ({"secrets": "{}"}, False),
+        ({"cache": "disk"}, False),
+        ({"info": {"data_type": "int8"}}, False),
+    ],
+    ids=str,
+)
+def test_handles_share_a_chunk_only_under_the_same_options(tmp_path, monkeypatch, options, shares):
+    monkeypatch.chdir(tmp_path)
+    url = make_volume(tmp_path / "v", 0)
+    first = CloudVolume(url, lru_bytes=GIB)
+    if "info" in options:
+        options = {"info": first.info | options["info"]}
+    second = CloudVolume(url, lru_bytes=GIB, **options)
+    for volume in (first, second):
+        volume[:, :, :]
+    assert len(second.image.lru) == (0 if shares else 8)
+    assert holds(first, voxels(0))
+
+
+def test_each_process_has_its_own_mem_volume():
+    url = "mem://bucket/forked"
+    CloudVolume.from_numpy(voxels(0), url, progress=False)
+    volume = CloudVolume(url, lru_bytes=GIB)
+
+    def overwrite():
+        volume[:, :, :] = voxels(1)
+        assert holds(volume, voxels(1))
+
+    worker = multiprocessing.get_context("fork").Process(target=overwrite)
+    worker.start()
+    worker.join()
+    assert (worker.exitcode, holds(volume, voxels(0))) == (0, True)
+
+
+def test_chunks_and_objects_each_get_half_and_what_the_other_leaves(tmp_path):
+    jitstash.set_memory_limit(4 * MIB)
+    volume = CloudVolume(make_volume(tmp_path, 0, (512, 512, 32)), lru_bytes=GIB)
+    tiles = jitstash.MemoryCache()
+
+    def after(*actions):
+        for action in actions:
+            action()
+            assert jitstash.memory_usage() <= 4 * MIB
+        return round(volume.image.lru.nbytes / MIB), round(tiles.nbytes / MIB)
+
+    def fill():
+        tiles.update((number, bytes(10_000)) for number in range(1000))
+
+    def read():
+        volume[:, :, :]
+
+    assert [after(fill), after(read), after(tiles.clear, read)] == [(0, 4), (2, 2), (4, 0)]
+    assert [after(fill), after(volume.image.lru.clear, fill)] == [(2, 2), (0, 4)]
 
 
 def test_volumes_that_are_given_one_lru_keep_their_own_voxels(tmp_path):
@@ -204,7 +277,7 @@ def test_a_pickle_has_no_chunks_and_a_spawned_worker_is_on_the_budget(tmp_path):
     jitstash.set_memory_limit(9 * CHUNK)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert pool.apply(read_in_worker, (volume,)) == (True, GIB, 4)
-    assert len(volume.image.lru) == 4
+    assert (len(volume.image.lru), jitstash.memory_usage() // CHUNK) == (8, 8)
 
 
 def test_the_pool_gives_one_cache_with_the_smallest_limit(tmp_path):

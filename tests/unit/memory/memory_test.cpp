@@ -2,6 +2,7 @@
 
 #include "config/capacity.h"
 #include "memory/shared_claims.h"
+#include "os/group_file.h"
 
 #include <fmt/format.h>
 #include <jitstash/memory_cache.h>
@@ -15,6 +16,7 @@
 namespace jitstash::test {
 namespace {
 
+using memory::GroupMemory;
 using memory::SharedClaims;
 
 constexpr std::uint64_t k_overhead = 256;
@@ -197,16 +199,20 @@ TEST_F(MemoryTest, AParentAndItsChildSplitTheBudgetUntilTheChildEnds) {
   EXPECT_GT(memory_usage(), k_mib - 2000);
 }
 
+/// Returns a new member of the group whose file is open in `first`.
+SharedClaims member_beside(const SharedClaims& first, std::uint64_t limit) {
+  return {must(GroupMemory::adopt(dup(first.memory()->descriptor()))), limit};
+}
+
 TEST(SharedClaims, ClaimsNeverAddUpToMoreThanTheLimit) {
-  const TempDir temp;
-  const SharedClaims first = must(SharedClaims::join(temp / "", "family", 1000));
+  const SharedClaims first(must(GroupMemory::adopt(create_group_file())), 1000);
   std::atomic<std::uint64_t> held = 0;
   std::atomic<std::uint64_t> granted = 0;
   std::vector<std::jthread> members;
   members.reserve(4);
   for (int member = 0; member < 4; ++member) {
     members.emplace_back([&] {
-      SharedClaims claims = must(SharedClaims::join(temp / "", "family", 999'999));
+      SharedClaims claims = member_beside(first, 999'999);
       for (int step = 0; step < 20'000; ++step) {
         const std::uint64_t bytes = claims.claim(700);
         granted += bytes;
@@ -220,35 +226,20 @@ TEST(SharedClaims, ClaimsNeverAddUpToMoreThanTheLimit) {
   EXPECT_GT(granted, 0U);
 }
 
-TEST(SharedClaims, TheClaimOfAMemberThatEndedIsFreedAndTheLastOneRemovesTheFile) {
-  const TempDir temp;
-  write_file(temp / fmt::format("jitstash-budget2-{}-killed", geteuid()), "");
-  {
-    SharedClaims first = must(SharedClaims::join(temp / "", "family", 1000));
-    SharedClaims unrelated = must(SharedClaims::join(temp / "", "another", 5000));
-    SharedClaims second = must(SharedClaims::join(temp / "", "family", 1000));
-    EXPECT_EQ(files_in(temp / "").size(), 2U);
-    EXPECT_EQ(unrelated.claim(5000), 5000U);
-    EXPECT_EQ(second.claim(800), 800U);
-    first.reap();
-    EXPECT_EQ(std::pair(first.members(), first.claim(800)), std::pair(2U, 200UL));
-    second.leave();
-    SharedClaims::hand_over(first.reserve_row()); // As after a fork() that failed.
-    first.reap();
-    EXPECT_EQ(std::pair(first.members(), first.claim(800)), std::pair(1U, 800UL));
-  }
-  EXPECT_TRUE(files_in(temp / "").empty());
+TEST(SharedClaims, TheClaimOfAMemberThatEndedIsFreed) {
+  SharedClaims first(must(GroupMemory::adopt(create_group_file())), 1000);
+  SharedClaims second = member_beside(first, 5000);
+  EXPECT_EQ(second.claim(800), 800U);
+  first.reap();
+  EXPECT_EQ(std::pair(first.members(), first.claim(800)), std::pair(2U, 200UL));
+  second.leave();
+  SharedClaims::hand_over(first.reserve_row()); // As after a fork() that failed.
+  first.reap();
+  EXPECT_EQ(std::pair(first.members(), first.claim(800)), std::pair(1U, 800UL));
 }
 
-TEST(SharedClaims, AFileThatOthersCanWriteIsRefused) {
-  const TempDir temp;
-  const std::string path = temp / fmt::format("jitstash-budget2-{}-family", geteuid());
-  write_file(path, "");
-  fs::permissions(path, fs::perms::all);
-  EXPECT_TRUE(failed_as(SharedClaims::join(temp / "", "family", 1), ErrorKind::untrusted));
-  EXPECT_FALSE(SharedClaims::join(temp / "missing", "family", 1));
-
-  SharedClaims alone = SharedClaims::alone(1000);
+TEST(SharedClaims, WithNoFileOnlyTheFirstProcessHasARow) {
+  SharedClaims alone(GroupMemory::alone(), 1000);
   EXPECT_EQ(alone.claim(2000), 1000U);
   alone.take_over(alone.reserve_row());
   EXPECT_EQ(alone.claim(1), 0U);

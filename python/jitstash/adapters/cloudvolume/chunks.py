@@ -1,90 +1,112 @@
-"""Replaces a handle's `lru`, and gives each read and write its own view of it."""
+"""Replaces a handle's `lru` by a view of the chunks that a process shares with its workers."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
-import threading
+import time
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
-from ..._memory_cache import MemoryCache
-
-# An unsharded chunk's key is its file name, which starts with the scale's. CloudVolume's key for a
-# sharded one is a bare Morton code, and ours is (scale, code).
-Key = Hashable
-Chunk = tuple[str, Any]  # A chunk is its encoding, with bytes, an array or None.
+from ... import _memory
+from ..._attach import encode
+from ..._memory_cache import share_counters
+from . import forms
+from .forms import Chunk, Key
 
 _volumes: weakref.WeakValueDictionary[str, Volume] = weakref.WeakValueDictionary()
-_lock = threading.RLock()  # It guards all volumes, and is never held during I/O.
+_OWN = b""  # This variant stands for any that a handle has stored itself.
+
+
+def digest_of(*parts: object) -> bytes:
+    return hashlib.sha256(encode(repr(parts))).digest()
 
 
 class Volume:
-    """Tracks the handles that this process has on one path, whose chunks a write outdates."""
+    """Stands for one place on storage, whose chunks a write outdates for all handles."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.views: weakref.WeakSet[ChunkCache] = weakref.WeakSet()
-        self.writes = 0  # This counts the start and the end of each.
-        self.fills = 0  # This counts the chunks that reads have stored.
+        self.number = int.from_bytes(digest_of(path)[:8], "little")
         self.info: str | None = None  # This is the latest that this process has committed, as JSON.
 
-    @staticmethod
-    def at(path: str) -> Volume:
-        with _lock:
-            return _volumes.setdefault(path, Volume(path))
+    @classmethod
+    def at(cls, path: str) -> Volume:
+        return _volumes.setdefault(path, cls(path))
+
+    def outdate(self, names: list[bytes], since: int = 0) -> tuple[int, bool]:
+        return _memory.outdate_chunks(self.number, names, since)
 
     @contextlib.contextmanager
-    def writing(
-        self,
-        outdated: Callable[[MemoryCache], Iterable[Key]],
-        through: WriteThrough | None = None,
-    ) -> Iterator[None]:
-        """Drop the `outdated` keys of each cache, before a write and again after it.
+    def writing(self, names: list[bytes], through: WriteThrough | None = None) -> Iterator[None]:
+        """Drop the chunks before a write, and again after it.
 
-        What the write itself stored, `through` its handle, stays if it succeeds undisturbed.
+        What the write has passed `through` its handle is stored if it succeeds undisturbed.
         """
-        with _lock:
-            self._drop(outdated)
-            at_start = self.writes, self.fills
-        succeeded = False
+        start, _ = self.outdate(names)
         try:
             yield
-            succeeded = True
         finally:
-            with _lock:
-                undisturbed = (self.writes, self.fills) == at_start
-                self._drop(outdated, through if succeeded and undisturbed else None)
+            end, undisturbed = self.outdate(names, start)
+        if through is not None and undisturbed:
+            through.store(start + 1, end + 1)
 
-    def _drop(
-        self, outdated: Callable[[MemoryCache], Iterable[Key]], but: WriteThrough | None = None
-    ) -> None:
-        self.writes += 1
-        for cache in [view.cache for view in self.views if view.cache]:
-            kept: Collection[Key] = but.stored if but and cache is but.cache else ()
-            for key in outdated(cache):
-                if key not in kept:
-                    cache.pop(key, None)
+
+class Original(NamedTuple):
+    """Holds what a copy of a handle has in common with it. A pickle has it as a plain tuple."""
+
+    group: int
+    identity: bytes
+    opened: int
+    limit: float
+    opener: int
 
 
 class ChunkCache:
-    """Offers the chunks of one handle, or of pooled handles, as a `cloudvolume.lru.LRU`."""
+    """Offers the chunks of one handle, or of pooled handles, as a `cloudvolume.lru.LRU`.
+
+    It lists and counts those that the handle and its copies have stored.
+    """
 
     size_in_bytes = True
 
-    def __init__(self, path: str, size: float, *, is_shared: bool = False) -> None:
-        self.cache = MemoryCache._titled(path)
-        self.cache.resize(size)
-        self.is_shared = is_shared
+    def __init__(self, path: str, original: Original) -> None:
+        share_counters()
         self.volume = Volume.at(path)
-        with _lock:
-            self.volume.views.add(self)
+        self._original = original
+        self.chunks = _memory.open_chunks(self.volume.number, encode(path), *original[1:])
+
+    @classmethod
+    def open(cls, path: str, size: float, pooled_as: bytes | None = None) -> ChunkCache:
+        """Return the cache of a new handle. All members that give one `pooled_as` get the same."""
+        opener = 0 if pooled_as else os.getpid()
+        now = time.monotonic_ns()
+        cache = cls(
+            path, Original(_memory.chunk_group(), pooled_as or os.urandom(32), now, size, opener)
+        )
+        if pooled_as:
+            cache.lower_limit(size)
+        if _memory.chunk_settings(cache.chunks)[0] == now:
+            weakref.finalize(cache, _close, cache.chunks, os.getpid()).atexit = False
+        return cache
+
+    @classmethod
+    def copy_of(cls, path: str, original: Original) -> ChunkCache:
+        # The clock of another group may be another machine's.
+        if original.group != _memory.chunk_group():
+            return cls.open(path, original.limit)
+        return cls(path, original)
+
+    def original(self) -> Original:
+        opened, limit = _memory.chunk_settings(self.chunks)
+        return self._original._replace(opened=opened, limit=limit)
 
     @property
     def size(self) -> int:
         """Return the limit."""
-        return self.cache._limit
+        return _memory.chunk_settings(self.chunks)[1]
 
     @size.setter
     def size(self, size: float) -> None:
@@ -92,34 +114,57 @@ class ChunkCache:
 
     @property
     def nbytes(self) -> int:
-        return self.cache.nbytes
+        return _memory.chunk_holdings(self.chunks)[0] if self.size else 0
 
     def resize(self, new_size: float) -> None:
-        self.cache.resize(new_size)
+        _memory.resize_chunks(self.chunks, new_size)
+
+    def lower_limit(self, size: float) -> None:
+        """Give a pooled cache this limit, unless any member has given a lower one."""
+        _memory.join_pool(self.chunks, size)
 
     def clear(self) -> None:
-        self.cache.clear()
+        _memory.clear_chunks(self.chunks, False)
 
     def is_oversized(self) -> bool:
         return self.nbytes > self.size
 
     def keys(self) -> Collection[Key]:
-        return self.cache.keys()
+        return dict.fromkeys(map(forms.key_of, _memory.chunk_keys(self.chunks))).keys()
 
     def values(self) -> Collection[Chunk]:
-        return self.cache.values()
+        return [chunk for _, chunk in self.items()]
 
     def items(self) -> Collection[tuple[Key, Chunk]]:
-        return self.cache.items()
+        found = ((key, self.find(_OWN, key)) for key in self.keys())
+        return [(key, one[0]) for key, one in found if one is not None]
+
+    def find(self, variant: bytes, key: Key) -> tuple[Chunk, int] | None:
+        """Return the chunk, and when its read from storage began."""
+        found = _memory.get_chunk(self.chunks, variant, forms.name_of(key))
+        return None if found is None else (forms.unpack(*found[:2]), found[2])
+
+    def store(self, variant: bytes, key: Key, chunk: Chunk, read_began: int, valid_at: int) -> None:
+        if self.size and (packed := forms.pack(chunk)):
+            _memory.put_chunk(
+                self.chunks, variant, forms.name_of(key), *packed, read_began, valid_at
+            )
 
     def get(self, key: Key, default: object = None) -> Any:
-        return self.cache[key] if default is None else self.cache.get(key, default)
+        if (found := self.find(_OWN, key)) is None and default is None:
+            raise KeyError(key)
+        return default if found is None else found[0]
 
     def set(self, key: Key, val: Chunk) -> None:
-        self.cache[key] = val
+        """Store a chunk that only this handle and its copies get, since it is not from storage."""
+        now = time.monotonic_ns()
+        self.store(self._original.identity, key, val, now, now)
 
     def delete(self, key: Key) -> tuple[Key, Chunk]:
-        return key, self.cache.pop(key)
+        try:
+            return key, self.get(key)
+        finally:
+            self.volume.outdate([forms.name_of(key)])
 
     def pop(self, key: Key, *default: object) -> object:
         try:
@@ -134,13 +179,13 @@ class ChunkCache:
     __delitem__ = delete
 
     def __contains__(self, key: Key) -> bool:
-        return key in self.cache
+        return _memory.has_chunk(self.chunks, _OWN, forms.name_of(key))
 
     def __len__(self) -> int:
-        return len(self.cache)
+        return _memory.chunk_holdings(self.chunks)[1] if self.size else 0
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self.cache)
+        return iter(self.keys())
 
     def __enter__(self) -> None:
         """`with lru:` has no lock to take: a cache cannot be held still while others evict."""
@@ -152,27 +197,41 @@ class ChunkCache:
         return f"<jitstash chunks of {self.volume.path}: {self.nbytes} of {self.size} bytes>"
 
 
+def _close(chunks: _memory.Chunks, opener: int) -> None:
+    """The chunks go with the original handle, and not with a forked copy."""
+    if os.getpid() == opener and _memory.chunk_settings(chunks)[1] > 0:
+        _memory.clear_chunks(chunks, True)
+
+
 class Reading:
     """Serves as the `lru` of one read at one scale.
 
-    `scale` is given for a sharded one. With `encoded_only`, decoded arrays count as absent.
-    Unless it `stores`, the cache gains nothing.
+    `variant` stands for all that shapes the bytes. `scale` is given for a sharded one. With
+    `encoded_only`, decoded arrays count as absent. Unless it `stores`, the cache gains nothing.
     """
 
     def __init__(
-        self, view: ChunkCache, scale: str | None, *, encoded_only: bool, stores: bool
+        self,
+        cache: ChunkCache,
+        variant: bytes,
+        scale: str | None,
+        *,
+        encoded_only: bool,
+        stores: bool,
     ) -> None:
-        self.size = view.size
-        self._cache, self._volume = view.cache, view.volume
+        self.size = cache.size
+        self._cache, self._variant = cache, variant
         self._scale, self._encoded_only = scale, encoded_only
         self._stores = stores
-        self._writes_at_start = view.volume.writes
+        self._began = time.monotonic_ns()
+        # CloudVolume may store a hit again in another encoding, and that makes it no newer.
+        self._read_began: dict[Key, int] = {}
         self._promised: dict[Key, Chunk] = {}
 
     def __contains__(self, key: Key) -> bool:
         if self._scale is None:
-            return key in self._cache
-        # The sharded code goes on to index with no `try`, and any thread can evict in between.
+            return _memory.has_chunk(self._cache.chunks, self._variant, forms.name_of(key))
+        # The sharded code goes on to index with no `try`, and any member can evict in between.
         with contextlib.suppress(KeyError):
             self._promised[key] = self[key]
         return key in self._promised
@@ -180,44 +239,46 @@ class Reading:
     def __getitem__(self, key: Key) -> Chunk:
         if key in self._promised:
             return self._promised.pop(key)
-        chunk: Chunk = self._cache[self._own(key)]
-        if self._encoded_only and chunk[0] == "numpy":
+        found = self._cache.find(self._variant, self._own(key))
+        if found is None or (self._encoded_only and found[0][0] == "numpy"):
             raise KeyError(key)
+        chunk, self._read_began[key] = found
         return chunk
 
     def __setitem__(self, key: Key, chunk: Chunk) -> None:
-        with _lock:
-            # After a write has begun, the chunk may be from before it.
-            if self._stores and self._volume.writes == self._writes_at_start:
-                self._volume.fills += 1
-                self._cache[self._own(key)] = chunk
+        if self._stores and (began := self._read_began.get(key, self._began)):
+            self._cache.store(self._variant, self._own(key), chunk, began, began)
 
     def pop(self, key: Key, default: object) -> None:
-        self._cache.pop(self._own(key), default)
+        """A parallel read goes to storage, and what it stores then replaces what was there."""
+        self._cache.volume.outdate([forms.name_of(self._own(key))])
+        self._began = time.monotonic_ns()
 
     def _own(self, key: Any) -> Key:
         return key if self._scale is None else (self._scale, int(key))
 
 
 class WriteThrough:
-    """Serves as the `lru` of one unsharded write."""
+    """Serves as the `lru` of one unsharded write, and keeps its chunks until that has ended."""
 
-    def __init__(self, view: ChunkCache) -> None:
-        self.cache, self._is_shared = view.cache, view.is_shared
-        self.stored: set[Key] = set()
+    def __init__(self, cache: ChunkCache, variant: bytes, encoding: str) -> None:
+        self._cache, self._variant, self._encoding = cache, variant, encoding
+        self._room = min(cache.size, _memory.budget())
+        self._written: dict[Key, Chunk] = {}
 
     def __setitem__(self, key: Key, chunk: Chunk) -> None:
-        if not self._is_shared:  # With a lossy encoding, it is not what other callers would read.
-            self.stored.add(key)
-            self.cache[key] = chunk
+        # In another encoding, a chunk may not be what a read from storage would give.
+        if (
+            chunk[0] == self._encoding
+            and isinstance(chunk[1], bytes)
+            and len(chunk[1]) <= self._room
+        ):
+            self._room -= len(chunk[1])
+            self._written[key] = chunk
 
     def pop(self, key: Key, default: object) -> None:
-        self.cache.pop(key, default)
+        self._written.pop(key, default)
 
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+    def store(self, began: int, ended: int) -> None:
+        while self._written:
+            self._cache.store(self._variant, *self._written.popitem(), began, ended)
