@@ -79,8 +79,8 @@ def chunk_settings(chunks: Chunks, /) -> tuple[int, int]:
     """Return when the handle was opened or last cleared, and its limit."""
 
 def resize_chunks(chunks: Chunks, limit: float, /) -> None: ...
-def join_pool(chunks: Chunks, limit: float, /) -> None:
-    """Take the time at which the group first opened the handle, and the lowest limit given."""
+def join_pool(chunks: Chunks, limit: float, is_new: bool, /) -> None:
+    """Take the lowest limit given, and if `is_new` the time at which the group first opened it."""
 
 def clear_chunks(chunks: Chunks, closes: bool, /) -> None: ...
 def has_chunk(chunks: Chunks, variant: bytes, key: bytes, /) -> bool: ...
@@ -100,11 +100,13 @@ def put_chunk(
     read_began: int,
     valid_at: int,
     /,
-) -> None: ...
+) -> None:
+    """Store a chunk. With an empty variant, only this handle gets it, in this process."""
+
 def outdate_chunks(volume: int, keys: list[bytes], since: int, /) -> tuple[int, bool]:
     """Return the time, and whether nobody else has outdated these keys after `since`."""
 
 def chunk_holdings(chunks: Chunks, /) -> tuple[int, int]:
-    """Return the bytes and the number of the chunks that the handle and its copies have stored."""
+    """Return the bytes and the number of the chunks that this process has stored through it."""
 
 def chunk_keys(chunks: Chunks, /) -> list[bytes]: ...

@@ -70,7 +70,7 @@ PyObject* open_chunks(memory::Budget& budget, PyObject* arguments) {
   auto handle = std::make_unique<Handle>();
   handle->row = &budget.counters().row(title);
   handle->row->use.is_shared = 1;
-  handle->shared = {volume, {identity_in(identity), opened, 0, opener, {}, {}}};
+  handle->shared = {volume, {identity_in(identity), opened, 0, 0, opener, {}, {}}};
   handle->shared.account.title.assign(handle->row->title());
   PyObject* capsule = PyCapsule_New(handle.get(), k_chunk_handle, [](PyObject* self) {
     const std::unique_ptr<Handle> owned(
@@ -89,18 +89,31 @@ PyObject* chunk_settings(memory::Budget& /*budget*/, PyObject* arguments) {
                        static_cast<unsigned long long>(account.limit));
 }
 
-/// With `JoinsPool`, it keeps the group's limit if that is lower.
-template <bool JoinsPool> PyObject* resize_chunks(memory::Budget& budget, PyObject* arguments) {
+PyObject* resize_chunks(memory::Budget& budget, PyObject* arguments) {
   Handle* handle = nullptr;
   std::uint64_t limit = 0;
   if (PyArg_ParseTuple(arguments, "O&O&", to_handle, &handle, to_limit, &limit) == 0)
     return nullptr;
-  memory::ChunkHandle changed = handle->shared;
-  changed.account.limit = limit;
-  JoinsPool ? budget.chunks().join_account(changed) : budget.chunks().resize_account(changed);
-  handle->set_limit(changed.account.limit);
-  handle->shared = changed;
-  budget.note_chunks();
+  // A cache that was off has nothing from before.
+  if (handle->shared.account.limit == 0) handle->shared.account.opened = SharedChunks::now();
+  handle->set_limit(limit);
+  budget.chunks().resize_account(handle->shared);
+  budget.note_fewer_chunks();
+  Py_RETURN_NONE;
+}
+
+PyObject* join_pool(memory::Budget& budget, PyObject* arguments) {
+  Handle* handle = nullptr;
+  std::uint64_t limit = 0;
+  int is_new = 0;
+  if (PyArg_ParseTuple(arguments, "O&O&p", to_handle, &handle, to_limit, &limit, &is_new) == 0)
+    return nullptr;
+  memory::ChunkHandle joined = handle->shared;
+  joined.account.limit = limit;
+  const memory::Instant first_opened = budget.chunks().join_account(joined);
+  if (is_new != 0) handle->shared.account.opened = first_opened;
+  handle->set_limit(joined.account.limit);
+  budget.note_fewer_chunks();
   Py_RETURN_NONE;
 }
 
@@ -110,7 +123,7 @@ PyObject* clear_chunks(memory::Budget& budget, PyObject* arguments) {
   if (PyArg_ParseTuple(arguments, "O&p", to_handle, &handle, &closes) == 0) return nullptr;
   handle->shared.account.opened = SharedChunks::now();
   budget.chunks().clear_account(handle->shared, closes != 0);
-  budget.note_chunks();
+  budget.note_fewer_chunks();
   Py_RETURN_NONE;
 }
 
@@ -131,7 +144,7 @@ template <bool Reads> PyObject* get_chunk(memory::Budget& budget, PyObject* argu
   const bool is_hit = budget.chunks().get(
       handle->shared, wanted, key, [&](const memory::ChunkFacts& chunk) -> char* {
         const bool is_array = chunk.form.view().starts_with("array");
-        if (chunk.variant != handle->shared.account.identity) read_began = chunk.read_began;
+        if (chunk.variant != handle->shared.own_variant()) read_began = chunk.read_began;
         form.reset(new_bytes(chunk.form.view()));
         content.reset((is_array ? PyByteArray_FromStringAndSize : PyBytes_FromStringAndSize)(
             nullptr, static_cast<Py_ssize_t>(chunk.size)));
@@ -157,17 +170,18 @@ PyObject* put_chunk(memory::Budget& budget, PyObject* arguments) {
     return nullptr;
   }
   memory::ChunkFacts facts{};
-  facts.variant = identity_in(variant);
+  facts.variant = variant.empty() ? handle->shared.own_variant() : identity_in(variant);
   facts.read_began = read_began;
   facts.key.assign(key);
   facts.form.assign(form);
   if (facts.key.view() != key || facts.form.view() != form) Py_RETURN_NONE;
   Garbage garbage;
-  budget.make_room_for_chunk(content.size(), garbage);
+  if (content.size() < std::min(handle->shared.account.limit, budget.limit()))
+    budget.make_room_for_chunk(content.size(), garbage);
   garbage.drop();
   memory::return_freed_memory(garbage);
   budget.chunks().put(handle->shared, facts, content, valid_at);
-  budget.note_chunks();
+  budget.note_more_chunks();
   Py_RETURN_NONE;
 }
 
@@ -182,7 +196,7 @@ PyObject* outdate_chunks(memory::Budget& budget, PyObject* arguments) {
     if (to_view(PyList_GetItem(list, static_cast<Py_ssize_t>(i)), &keys[i]) == 0) return nullptr;
   }
   const auto [time, undisturbed] = budget.chunks().outdate(volume, keys, since);
-  budget.note_chunks();
+  budget.note_fewer_chunks();
   return Py_BuildValue("LO", static_cast<long long>(time), undisturbed ? Py_True : Py_False);
 }
 
@@ -218,8 +232,8 @@ constinit std::array g_chunk_functions{
     with_budget<chunk_group>("chunk_group"),
     with_budget<open_chunks>("open_chunks"),
     with_budget<chunk_settings>("chunk_settings"),
-    with_budget<resize_chunks<false>>("resize_chunks"),
-    with_budget<resize_chunks<true>>("join_pool"),
+    with_budget<resize_chunks>("resize_chunks"),
+    with_budget<join_pool>("join_pool"),
     with_budget<clear_chunks>("clear_chunks"),
     with_budget<get_chunk<true>>("get_chunk"),
     with_budget<get_chunk<false>>("has_chunk"),

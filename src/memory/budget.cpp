@@ -74,7 +74,7 @@ void Budget::make_room_for_chunk(std::uint64_t size, Released& released) {
   });
 }
 
-void Budget::note_chunks() {
+void Budget::note_fewer_chunks() {
   if (m_claims.held_by_chunks() < m_claims.reserved_for_chunks() / 8)
     m_claims.reserve_for_chunks(m_claims.held_by_chunks());
   tell_others_of_usage();

@@ -47,8 +47,9 @@ public:
   SharedChunks& chunks() { return m_chunks; }
   /// Has the stores of all members make room for a chunk, as far as the chunks are due it.
   void make_room_for_chunk(std::uint64_t size, Released& released);
-  /// Call it after the chunks have grown or shrunk.
-  void note_chunks();
+  /// Call one of these after chunks were stored, or dropped.
+  void note_more_chunks() { tell_others_of_usage(); }
+  void note_fewer_chunks();
 
   MemoryCounters& counters() { return m_counters; }
 

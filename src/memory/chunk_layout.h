@@ -10,10 +10,11 @@
 //
 //   ChunkHeader    at GroupMemory::k_chunks_at, mapped
 //   ChunkSlots     after that, mapped; they get their pages as they are needed
-//   the bytes      after those, never mapped; each chunk lies behind all earlier ones
+//   two logs       after those, never mapped; each chunk's bytes are appended to one
 //
-// The kernel is the allocator: writing a chunk takes pages, and punching its hole frees them. So
-// there is no fragmentation, and no access that could raise SIGBUS.
+// The kernel is the allocator: writing a chunk takes pages, and punching its hole frees them. So no
+// access to the bytes can raise SIGBUS. Small chunks share pages, and one that stays would keep a
+// whole page. So it moves to the end of the second log whenever it gets another round.
 
 namespace jitstash::memory {
 
@@ -62,7 +63,7 @@ struct SlotQueues {
 /// Describes one chunk's bytes. It does not change while the slot is in use.
 struct ChunkFacts {
   /// Handles may share a chunk only if this is equal. One that a program has stored by hand has its
-  /// account's identity here.
+  /// handle's own_variant().
   Identity variant;
   std::uint64_t volume;
   Instant read_began;
@@ -73,12 +74,14 @@ struct ChunkFacts {
   ShortText<63> form; ///< It tells the front end how to make an object of the bytes.
 };
 
-/// An account holds the limit of one handle and its copies, and the chunks that they have stored.
+/// An account holds the chunks that one member has stored through one handle, or that any member
+/// has through one handle of the pool.
 struct AccountFacts {
   Identity identity;
   Instant opened;
   std::uint64_t limit;
-  pid_t opener; ///< The chunks go after this process. It is 0 for an account of the pool.
+  std::uint32_t member; ///< This is its row of the claims, which a later worker takes over.
+  pid_t opener;         ///< The chunks go after this process. It is 0 for an account of the pool.
   SlotQueues queues;
   ShortText<135> title;
 };
@@ -86,7 +89,7 @@ struct AccountFacts {
 struct ChunkSlot {
   enum class Kind : std::uint8_t { chunk, account };
   /// Each chunk is in three lists.
-  enum Order : std::uint8_t { in_budget, in_account, in_file };
+  enum Order : std::uint8_t { in_budget, in_account, in_log };
 
   /// It is 0 while the slot is free, and never has the same other value twice. It is written after
   /// the facts, and cleared before they or the bytes change. All else can be rebuilt from those.
@@ -108,6 +111,7 @@ struct ChunkHeader {
   RobustLock lock;
   std::atomic<std::uint64_t> group; ///< This random number tells one group's file from another's.
   std::atomic<SlotNumber> capacity;
+  std::atomic<std::uint64_t> log_size;
 
   // The lock guards these.
   SlotNumber slots_used; ///< The slots up to this one have pages.
@@ -115,7 +119,8 @@ struct ChunkHeader {
   std::uint64_t last_version;
   std::uint64_t ghosts;
   std::uint64_t page_bytes;
-  SlotList in_file;
+  std::array<SlotList, 2> logs;
+  bool cannot_free_pages;
   SlotQueues queues;
 
   /// This is what the chunks count for, without the unused parts of their pages.

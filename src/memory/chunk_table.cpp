@@ -11,6 +11,8 @@ namespace jitstash::memory {
 namespace {
 
 constexpr std::uint64_t k_small_slot_queue_divisor = 10;
+// Beside so many, the unused parts of its first and last page do not matter.
+constexpr std::uint64_t k_pages_of_large_chunk = 8;
 constexpr SlotNumber k_slots_added_at_once = 64;
 
 std::uint64_t page_size() {
@@ -47,29 +49,48 @@ void ChunkTable::for_each(ChunkSlot::Kind kind,
 
 // Pages
 
-std::uint64_t ChunkTable::start_of_bytes() const {
-  return page_ceiling(k_slots_at + (std::uint64_t{m_header->capacity} * sizeof(ChunkSlot)));
+std::uint64_t ChunkTable::start_of_log(std::size_t log) const {
+  return page_ceiling(k_slots_at + (std::uint64_t{m_header->capacity} * sizeof(ChunkSlot))) +
+         (log * page_floor(m_header->log_size));
 }
 
-std::uint64_t ChunkTable::end_of(SlotNumber number) const {
-  return number == 0 ? start_of_bytes() : m_slots[number].chunk.offset + m_slots[number].chunk.size;
+std::size_t ChunkTable::log_of(SlotNumber number) const {
+  return m_slots[number].chunk.offset < start_of_log(1) ? 0 : 1;
+}
+
+std::uint64_t ChunkTable::end_of(SlotNumber number, std::size_t log) const {
+  return number == 0 ? start_of_log(log)
+                     : m_slots[number].chunk.offset + m_slots[number].chunk.size;
 }
 
 std::pair<std::uint64_t, std::uint64_t> ChunkTable::own_pages(SlotNumber number) const {
-  const auto [before, after] = m_slots[number].links[ChunkSlot::in_file];
+  const auto [before, after] = m_slots[number].links[ChunkSlot::in_log];
+  const std::size_t log = log_of(number);
   const std::uint64_t from =
-      std::max(page_floor(m_slots[number].chunk.offset), page_ceiling(end_of(before)));
-  std::uint64_t to = page_ceiling(end_of(number));
+      std::max(page_floor(m_slots[number].chunk.offset), page_ceiling(end_of(before, log)));
+  std::uint64_t to = page_ceiling(end_of(number, log));
   if (after != 0) to = std::min(to, page_floor(m_slots[after].chunk.offset));
   return {from, std::max(from, to)};
 }
 
 void ChunkTable::free_pages(std::uint64_t from, std::uint64_t to) const {
-  if (from >= to) return;
-  while (fallocate(m_descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                   static_cast<off_t>(from), static_cast<off_t>(to - from)) != 0 &&
-         errno == EINTR) {
+  while (from < to && fallocate(m_descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                static_cast<off_t>(from), static_cast<off_t>(to - from)) != 0) {
+    if (errno == EINTR) continue;
+    m_header->cannot_free_pages = true;
+    return;
   }
+}
+
+bool ChunkTable::read(const ChunkFacts& chunk, char* buffer) const {
+  for (std::uint64_t done = 0; done < chunk.size;) {
+    const auto got = pread(m_descriptor, buffer + done, chunk.size - done,
+                           static_cast<off_t>(chunk.offset + done));
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) return false;
+    done += static_cast<std::uint64_t>(got);
+  }
+  return true;
 }
 
 // Lists
@@ -110,8 +131,9 @@ void ChunkTable::dequeue(SlotNumber number) {
 
 // Slots
 
-bool ChunkTable::ensure_free_slot() {
+bool ChunkTable::ensure_free_slot(std::uint64_t most_bytes) {
   if (m_header->free_slots != 0) return true;
+  if (m_header->slots_used * sizeof(ChunkSlot) > most_bytes) return false;
   const SlotNumber first = std::max<SlotNumber>(m_header->slots_used, 1);
   const SlotNumber end = std::min(first + k_slots_added_at_once, m_header->capacity.load());
   const std::uint64_t size = std::uint64_t{end - first} * sizeof(ChunkSlot);
@@ -149,7 +171,7 @@ void ChunkTable::link(SlotNumber number) {
   enqueue(number);
   m_header->charged = m_header->queues.bytes();
   if (slot.chunk.size == 0) return;
-  append(m_header->in_file, ChunkSlot::in_file, number);
+  append(m_header->logs[log_of(number)], ChunkSlot::in_log, number);
   const auto [from, to] = own_pages(number);
   m_header->page_bytes += to - from;
 }
@@ -161,29 +183,30 @@ SlotNumber ChunkTable::add_account(std::uint64_t hash, const AccountFacts& facts
   return number;
 }
 
-bool ChunkTable::add_chunk(std::uint64_t hash, ChunkFacts facts, std::string_view bytes,
-                           bool in_main) {
-  // Small chunks share pages. One of whole pages would take one more if it did.
+SlotNumber ChunkTable::add_chunk(std::uint64_t hash, ChunkFacts facts, std::string_view bytes,
+                                 bool in_main) {
+  const std::size_t log = in_main ? 1 : 0;
+  // A chunk of whole pages would take one more if it shared any.
   const auto place = [&] {
-    const std::uint64_t end = end_of(m_header->in_file.newest);
+    const std::uint64_t end = end_of(m_header->logs[log].newest, log);
     return bytes.size() % page_size() == 0 ? page_ceiling(end) : end;
   };
-  // Under "ulimit -f" the file cannot grow for ever, so it starts again at the front.
-  const std::uint64_t largest = GroupMemory::largest_size();
-  if (start_of_bytes() + bytes.size() > largest) return false;
-  while (place() + bytes.size() > largest) remove(m_header->in_file.oldest);
+  // Under "ulimit -f" a log cannot grow for ever. It is then emptied, and starts again.
+  const std::uint64_t end = std::min(start_of_log(log + 1), GroupMemory::largest_size());
+  if (m_header->cannot_free_pages || start_of_log(log) + bytes.size() > end) return 0;
+  while (place() + bytes.size() > end) remove(m_header->logs[log].oldest);
 
   facts.offset = place();
   facts.size = bytes.size();
   if (!write_whole(m_descriptor, bytes, facts.offset)) {
     free_pages(page_ceiling(facts.offset), page_ceiling(facts.offset + facts.size));
-    return false;
+    return 0;
   }
   const SlotNumber number = take_slot(hash, ChunkSlot::Kind::chunk);
   m_slots[number].chunk = facts;
   m_slots[number].in_main = in_main;
   publish(number);
-  return true;
+  return number;
 }
 
 void ChunkTable::remove(SlotNumber number) {
@@ -202,7 +225,7 @@ void ChunkTable::remove(SlotNumber number) {
     const auto [from, to] = own_pages(number);
     free_pages(from, to);
     m_header->page_bytes -= to - from;
-    unlink(m_header->in_file, ChunkSlot::in_file, number);
+    unlink(m_header->logs[log_of(number)], ChunkSlot::in_log, number);
   }
   slot.next = std::exchange(m_header->free_slots, number);
 }
@@ -221,12 +244,28 @@ void ChunkTable::add_ghost(std::uint64_t hash, std::uint64_t count) {
   ghost_place(hash) = ghost_of(hash);
 }
 
+void ChunkTable::move_to_main_log(SlotNumber number, std::uint8_t uses) {
+  const ChunkFacts facts = m_slots[number].chunk;
+  const std::uint64_t hash = m_slots[number].hash;
+  std::string bytes(facts.size, '\0');
+  const bool was_read = read(facts, bytes.data());
+  remove(number);
+  if (const SlotNumber moved = was_read ? add_chunk(hash, facts, bytes, true) : 0)
+    m_slots[moved].uses = uses;
+}
+
 bool ChunkTable::reinsert(SlotNumber number) {
   ChunkSlot& slot = m_slots[number];
   const std::uint8_t uses = slot.uses.load(std::memory_order_relaxed);
   if (uses == 0) return false;
+  const auto left = static_cast<std::uint8_t>(slot.in_main ? uses - 1 : 0);
+  if (slot.chunk.size < k_pages_of_large_chunk * page_size() &&
+      slot.chunk.size % page_size() != 0) {
+    move_to_main_log(number, left);
+    return true;
+  }
   dequeue(number);
-  slot.uses.store(slot.in_main ? uses - 1 : 0, std::memory_order_relaxed);
+  slot.uses.store(left, std::memory_order_relaxed);
   slot.in_main = true;
   enqueue(number);
   return true;
@@ -234,7 +273,7 @@ bool ChunkTable::reinsert(SlotNumber number) {
 
 SlotNumber ChunkTable::choose_victim(const SlotQueues& queues) {
   // Other processes go on hitting meanwhile, so the rounds need a bound.
-  for (std::uint64_t rounds = 4 * queues.count;; --rounds) {
+  for (std::uint64_t rounds = 4 * queues.count; queues.count > 0; --rounds) {
     const bool small_is_full = queues.small.oldest != 0 &&
                                queues.small.bytes >= queues.bytes() / k_small_slot_queue_divisor;
     const SlotNumber number =
@@ -243,6 +282,7 @@ SlotNumber ChunkTable::choose_victim(const SlotQueues& queues) {
     if (!m_slots[number].in_main) add_ghost(m_slots[number].hash, m_header->queues.count);
     return number;
   }
+  return 0;
 }
 
 bool ChunkTable::readmits(const SlotQueues& queues, std::uint64_t hash, std::uint64_t charge) {
@@ -262,7 +302,7 @@ void ChunkTable::repair() {
     if (first.load(std::memory_order_relaxed) != 0) first = 0;
   }
   m_header->queues = {};
-  m_header->in_file = {};
+  m_header->logs = {};
   m_header->free_slots = 0;
   m_header->page_bytes = m_header->charged = 0;
   for (SlotNumber number = m_header->slots_used; number-- > 1;) {
@@ -278,13 +318,15 @@ void ChunkTable::repair() {
     }
   }
   std::ranges::sort(chunks, {}, [this](SlotNumber number) { return m_slots[number].chunk.offset; });
+  const auto free_rest = [this](std::size_t log, std::uint64_t to) {
+    free_pages(page_ceiling(end_of(m_header->logs[log].newest, log)), to);
+  };
   for (const SlotNumber number : chunks) {
-    const ChunkFacts& chunk = m_slots[number].chunk;
-    if (chunk.size > 0)
-      free_pages(page_ceiling(end_of(m_header->in_file.newest)), page_floor(chunk.offset));
+    if (m_slots[number].chunk.size > 0)
+      free_rest(log_of(number), page_floor(m_slots[number].chunk.offset));
     link(number);
   }
-  free_pages(page_ceiling(end_of(m_header->in_file.newest)), std::uint64_t{1} << 62U);
+  for (const std::size_t log : {0U, 1U}) free_rest(log, start_of_log(log + 1));
 }
 
 } // namespace jitstash::memory

@@ -7,7 +7,7 @@
 namespace jitstash::memory {
 
 /// Keeps the slots, the lists and the pages of the shared chunks in step. It is one process's view
-/// of them. All methods but find() need the header's lock.
+/// of them. All methods but find() and read() need the header's lock.
 ///
 /// A process can die between any two instructions. So a slot's version alone says whether it is in
 /// use, and repair() rebuilds all else.
@@ -24,7 +24,9 @@ public:
 
   [[nodiscard]] ChunkSlot& operator[](SlotNumber number) const { return m_slots[number]; }
 
-  [[nodiscard]] int descriptor() const { return m_descriptor; }
+  /// Copies the chunk's bytes. Without the lock they may be another's, so the caller checks the
+  /// slot.
+  bool read(const ChunkFacts& chunk, char* buffer) const;
 
   /// Calls `visit` with the number of each slot of that hash. It must remove none. Without the
   /// lock it may also see others, or miss some, so the caller checks each.
@@ -45,15 +47,16 @@ public:
     return m_header->page_bytes + (m_header->queues.count * sizeof(ChunkSlot));
   }
 
-  /// Returns whether a slot is free, after giving one its page if need be.
-  bool ensure_free_slot();
-  /// Both need a free slot. add_chunk() returns false if there is no memory for the bytes.
+  /// Returns whether a slot is free. It gives further ones their pages, which they then keep, while
+  /// all take less than `most_bytes`.
+  bool ensure_free_slot(std::uint64_t most_bytes);
+  /// Both need a free slot. add_chunk() returns 0 if there is no memory for the bytes.
   SlotNumber add_account(std::uint64_t hash, const AccountFacts& facts);
-  bool add_chunk(std::uint64_t hash, ChunkFacts facts, std::string_view bytes, bool in_main);
+  SlotNumber add_chunk(std::uint64_t hash, ChunkFacts facts, std::string_view bytes, bool in_main);
   /// Removes a chunk, or an account that has none.
   void remove(SlotNumber number);
 
-  /// Returns the chunk of `queues` that is to go next, and notes it as a ghost. There must be one.
+  /// Returns the chunk of `queues` that is to go next, and notes it as a ghost, or else 0.
   SlotNumber choose_victim(const SlotQueues& queues);
   /// Returns whether a new chunk may skip the small queue.
   bool readmits(const SlotQueues& queues, std::uint64_t hash, std::uint64_t charge);
@@ -64,14 +67,17 @@ private:
   [[nodiscard]] std::atomic<SlotNumber>& bucket(std::uint64_t hash) const {
     return m_header->buckets[hash % m_header->buckets.size()];
   }
-  [[nodiscard]] std::uint64_t start_of_bytes() const;
-  [[nodiscard]] std::uint64_t end_of(SlotNumber number) const;
+  [[nodiscard]] std::uint64_t start_of_log(std::size_t log) const;
+  [[nodiscard]] std::size_t log_of(SlotNumber number) const;
+  /// Returns where the chunk's bytes end, or for 0 where the log starts.
+  [[nodiscard]] std::uint64_t end_of(SlotNumber number, std::size_t log) const;
   /// Returns the range of the pages on which only this chunk lies.
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> own_pages(SlotNumber number) const;
   void free_pages(std::uint64_t from, std::uint64_t to) const;
   [[nodiscard]] std::uint32_t& ghost_place(std::uint64_t hash) const;
   void add_ghost(std::uint64_t hash, std::uint64_t count);
   bool reinsert(SlotNumber number);
+  void move_to_main_log(SlotNumber number, std::uint8_t uses);
 
   SlotNumber take_slot(std::uint64_t hash, ChunkSlot::Kind kind);
   void publish(SlotNumber number);

@@ -1,5 +1,6 @@
 #include "memory/shared_chunks.h"
 
+#include "os/job.h"
 #include "util/hash.h"
 
 #include <sys/mman.h>
@@ -41,31 +42,22 @@ Instant raise_stamp(std::atomic<Instant>& stamp, Instant time) {
 
 bool has_ended(pid_t process) { return kill(process, 0) != 0 && errno == ESRCH; }
 
-bool read_whole(int descriptor, char* buffer, std::uint64_t size, std::uint64_t offset) {
-  for (std::uint64_t done = 0; done < size;) {
-    const auto got =
-        pread(descriptor, buffer + done, size - done, static_cast<off_t>(offset + done));
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return false;
-    done += static_cast<std::uint64_t>(got);
-  }
-  return true;
-}
-
 /// Returns whether the slot has been the same all along, since `version` was read.
 bool is_unchanged(const ChunkSlot& slot, std::uint64_t version) {
   std::atomic_thread_fence(std::memory_order_acquire);
   return version != 0 && slot.version.load(std::memory_order_relaxed) == version;
 }
 
-/// It needs no lock, but without one the slot may be another's by the time that it returns.
-SlotNumber find_account(const ChunkTable& table, const Identity& identity) {
-  SlotNumber found = 0;
-  table.find(hash_of(identity), [&](SlotNumber number) {
+/// Returns the accounts of the handle and its copies. It needs no lock, but without one a slot may
+/// be another's by the time that it returns.
+std::vector<SlotNumber> accounts_of(const ChunkTable& table, const ChunkHandle& handle) {
+  std::vector<SlotNumber> found;
+  table.find(hash_of(handle.account.identity), [&](SlotNumber number) {
     const ChunkSlot& slot = table[number];
     if (slot.version != 0 && slot.kind == ChunkSlot::Kind::account &&
-        slot.account.identity == identity)
-      found = number;
+        slot.account.identity == handle.account.identity) {
+      found.push_back(number);
+    }
   });
   return found;
 }
@@ -75,6 +67,13 @@ SlotNumber any_in(const SlotQueues& queues) {
 }
 
 } // namespace
+
+Identity ChunkHandle::own_variant() const {
+  Identity variant = account.identity;
+  const pid_t process = getpid();
+  std::memcpy(variant.data(), &process, sizeof(process));
+  return variant;
+}
 
 /// Holds the lock if it could be had, with a table that is in order.
 class SharedChunks::Locked {
@@ -135,6 +134,8 @@ std::optional<ChunkTable> SharedChunks::table() {
   if (descriptor < 0) return std::nullopt;
   if (m_slots.empty()) {
     // The slots take a part of what "ulimit -f" allows.
+    std::uint64_t no_size = 0;
+    m_header->log_size.compare_exchange_strong(no_size, GroupMemory::largest_size() / 3);
     SlotNumber unset = 0;
     const std::uint64_t affordable = GroupMemory::largest_size() / 16 / sizeof(ChunkSlot);
     m_header->capacity.compare_exchange_strong(
@@ -155,6 +156,17 @@ std::uint64_t SharedChunks::charged() {
   return m_claims->held_by_chunks() > 0 && header() != nullptr ? m_header->charged.load() : 0;
 }
 
+std::uint32_t SharedChunks::member_for(const ChunkHandle& handle) const {
+  return handle.account.opener != 0 ? m_claims->row_index() : 0;
+}
+
+SlotNumber SharedChunks::find_account(const ChunkTable& table, const ChunkHandle& handle) const {
+  for (const SlotNumber number : accounts_of(table, handle)) {
+    if (table[number].account.member == member_for(handle)) return number;
+  }
+  return 0;
+}
+
 bool SharedChunks::is_outdated(const ChunkFacts& chunk) const {
   return chunk.read_began <= stamp_in(m_header->all_written, chunk.volume, {}) ||
          chunk.read_began <=
@@ -165,7 +177,8 @@ bool SharedChunks::get(const ChunkHandle& handle, const Identity* variant, std::
                        const Receiver& receive) {
   const auto table = this->table();
   if (!table) return false;
-  const SlotNumber own = variant == nullptr ? find_account(*table, handle.account.identity) : 0;
+  const SlotNumber own = variant == nullptr ? find_account(*table, handle) : 0;
+  const Identity by_hand = handle.own_variant();
   struct Found {
     ChunkSlot* slot = nullptr;
     std::uint64_t version = 0;
@@ -173,16 +186,15 @@ bool SharedChunks::get(const ChunkHandle& handle, const Identity* variant, std::
   } best;
   // The oldest that the handle may have comes first, so that it never goes back to an older one.
   const auto rank = [&](const ChunkFacts& one) {
-    return std::pair(one.variant != handle.account.identity, one.read_began);
+    return std::pair(one.variant != by_hand, one.read_began);
   };
   table->find(hash_of(handle.volume, key), [&](SlotNumber number) {
     ChunkSlot& slot = (*table)[number];
     const std::uint64_t version = slot.version.load(std::memory_order_acquire);
     const ChunkFacts facts = slot.chunk;
     if (slot.kind != ChunkSlot::Kind::chunk || !is_unchanged(slot, version)) return;
-    const bool fits = variant != nullptr
-                          ? facts.variant == *variant || facts.variant == handle.account.identity
-                          : facts.account == own;
+    const bool fits = variant != nullptr ? facts.variant == *variant || facts.variant == by_hand
+                                         : facts.account == own;
     if (!fits || facts.volume != handle.volume || facts.key.view() != key ||
         facts.read_began <= handle.account.opened || is_outdated(facts)) {
       return;
@@ -192,8 +204,7 @@ bool SharedChunks::get(const ChunkHandle& handle, const Identity* variant, std::
   if (best.slot == nullptr || !receive) return best.slot != nullptr;
 
   char* const buffer = receive(best.facts);
-  if (buffer == nullptr ||
-      !read_whole(table->descriptor(), buffer, best.facts.size, best.facts.offset) ||
+  if (buffer == nullptr || !table->read(best.facts, buffer) ||
       !is_unchanged(*best.slot, best.version)) {
     return false;
   }
@@ -212,19 +223,24 @@ void SharedChunks::remove_chunk(ChunkTable& table, SlotNumber number) {
 
 void SharedChunks::evict(ChunkTable& table, const SlotQueues& queues) {
   const SlotNumber victim = table.choose_victim(queues);
+  if (victim == 0) return;
   ++m_counters->row(table[table[victim].chunk.account].account.title.view()).use.evictions;
   remove_chunk(table, victim);
 }
 
 bool SharedChunks::ensure_free_slot(ChunkTable& table) {
-  while (!table.ensure_free_slot() && m_header->queues.count > 0) evict(table, m_header->queues);
-  return table.ensure_free_slot();
+  // Slots that have become free do not count in the budget, so all get only a part of it.
+  const std::uint64_t most = m_claims->limit() / 8;
+  while (!table.ensure_free_slot(most) && m_header->queues.count > 0)
+    evict(table, m_header->queues);
+  return table.ensure_free_slot(most);
 }
 
 SlotNumber SharedChunks::ensure_account(ChunkTable& table, const ChunkHandle& handle) {
-  m_account_in_use = find_account(table, handle.account.identity);
+  m_account_in_use = find_account(table, handle);
   if (m_account_in_use != 0 || !ensure_free_slot(table)) return m_account_in_use;
   AccountFacts facts = handle.account;
+  facts.member = member_for(handle);
   if (facts.opener != 0 && has_ended(facts.opener)) facts.opener = getpid();
   return m_account_in_use = table.add_account(hash_of(facts.identity), facts);
 }
@@ -245,6 +261,10 @@ void SharedChunks::put(const ChunkHandle& handle, ChunkFacts facts, std::string_
   ChunkTable* const table = locked.table();
   if (table == nullptr) return;
   if (std::exchange(m_swept_by, getpid()) != m_swept_by) drop_what_ended_processes_opened(*table);
+  if (m_header->cannot_free_pages) {
+    return warn_without_node(
+        "chunks", "this kernel cannot give shared memory back, so no further chunk is cached.");
+  }
   facts.volume = handle.volume;
   if (is_outdated(facts) ||
       valid_at <= stamp_in(m_header->chunk_written, facts.volume, facts.key.view()))
@@ -265,7 +285,8 @@ void SharedChunks::put(const ChunkHandle& handle, ChunkFacts facts, std::string_
       return;
     const bool serves = old.read_began > handle.account.opened && !is_outdated(old);
     if (!serves && old.account != facts.account) return;
-    if (serves && old.form.view() == facts.form.view() && facts.variant != account.identity) {
+    if (serves && old.form.view() == facts.form.view() && old.size == bytes.size() &&
+        facts.variant != handle.own_variant()) {
       is_there = true;
       return;
     }
@@ -279,7 +300,7 @@ void SharedChunks::put(const ChunkHandle& handle, ChunkFacts facts, std::string_
   const std::uint64_t charge = ChunkTable::charge_for(bytes.size());
   const std::uint64_t cost = ChunkTable::cost_of(bytes.size());
   const std::uint64_t room = m_claims->room_for_chunks();
-  const std::uint64_t limit = std::min(account.limit, handle.account.limit);
+  const std::uint64_t limit = account.opener == 0 ? account.limit : handle.account.limit;
   if (charge > limit || cost > room) {
     ++use.too_large;
     return;
@@ -290,8 +311,12 @@ void SharedChunks::put(const ChunkHandle& handle, ChunkFacts facts, std::string_
   while (account.queues.bytes() + charge > limit) evict(*table, account.queues);
   while (table->footprint() + cost > room) evict(*table, m_header->queues);
   if (!ensure_free_slot(*table) || !m_claims->hold_chunks(table->footprint() + cost)) return;
-  if (table->add_chunk(hash, facts, bytes, in_main))
-    use.peak = std::max(use.peak, account.queues.bytes());
+  if (table->add_chunk(hash, facts, bytes, in_main) != 0) {
+    std::uint64_t held = 0;
+    for (const SlotNumber number : accounts_of(*table, handle))
+      held += (*table)[number].account.queues.bytes();
+    use.peak = std::max(use.peak, held);
+  }
 }
 
 SharedChunks::Written SharedChunks::outdate(std::uint64_t volume,
@@ -305,7 +330,8 @@ SharedChunks::Written SharedChunks::outdate(std::uint64_t volume,
     const Instant before = raise_stamp(
         stamp_in(is_whole ? m_header->all_written : m_header->chunk_written, volume, key),
         written.time);
-    written.undisturbed = written.undisturbed && before <= undisturbed_since;
+    written.undisturbed =
+        written.undisturbed && (before <= undisturbed_since || before == written.time);
     has_wholes = has_wholes || is_whole;
   }
   // A member that is yet to store sees the stamps. One that is storing has made this non-zero
@@ -334,41 +360,43 @@ SharedChunks::Written SharedChunks::outdate(std::uint64_t volume,
   return written;
 }
 
-void SharedChunks::join_account(ChunkHandle& handle) {
+Instant SharedChunks::join_account(ChunkHandle& handle) {
   Locked locked(*this);
   ChunkTable* const table = locked.table();
   const SlotNumber number = table != nullptr ? ensure_account(*table, handle) : 0;
-  if (number == 0) return;
+  if (number == 0) return handle.account.opened;
   AccountFacts& account = (*table)[number].account;
-  handle.account.opened = account.opened;
   handle.account.limit = account.limit = std::min(account.limit, handle.account.limit);
   while (account.queues.bytes() > account.limit) evict(*table, account.queues);
+  return account.opened;
 }
 
 void SharedChunks::resize_account(const ChunkHandle& handle) {
   Locked locked(*this);
   ChunkTable* const table = locked.table();
-  m_account_in_use = table != nullptr ? find_account(*table, handle.account.identity) : 0;
-  if (m_account_in_use == 0) return;
-  AccountFacts& account = (*table)[m_account_in_use].account;
-  account.limit = handle.account.limit;
-  while (account.queues.bytes() > account.limit) evict(*table, account.queues);
+  if (table == nullptr) return;
+  for (const SlotNumber number : accounts_of(*table, handle)) {
+    AccountFacts& account = (*table)[number].account;
+    account.limit = handle.account.limit;
+    while (account.queues.bytes() > account.limit) evict(*table, account.queues);
+  }
 }
 
 void SharedChunks::clear_account(const ChunkHandle& handle, bool closes) {
   Locked locked(*this);
   ChunkTable* const table = locked.table();
-  const SlotNumber number = table != nullptr ? find_account(*table, handle.account.identity) : 0;
-  if (number == 0) return;
-  AccountFacts& account = (*table)[number].account;
-  while (account.queues.count > 0) table->remove(any_in(account.queues));
-  account.opened = std::max(account.opened, handle.account.opened);
-  if (closes || account.opener != 0) table->remove(number);
+  if (table == nullptr) return;
+  for (const SlotNumber number : accounts_of(*table, handle)) {
+    AccountFacts& account = (*table)[number].account;
+    while (account.queues.count > 0) table->remove(any_in(account.queues));
+    account.opened = std::max(account.opened, handle.account.opened);
+    if (closes || account.opener != 0) table->remove(number);
+  }
 }
 
 SharedChunks::Holdings SharedChunks::holdings(const ChunkHandle& handle) {
   const auto table = this->table();
-  const SlotNumber number = table ? find_account(*table, handle.account.identity) : 0;
+  const SlotNumber number = table ? find_account(*table, handle) : 0;
   if (number == 0) return {};
   const ChunkSlot& slot = (*table)[number];
   const std::uint64_t version = slot.version;
@@ -381,7 +409,7 @@ std::vector<std::string> SharedChunks::keys(const ChunkHandle& handle) {
   std::vector<std::string> keys;
   Locked locked(*this);
   const ChunkTable* const table = locked.table();
-  const SlotNumber account = table != nullptr ? find_account(*table, handle.account.identity) : 0;
+  const SlotNumber account = table != nullptr ? find_account(*table, handle) : 0;
   if (account == 0) return keys;
   const SlotQueues& queues = (*table)[account].account.queues;
   for (SlotNumber number : {queues.main.oldest, queues.small.oldest}) {

@@ -15,6 +15,9 @@ namespace jitstash::memory {
 struct ChunkHandle {
   std::uint64_t volume = 0; ///< This is the hash of the volume's place.
   AccountFacts account{};
+
+  /// Returns the variant of what a program stores by hand, which no other handle or process has.
+  [[nodiscard]] Identity own_variant() const;
 };
 
 /// Keeps one copy of each chunk for a process and its workers.
@@ -63,11 +66,13 @@ public:
   Written outdate(std::uint64_t volume, std::span<const std::string_view> keys,
                   Instant undisturbed_since);
 
-  /// Gives a handle of the pool the time at which the group first opened it, and the lowest limit.
-  void join_account(ChunkHandle& handle);
-  /// Makes the handle's limit that of its copies too, and evicts until their chunks fit.
+  /// Gives a handle of the pool the lowest limit of any member, and returns the time at which the
+  /// group first opened it.
+  Instant join_account(ChunkHandle& handle);
+  /// Evicts until the chunks of the handle, and those of each of its copies, fit its limit.
   void resize_account(const ChunkHandle& handle);
-  /// Drops the handle's chunks, and with `closes` also what the group knows of it.
+  /// Drops the chunks of the handle and its copies, and with `closes` also what the group knows of
+  /// it.
   void clear_account(const ChunkHandle& handle, bool closes);
   Holdings holdings(const ChunkHandle& handle);
   std::vector<std::string> keys(const ChunkHandle& handle);
@@ -84,6 +89,8 @@ private:
   std::optional<ChunkTable> table();
   ChunkHeader* header();
   [[nodiscard]] bool is_outdated(const ChunkFacts& chunk) const;
+  [[nodiscard]] std::uint32_t member_for(const ChunkHandle& handle) const;
+  [[nodiscard]] SlotNumber find_account(const ChunkTable& table, const ChunkHandle& handle) const;
   SlotNumber ensure_account(ChunkTable& table, const ChunkHandle& handle);
   bool ensure_free_slot(ChunkTable& table);
   void evict(ChunkTable& table, const SlotQueues& queues);

@@ -145,7 +145,8 @@ bool SharedClaims::hold_chunks(std::uint64_t bytes) {
   return bytes <= room_for_chunks();
 }
 
-void SharedClaims::reap() {
+// Store::insert() inlines all that it can reach, and this reaches far.
+__attribute__((noinline)) void SharedClaims::reap() {
   if (m_row.descriptor < 0) return;
   if (!m_memory->is_same_file(m_row.descriptor)) take_own_row(); // The program has closed it.
   m_last_limit = limit();

@@ -37,6 +37,7 @@ public:
   void set_limit(std::uint64_t bytes);
   /// Returns at least 1. Members that have ended count until someone calls reap().
   [[nodiscard]] std::uint32_t members() const;
+  [[nodiscard]] std::uint32_t row_index() const { return m_row.index; }
   [[nodiscard]] bool has_row() const { return m_row.index != k_rows; }
   [[nodiscard]] bool exceeds_limit() const;
 

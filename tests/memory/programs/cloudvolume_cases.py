@@ -154,12 +154,60 @@ def test_parallel_reads_and_writes_keep_the_cache_right(tmp_path):
     volume.parallel = 2
     volume[:, :, :] = voxels(1)
     assert holds(volume, voxels(1))
-    assert len(volume.image.lru) == 0, "what it may have filled in is no chunk"
-    volume.fill_missing = False
-    assert holds(volume, voxels(1))
+    assert len(volume.image.lru) == 0
     volume.parallel = 1
-    assert len(volume.image.lru) == 8
     assert holds(volume, voxels(1))
+
+
+def test_a_parallel_read_with_a_background_harms_no_other_handle(tmp_path):
+    url = make_volume(tmp_path, 0)
+    plain = CloudVolume(url, lru_bytes=GIB)
+    coloured = CloudVolume(url, lru_bytes=GIB, background_color=7, parallel=2)
+    coloured[:, :, :]
+    assert holds(plain, voxels(0))
+
+
+@pytest.mark.parametrize("content", [None, b""])
+def test_a_missing_chunk_stays_missing_only_for_a_handle_that_fills_it_in(tmp_path, content):
+    url, file = make_volume(tmp_path, 0), tmp_path / "4_4_40/0-64_0-64_0-16"
+    strict, whole = CloudVolume(url, lru_bytes=GIB), file.read_bytes()
+    file.unlink() if content is None else file.write_bytes(content)
+    filling = cached(url)
+    file.write_bytes(whole)
+    assert not holds(filling, voxels(0))
+    assert holds(strict, voxels(0))
+
+
+def test_a_cache_that_is_turned_on_has_nothing_from_before(tmp_path):
+    url = make_volume(tmp_path / "v", 0)
+    volume, other = CloudVolume(url), cached(url)
+    make_volume(tmp_path / "new", 1)
+    shutil.copytree(tmp_path / "new", tmp_path / "v", dirs_exist_ok=True)
+    volume.image.lru.resize(GIB)
+    assert holds(volume, voxels(1))
+    assert holds(other, voxels(0))
+
+
+def test_each_copy_of_a_handle_has_its_own_limit(tmp_path):
+    volume = CloudVolume(make_volume(tmp_path, 0), lru_bytes=5 * CHUNK)
+
+    def read_half():
+        volume[:, :, 16:]
+        volume.image.lru["4_4_40/0-64_0-64_0-16"] = ("raw", None)
+
+    volume[:, :, :16]
+    worker = multiprocessing.get_context("fork").Process(target=read_half)
+    worker.start()
+    worker.join()
+    shutil.rmtree(tmp_path / "4_4_40")
+    assert holds(volume, voxels(0))
+
+
+def test_a_large_write_keeps_its_chunks(tmp_path):
+    url = make_volume(tmp_path, 0, (160, 160, 4), chunk_size=[8, 8, 4])
+    volume = CloudVolume(url, lru_bytes=GIB, compress=False)
+    volume[:, :, :] = voxels(1, (160, 160, 4))
+    assert len(volume.image.lru) == 400
 
 
 def test_the_lru_keeps_its_interface(tmp_path):

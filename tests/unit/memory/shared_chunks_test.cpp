@@ -24,7 +24,7 @@ class ChunkMember {
 public:
   explicit ChunkMember(std::uint64_t limit)
       : claims(must(memory::GroupMemory::adopt(create_group_file())), limit) {
-    handle.account = {{'h'}, SharedChunks::now(), k_unlimited, getpid(), {}, {}};
+    handle.account = {{'h'}, SharedChunks::now(), k_unlimited, 0, getpid(), {}, {}};
   }
 
   void put(const std::string& key, std::string_view bytes) {
@@ -94,10 +94,24 @@ TEST(SharedChunks, RandomWorkAgreesWithAMapAndWithTheKernelsCountOfPages) {
             std::pair(pages, 0UL));
 }
 
-TEST(SharedChunks, SmallChunksSharePages) {
+TEST(SharedChunks, SmallChunksSharePagesAlsoAfterMuchEviction) {
   ChunkMember member(k_mib);
-  for (int i = 0; i < 1000; ++i) member.put(std::to_string(i), std::string(300, 'x'));
-  EXPECT_EQ(member.chunks.holdings(member.handle).count, 1000U);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test is repeatable.
+  for (int step = 0; step < 10'000; ++step) {
+    const auto number = static_cast<unsigned>(random() % (1 + (random() % 2000)));
+    const std::string bytes = std::to_string(number) + std::string(2200, 'x');
+    ASSERT_EQ(member.get(std::to_string(number)).value_or(bytes), bytes);
+    member.put(std::to_string(number), bytes);
+  }
+  EXPECT_GT(member.chunks.charged(), 9 * k_mib / 10);
+}
+
+TEST(SharedChunks, TheSlotsOfTinyChunksDoNotOutgrowTheLimit) {
+  ChunkMember member(4 * k_mib);
+  for (int i = 0; i < 10'000; ++i) member.put(std::to_string(i), "tiny");
+  for (int i = 0; i < 100; ++i)
+    member.put(fmt::format("large {}", i), std::string(128 * k_kib, 'x'));
+  EXPECT_LT(member.resident(), 5 * k_mib);
 }
 
 TEST(SharedChunks, UnderAFileSizeLimitTheyGoOnFromTheFront) {

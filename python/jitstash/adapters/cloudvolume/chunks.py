@@ -67,7 +67,7 @@ class Original(NamedTuple):
 class ChunkCache:
     """Offers the chunks of one handle, or of pooled handles, as a `cloudvolume.lru.LRU`.
 
-    It lists and counts those that the handle and its copies have stored.
+    It lists and counts those that this process has stored through it, or for the pool any member.
     """
 
     size_in_bytes = True
@@ -87,7 +87,7 @@ class ChunkCache:
             path, Original(_memory.chunk_group(), pooled_as or os.urandom(32), now, size, opener)
         )
         if pooled_as:
-            cache.lower_limit(size)
+            _memory.join_pool(cache.chunks, size, True)
         if _memory.chunk_settings(cache.chunks)[0] == now:
             weakref.finalize(cache, _close, cache.chunks, os.getpid()).atexit = False
         return cache
@@ -121,7 +121,7 @@ class ChunkCache:
 
     def lower_limit(self, size: float) -> None:
         """Give a pooled cache this limit, unless any member has given a lower one."""
-        _memory.join_pool(self.chunks, size)
+        _memory.join_pool(self.chunks, size, False)
 
     def clear(self) -> None:
         _memory.clear_chunks(self.chunks, False)
@@ -156,9 +156,9 @@ class ChunkCache:
         return default if found is None else found[0]
 
     def set(self, key: Key, val: Chunk) -> None:
-        """Store a chunk that only this handle and its copies get, since it is not from storage."""
+        """Store a chunk that only this handle gets, since it is not from storage."""
         now = time.monotonic_ns()
-        self.store(self._original.identity, key, val, now, now)
+        self.store(_OWN, key, val, now, now)
 
     def delete(self, key: Key) -> tuple[Key, Chunk]:
         try:
@@ -207,7 +207,8 @@ class Reading:
     """Serves as the `lru` of one read at one scale.
 
     `variant` stands for all that shapes the bytes. `scale` is given for a sharded one. With
-    `encoded_only`, decoded arrays count as absent. Unless it `stores`, the cache gains nothing.
+    `encoded_only`, decoded arrays count as absent. Unless it `fills_missing`, so do missing chunks,
+    which another handle may have stored.
     """
 
     def __init__(
@@ -217,12 +218,12 @@ class Reading:
         scale: str | None,
         *,
         encoded_only: bool,
-        stores: bool,
+        fills_missing: bool,
     ) -> None:
         self.size = cache.size
         self._cache, self._variant = cache, variant
         self._scale, self._encoded_only = scale, encoded_only
-        self._stores = stores
+        self._fills_missing, self._stores = fills_missing, True
         self._began = time.monotonic_ns()
         # CloudVolume may store a hit again in another encoding, and that makes it no newer.
         self._read_began: dict[Key, int] = {}
@@ -240,7 +241,7 @@ class Reading:
         if key in self._promised:
             return self._promised.pop(key)
         found = self._cache.find(self._variant, self._own(key))
-        if found is None or (self._encoded_only and found[0][0] == "numpy"):
+        if found is None or not self._can_use(*found[0]):
             raise KeyError(key)
         chunk, self._read_began[key] = found
         return chunk
@@ -250,9 +251,17 @@ class Reading:
             self._cache.store(self._variant, self._own(key), chunk, began, began)
 
     def pop(self, key: Key, default: object) -> None:
-        """A parallel read goes to storage, and what it stores then replaces what was there."""
+        """A parallel read does this, and then goes to storage.
+
+        What it stores afterwards is cut from its result, which it may have masked or filled in.
+        """
         self._cache.volume.outdate([forms.name_of(self._own(key))])
-        self._began = time.monotonic_ns()
+        self._stores = False
+
+    def _can_use(self, encoding: str, content: Any) -> bool:
+        if content is None or len(content) == 0:
+            return self._fills_missing
+        return not (self._encoded_only and encoding == "numpy")
 
     def _own(self, key: Any) -> Key:
         return key if self._scale is None else (self._scale, int(key))
@@ -263,7 +272,9 @@ class WriteThrough:
 
     def __init__(self, cache: ChunkCache, variant: bytes, encoding: str) -> None:
         self._cache, self._variant, self._encoding = cache, variant, encoding
-        self._room = min(cache.size, _memory.budget())
+        self._room = min(
+            cache.size, _memory.budget() // 8
+        )  # They are outside the budget meanwhile.
         self._written: dict[Key, Chunk] = {}
 
     def __setitem__(self, key: Key, chunk: Chunk) -> None:

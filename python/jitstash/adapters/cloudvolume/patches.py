@@ -98,10 +98,9 @@ def _read(call: Callable[[], Any], given: _Arguments, *, sharded: bool) -> Any:
         alters = given.get("label") is not None or bool(given.get("renumber"))
         if alters:
             given["lru_encoding"] = "same"
-        # After a parallel read, it caches the result, with what it has masked or filled in.
-        stores = given.get("parallel", 1) == 1 or not (alters or given.get("fill_missing"))
+        fills = bool(given.get("fill_missing"))
         scale = given["meta"].key(given["mip"]) if sharded else None
-        given["lru"] = Reading(cache, variant, scale, encoded_only=alters, stores=stores)
+        given["lru"] = Reading(cache, variant, scale, encoded_only=alters, fills_missing=fills)
     return call()
 
 
