@@ -81,6 +81,52 @@ Result<int> report_promotion(const Invocation& invocation, const std::string& pa
   return print(invocation.as_json ? to_text(json) : text, result.unread ? 1 : 0);
 }
 
+Result<int> report_gc(const Invocation& invocation, const std::string& path,
+                      const GcOutcome& outcome) {
+  Table table({"NAMESPACE", ">KEPT", ">EVICTED", ">BEFORE", ">AFTER", ">PACKS REWRITTEN"});
+  Json namespaces = Json::object();
+  GcOutcome::Namespace all;
+  for (const auto& [name, counts] : outcome.namespaces) {
+    table.add({name, std::to_string(counts.kept), std::to_string(counts.evicted),
+               human_size(counts.bytes_before), human_size(counts.bytes_after),
+               std::to_string(counts.packs_rewritten)});
+    namespaces[name] = {{"kept", counts.kept},
+                        {"evicted", counts.evicted},
+                        {"bytes_before", counts.bytes_before},
+                        {"bytes_after", counts.bytes_after},
+                        {"packs_rewritten", counts.packs_rewritten}};
+    all = {all.kept + counts.kept, all.evicted + counts.evicted,
+           all.bytes_before + counts.bytes_before, all.bytes_after + counts.bytes_after};
+  }
+  const Json json{{"path", path},
+                  {"dry_run", invocation.dry_run},
+                  {"kept", all.kept},
+                  {"evicted", all.evicted},
+                  {"bytes_before", all.bytes_before},
+                  {"bytes_after", all.bytes_after},
+                  {"litter", outcome.leftovers},
+                  {"packs_of_others", outcome.packs_of_others},
+                  {"namespaces", namespaces},
+                  {"skipped", json_of(outcome.problems)}};
+  std::string text = fmt::format(
+      "{}: {} {} and {}; {} of yours {}\n{}", printable(path),
+      invocation.dry_run ? "would remove" : "removed", counted(all.evicted, "entry", "entries"),
+      counted(outcome.leftovers, "leftover", "leftovers"), human_size(all.bytes_after),
+      invocation.dry_run ? "would stay" : "stay", table.text());
+  if (all.evicted > 0) {
+    std::size_t jobs = 0;
+    for (const auto& [user, count] : outcome.jobs_by_user) jobs += count;
+    text += fmt::format("  judged by the records of {} of {}\n", counted(jobs, "job", "jobs"),
+                        counted(outcome.jobs_by_user.size(), "user", "users"));
+  }
+  if (outcome.packs_of_others > 0) {
+    text += fmt::format("  left {} that you did not publish\n",
+                        counted(outcome.packs_of_others, "pack", "packs"));
+  }
+  return print(invocation.as_json ? to_text(json) : text + skipped_lines(outcome.problems),
+               outcome.problems.empty() ? 0 : 1);
+}
+
 } // namespace
 
 Result<int> command_init(const Invocation& invocation) {
@@ -153,48 +199,7 @@ Result<int> command_gc(const Invocation& invocation) {
   const GcOutcome outcome = TRY(collect_garbage(*tier, request, line.progress()));
   line.clear();
 
-  Table table({"NAMESPACE", ">KEPT", ">EVICTED", ">BEFORE", ">AFTER", ">PACKS REWRITTEN"});
-  Json namespaces = Json::object();
-  GcOutcome::Namespace all;
-  for (const auto& [name, counts] : outcome.namespaces) {
-    table.add({name, std::to_string(counts.kept), std::to_string(counts.evicted),
-               human_size(counts.bytes_before), human_size(counts.bytes_after),
-               std::to_string(counts.packs_rewritten)});
-    namespaces[name] = {{"kept", counts.kept},
-                        {"evicted", counts.evicted},
-                        {"bytes_before", counts.bytes_before},
-                        {"bytes_after", counts.bytes_after},
-                        {"packs_rewritten", counts.packs_rewritten}};
-    all = {all.kept + counts.kept, all.evicted + counts.evicted,
-           all.bytes_before + counts.bytes_before, all.bytes_after + counts.bytes_after};
-  }
-  const Json json{{"path", tier->path()},
-                  {"dry_run", request.dry_run},
-                  {"kept", all.kept},
-                  {"evicted", all.evicted},
-                  {"bytes_before", all.bytes_before},
-                  {"bytes_after", all.bytes_after},
-                  {"litter", outcome.leftovers},
-                  {"packs_of_others", outcome.packs_of_others},
-                  {"namespaces", namespaces},
-                  {"skipped", json_of(outcome.problems)}};
-  std::string text = fmt::format(
-      "{}: {} {} and {}; {} of yours {}\n{}", printable(tier->path()),
-      request.dry_run ? "would remove" : "removed", counted(all.evicted, "entry", "entries"),
-      counted(outcome.leftovers, "leftover", "leftovers"), human_size(all.bytes_after),
-      request.dry_run ? "would stay" : "stay", table.text());
-  if (all.evicted > 0) {
-    std::size_t jobs = 0;
-    for (const auto& [user, count] : outcome.jobs_by_user) jobs += count;
-    text += fmt::format("  judged by the records of {} of {}\n", counted(jobs, "job", "jobs"),
-                        counted(outcome.jobs_by_user.size(), "user", "users"));
-  }
-  if (outcome.packs_of_others > 0) {
-    text += fmt::format("  left {} that you did not publish\n",
-                        counted(outcome.packs_of_others, "pack", "packs"));
-  }
-  return print(invocation.as_json ? to_text(json) : text + skipped_lines(outcome.problems),
-               outcome.problems.empty() ? 0 : 1);
+  return report_gc(invocation, tier->path(), outcome);
 }
 
 Result<int> command_verify(const Invocation& invocation) {

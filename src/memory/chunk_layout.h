@@ -86,6 +86,7 @@ struct AccountFacts {
   ShortText<135> title;
 };
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): `account` is a tag, and not a count.
 struct ChunkSlot {
   enum class Kind : std::uint8_t { chunk, account };
   /// Each chunk is in three lists.

@@ -255,6 +255,32 @@ void SharedChunks::drop_what_ended_processes_opened(ChunkTable& table) {
   });
 }
 
+std::optional<std::vector<SlotNumber>> SharedChunks::copies_to_replace(const ChunkTable& table,
+                                                                       const ChunkHandle& handle,
+                                                                       const ChunkFacts& facts,
+                                                                       std::uint64_t size) const {
+  // Another member may have read it at the same time. Only a change of form is worth a new copy.
+  std::vector<SlotNumber> replaced;
+  bool is_there = false;
+  table.find(hash_of(facts.volume, facts.key.view()), [&](SlotNumber number) {
+    const ChunkSlot& slot = table[number];
+    const ChunkFacts& old = slot.chunk;
+    if (slot.kind != ChunkSlot::Kind::chunk || old.variant != facts.variant ||
+        old.key.view() != facts.key.view())
+      return;
+    const bool serves = old.read_began > handle.account.opened && !is_outdated(old);
+    if (!serves && old.account != facts.account) return;
+    if (serves && old.form.view() == facts.form.view() && old.size == size &&
+        facts.variant != handle.own_variant()) {
+      is_there = true;
+      return;
+    }
+    replaced.push_back(number);
+  });
+  if (is_there) return std::nullopt;
+  return replaced;
+}
+
 void SharedChunks::put(const ChunkHandle& handle, ChunkFacts facts, std::string_view bytes,
                        Instant valid_at) {
   Locked locked(*this);
@@ -274,27 +300,10 @@ void SharedChunks::put(const ChunkHandle& handle, ChunkFacts facts, std::string_
   const AccountFacts& account = (*table)[facts.account].account;
   const std::uint64_t hash = hash_of(facts.volume, facts.key.view());
 
-  // Another member may have read it at the same time. Only a change of form is worth a new copy.
-  std::vector<SlotNumber> replaced;
-  bool is_there = false;
-  table->find(hash, [&](SlotNumber number) {
-    const ChunkSlot& slot = (*table)[number];
-    const ChunkFacts& old = slot.chunk;
-    if (slot.kind != ChunkSlot::Kind::chunk || old.variant != facts.variant ||
-        old.key.view() != facts.key.view())
-      return;
-    const bool serves = old.read_began > handle.account.opened && !is_outdated(old);
-    if (!serves && old.account != facts.account) return;
-    if (serves && old.form.view() == facts.form.view() && old.size == bytes.size() &&
-        facts.variant != handle.own_variant()) {
-      is_there = true;
-      return;
-    }
-    replaced.push_back(number);
-  });
-  if (is_there) return;
-  bool in_main = !replaced.empty() && (*table)[replaced.front()].in_main;
-  for (const SlotNumber number : replaced) remove_chunk(*table, number);
+  const auto replaced = copies_to_replace(*table, handle, facts, bytes.size());
+  if (!replaced) return;
+  bool in_main = !replaced->empty() && (*table)[replaced->front()].in_main;
+  for (const SlotNumber number : *replaced) remove_chunk(*table, number);
 
   MemoryUse& use = m_counters->row(account.title.view()).use;
   const std::uint64_t charge = ChunkTable::charge_for(bytes.size());

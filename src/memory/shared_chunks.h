@@ -91,6 +91,11 @@ private:
   [[nodiscard]] bool is_outdated(const ChunkFacts& chunk) const;
   [[nodiscard]] std::uint32_t member_for(const ChunkHandle& handle) const;
   [[nodiscard]] SlotNumber find_account(const ChunkTable& table, const ChunkHandle& handle) const;
+  /// Returns nothing if a copy that serves the handle as well is there.
+  [[nodiscard]] std::optional<std::vector<SlotNumber>> copies_to_replace(const ChunkTable& table,
+                                                                         const ChunkHandle& handle,
+                                                                         const ChunkFacts& facts,
+                                                                         std::uint64_t size) const;
   SlotNumber ensure_account(ChunkTable& table, const ChunkHandle& handle);
   bool ensure_free_slot(ChunkTable& table);
   void evict(ChunkTable& table, const SlotQueues& queues);

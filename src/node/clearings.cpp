@@ -74,8 +74,8 @@ void apply_new(const Directory& node, Clearings clearings) {
   }
   // They are noted last, so that the next process does the work if this one is killed.
   std::ranges::move(clearings, std::back_inserter(applied));
-  applied.erase(applied.begin(),
-                applied.end() - std::ptrdiff_t(std::min(applied.size(), k_most_clearings_on_node)));
+  applied.erase(applied.begin(), applied.end() - static_cast<std::ptrdiff_t>(std::min(
+                                                     applied.size(), k_most_clearings_on_node)));
   best_effort(node->write(node_path::k_clearings, encode_clearings(applied)));
 }
 

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 namespace jitstash {
 
@@ -47,7 +48,7 @@ bool is_safe_to_map(const File& file) {
 
 Result<void> write_at(const File& file, std::size_t offset, const void* data, std::size_t size) {
   const auto written = pwrite(TRY(file.descriptor()), data, size, static_cast<off_t>(offset));
-  if (written == static_cast<ssize_t>(size)) return {};
+  if (std::cmp_equal(written, size)) return {};
   return fail_with_errno(written < 0 ? errno : ENOSPC, file.path());
 }
 
@@ -183,8 +184,9 @@ void MemoryCounters::save() const {
 
 MemoryReport MemoryCounters::read_all(const File& parent, const std::string& directory) {
   MemoryReport all;
+  const std::string prefix = directory + '/';
   for (const auto& name : parent.list(directory).value_or(std::vector<std::string>{})) {
-    const auto file = parent.open_to_read(directory + '/' + name);
+    const auto file = parent.open_to_read(prefix + name);
     const MemoryReport one = file ? Table::read(*file) : MemoryReport{};
     // Two files are of processes that lived at once, so what each has for itself adds up.
     for (const auto& [title, use] : one.caches) {
