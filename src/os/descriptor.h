@@ -22,7 +22,8 @@ public:
   [[nodiscard]] int number() const { return m_number; }
   /// Returns the mode that the file had when it was opened.
   [[nodiscard]] std::uint32_t mode() const { return m_mode; }
-  /// Neither of these two asks a file server.
+  /// None of these asks a file server.
+  [[nodiscard]] bool is_on_nfs() const;
   [[nodiscard]] State state() const;
   [[nodiscard]] bool is_same_file(const Descriptor& other) const;
 

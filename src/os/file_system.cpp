@@ -219,6 +219,13 @@ Result<File> File::directory(const std::string& name, Links links) const {
   return open(name, O_PATH | O_DIRECTORY | link_flag(links));
 }
 
+Result<File> File::directory_on_server(const std::string& name) const {
+  auto opened = directory(name);
+  if (!failed_as(opened, ErrorKind::missing)) return opened;
+  refresh();
+  return directory(name);
+}
+
 Result<File> File::open_to_read(const std::string& name, Links links) const {
   return open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | link_flag(links));
 }
@@ -244,6 +251,13 @@ Result<FileStatus> File::status(const std::string& name) const {
   TRY(call(FileOperation::status, path_of(name),
            [&](int own) { return ::fstatat(own, name.c_str(), &raw, AT_SYMLINK_NOFOLLOW); }));
   return to_status(raw);
+}
+
+void File::refresh() const {
+  struct statx raw{};
+  best_effort(change(FileOperation::status, ".", [&](int own) {
+    return ::statx(own, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_MTIME, &raw);
+  }));
 }
 
 Result<Volume> File::volume() const {
@@ -391,6 +405,10 @@ Result<std::string> File::read_to_end(std::size_t limit) const {
     done += static_cast<std::size_t>(got);
   }
   return fail(ErrorKind::invalid, m_path, fmt::format("larger than the limit of {} bytes", limit));
+}
+
+void File::keep_writes_killable() const {
+  if (m_first.is_on_nfs()) ::fcntl(m_first.number(), F_SETFL, m_flags | O_DIRECT);
 }
 
 Result<void> File::write(std::string_view bytes) const {

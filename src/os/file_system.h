@@ -111,6 +111,8 @@ public:
 
   /// Opens a directory. That costs a file server no more than looking up the name.
   [[nodiscard]] Result<File> directory(const std::string& name, Links links = Links::refuse) const;
+  /// Opens a directory, and believes that it is missing only after a refresh().
+  [[nodiscard]] Result<File> directory_on_server(const std::string& name) const;
   /// Opens a file, and never waits for the other end of a FIFO.
   [[nodiscard]] Result<File> open_to_read(const std::string& name,
                                           Links links = Links::refuse) const;
@@ -122,6 +124,9 @@ public:
   [[nodiscard]] Result<FileStatus> status() const;
   /// Returns the status of a link itself, and not of its target.
   [[nodiscard]] Result<FileStatus> status(const std::string& name) const;
+  /// Asks a file server for this directory's status. After that, a name that another node has made
+  /// in it no longer counts as missing here.
+  void refresh() const;
   [[nodiscard]] Result<Volume> volume() const;
   [[nodiscard]] Result<std::string> link_target(const std::string& name) const;
   /// Returns the names in sorted order, without "." and "..".
@@ -146,6 +151,9 @@ public:
                                                            std::size_t size) const;
   /// Reads everything up to the end, also from a pipe. Fails with `invalid` past `limit` bytes.
   [[nodiscard]] Result<std::string> read_to_end(std::size_t limit) const;
+  /// On NFS, makes writes bypass the page cache. No signal ends the wait for a cached page to be
+  /// written, so a process that has one cannot exit while the server is down.
+  void keep_writes_killable() const;
   [[nodiscard]] Result<void> write(std::string_view bytes) const override;
   /// Appends the first `size` bytes of `source`, a piece at a time.
   [[nodiscard]] Result<void> write_from(const Source& source, std::uint64_t size) const;

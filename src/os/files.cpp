@@ -116,6 +116,7 @@ Result<std::string> read_plain_file(const File& directory, const std::string& na
 Result<void> try_writing(const File& directory) {
   const std::string name = random_name() + ".tmp";
   File file = TRY(directory.create(name, 0600));
+  file.keep_writes_killable();
   auto written = file.write("probe").and_then([&] { return file.close(); });
   best_effort(directory.remove(name));
   return written;

@@ -25,7 +25,7 @@ Result<File> DirectoryTier::open_root() const {
 
 Result<File> DirectoryTier::open_user_directory(uid_t user) const {
   const File root = TRY(open_root());
-  return TRY(root.directory(k_format_directory)).directory(std::to_string(user));
+  return TRY(root.directory(k_format_directory)).directory_on_server(std::to_string(user));
 }
 
 Result<TierDescription> DirectoryTier::describe() const {
@@ -210,7 +210,7 @@ Result<std::vector<uid_t>> DirectoryTier::list_users() const {
 
 Result<std::unique_ptr<const UsageStore>> DirectoryTier::open_usage_of(uid_t user) const {
   auto directory = open_user_directory(user).and_then(
-      [](const File& own) { return own.directory(k_usage_directory); });
+      [](const File& own) { return own.directory_on_server(k_usage_directory); });
   if (failed_as(directory, ErrorKind::not_directory)) return Tier::open_usage_of(user);
   // Another user may have planted the directory that has this user's number.
   return usage_section(TRY(std::move(directory)),

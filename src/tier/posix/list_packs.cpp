@@ -54,7 +54,12 @@ private:
 
   Result<void> add_namespace(const File& parent, const std::string& user,
                              const std::string& namespace_name) {
-    if (!TRY(is_directory(parent, namespace_name))) return {};
+    auto is_there = is_directory(parent, namespace_name);
+    if (failed_as(is_there, ErrorKind::missing)) {
+      parent.refresh();
+      is_there = is_directory(parent, namespace_name);
+    }
+    if (!TRY(std::move(is_there))) return {};
     const File directory = TRY(parent.directory(namespace_name));
     // A pack that vanishes here was merged into one that the listing may lack.
     for (int attempt = 1;; ++attempt) {

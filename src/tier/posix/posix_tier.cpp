@@ -34,8 +34,15 @@ Result<Record> PosixTier::read(const PackRef& pack, const Slot& slot, std::strin
 void PosixTier::revalidate(const std::vector<std::string>& below) const {
   const File top = m_file_system->top();
   std::string place = path();
-  for (auto next = below.begin(); top.open(place, O_RDONLY | O_DIRECTORY) && next != below.end();) {
-    place.append("/").append(*next++);
+  const auto opens = [&] { return top.open(place, O_RDONLY | O_DIRECTORY); };
+  if (const auto root = opens(); !root) {
+    if (root.error().kind != ErrorKind::missing) return;
+    if (const auto parent = nearest_parent()) parent->refresh();
+    if (!opens()) return;
+  }
+  for (const auto& name : below) {
+    place.append("/").append(name);
+    if (!opens()) return;
   }
 }
 

@@ -14,7 +14,10 @@ bool is_own_pack(const FileStatus& status, uid_t self) {
 
 /// Begins a file that all can read. Fails with `exists` if the name is taken.
 Result<AtomicFile> create_unfinished(const File& directory, const std::string& name) {
-  return AtomicFile::create(directory, name + std::string(k_unfinished_suffix), k_tier_file_mode);
+  AtomicFile unfinished =
+      TRY(AtomicFile::create(directory, name + std::string(k_unfinished_suffix), k_tier_file_mode));
+  unfinished.file().keep_writes_killable();
+  return unfinished;
 }
 
 /// The file is never committed, and so is removed with the claim.
