@@ -42,7 +42,7 @@ RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
 .PHONY: help demo test test-builds test-core test-python test-large test-gpu gpu-bundle test-releases test-keys \
-        test-suites test-faults test-upgrade test-git-install test-apptainer test-free-threaded \
+        test-suites test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
         lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
         bench bench-memory bench-loader bench-ml bench-gpu bench-frameworks bench-real soak fuzz wheel clean
@@ -72,7 +72,7 @@ unit-test-asan unit-test-tsan: unit-test-%: unit-build-%
 	ctest --preset $* --output-junit $(CURDIR)/build/results/$*.xml
 
 test-python: $(TEST_INSTALLS) ## The end-to-end tests of `make test`
-	$(PYTEST) -m "not large and not gpu" --junitxml build/results/python.xml $(TESTS)
+	$(PYTEST) -m "not large and not gpu and not nfs" --junitxml build/results/python.xml $(TESTS)
 
 test-large: $(TEST_INSTALLS) build/old-release/made ## The tests that are too slow for `make test`
 	$(PYTEST) -m large $(TESTS)
@@ -113,6 +113,24 @@ test-upgrade: build/installed build/group-test build/old-release/made ## The las
 
 test-git-install: build/installed build/group-test ## pip install of the working tree, through a git URL
 	pytest tests/api/test_git_install.py $(TESTS)
+
+test-nfs: build/installed build/group-test build/nfs/made build/nfs/broken/bin/jitstash ## Linux's NFS server and two clients, under qemu
+	timeout 30m pytest -m nfs --verbose -rP tests/nfs $(TESTS)
+
+build/nfs/made:
+	@scripts/system-packages build/system qemu-system-x86
+	@UNPACK=1 scripts/system-packages build/nfs linux-image-amd64 busybox-static kmod e2fsprogs quota \
+	  nfs-kernel-server nfs-common rpcbind
+	touch $@
+
+# This launcher waits for a tier without a deadline, so that test-nfs can show a broken promise.
+build/nfs/broken/bin/jitstash: $(SOURCES) build/group-build
+	rm -rf build/nfs/broken-source && mkdir -p build/nfs/broken-source
+	cp -rp CMakeLists.txt cmake include python share src bench build/nfs/broken-source
+	sed -i 's/wait_until(deadline)/wait_until(deadline + std::chrono::hours(1))/' build/nfs/broken-source/src/util/threads.h
+	cmake -S build/nfs/broken-source -B build/nfs/broken -G Ninja --log-level=WARNING \
+	  -DJITSTASH_PYTHON=OFF -DCMAKE_BUILD_TYPE=None
+	cmake --build build/nfs/broken --target jitstash_cli
 
 test-apptainer: build/installed build/group-test build/apptainer ## A program in real Apptainer (needs micromamba)
 	pytest tests/cluster/test_apptainer.py $(TESTS)

@@ -14,8 +14,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 @pytest.hookimpl(tryfirst=True)  # The markers must be there when -m selects by them.
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.is_relative_to(PROJECT / "tests/gpu"):
-            item.add_marker("gpu")
+        for rig in ("gpu", "nfs"):
+            if item.path.is_relative_to(PROJECT / "tests" / rig):
+                item.add_marker(rig)
         if {"cluster_support", "in_slurm"} & {*item.fixturenames}:
             item.add_marker("root")
 
