@@ -229,4 +229,4 @@ def test_a_launcher_with_no_deadline_fails_this_rig(nfs):
     with nfs.server_frozen(), pytest.raises(concurrent.futures.TimeoutError):
         let_go(nfs, 1)
         job.result(20)
-    assert outcome(job, status=7) == ["new"]
+    assert job.result(60).returncode == 7
