@@ -136,10 +136,7 @@ std::string text_of(const Tier& tier, const ClearRequest& request, const ClearOu
       counted(entries.size(), "entry", "entries"), human_size(bytes), table.text());
   if (shown < entries.size()) text += fmt::format("  and {} more\n", entries.size() - shown);
   if (entries.empty() && outcome.problems.empty()) text += why_nothing(request.selection, outcome);
-  if (outcome.packs_of_others > 0) {
-    text += fmt::format("  left {} that you did not publish\n",
-                        counted(outcome.packs_of_others, "pack", "packs"));
-  }
+  text += packs_left_line(outcome.packs_of_others);
   return text + skipped_lines(outcome.problems);
 }
 

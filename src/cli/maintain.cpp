@@ -119,10 +119,7 @@ Result<int> report_gc(const Invocation& invocation, const std::string& path,
     text += fmt::format("  judged by the records of {} of {}\n", counted(jobs, "job", "jobs"),
                         counted(outcome.jobs_by_user.size(), "user", "users"));
   }
-  if (outcome.packs_of_others > 0) {
-    text += fmt::format("  left {} that you did not publish\n",
-                        counted(outcome.packs_of_others, "pack", "packs"));
-  }
+  text += packs_left_line(outcome.packs_of_others);
   return print(invocation.as_json ? to_text(json) : text + skipped_lines(outcome.problems),
                outcome.problems.empty() ? 0 : 1);
 }

@@ -81,6 +81,11 @@ Json json_of(const std::vector<Error>& problems) {
   return list;
 }
 
+std::string packs_left_line(std::size_t count) {
+  if (count == 0) return {};
+  return fmt::format("  left {} that you did not publish\n", counted(count, "pack", "packs"));
+}
+
 int status_after(const std::vector<Error>& problems) {
   return std::ranges::count(problems, ErrorKind::timeout, &Error::kind) > 0 ? 1 : 0;
 }

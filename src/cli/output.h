@@ -32,6 +32,9 @@ private:
 std::string skipped_lines(const std::vector<Error>& problems);
 Json json_of(const std::vector<Error>& problems);
 
+/// Returns the line on other users' packs that a command has left alone, or "" for none.
+std::string packs_left_line(std::size_t count);
+
 /// Returns the exit status of a command that reads usage records: 1 if a tier gave no answer.
 int status_after(const std::vector<Error>& problems);
 

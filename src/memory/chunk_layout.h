@@ -26,8 +26,6 @@ using Instant = std::int64_t;
 using Identity = std::array<char, 32>;
 
 template <std::size_t Capacity> struct ShortText {
-  static constexpr std::size_t k_capacity = Capacity;
-
   std::uint8_t size;
   std::array<char, Capacity> bytes;
 

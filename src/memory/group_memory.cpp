@@ -1,6 +1,7 @@
 #include "memory/group_memory.h"
 
 #include "memory/worker_group.h"
+#include "os/descriptor.h"
 #include "os/group_file.h"
 #include "util/time.h"
 
@@ -25,11 +26,7 @@ constexpr const char* k_group_memory = "the group's memory";
 constexpr Duration k_longest_wait_to_join = std::chrono::seconds(1);
 
 int open_group_file(const std::string& path) {
-  const int opened = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK);
-  if (opened < 0 || opened > STDERR_FILENO) return opened;
-  const int descriptor = fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  close(opened);
-  return descriptor;
+  return above_standard_streams(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
 }
 
 /// Opens the first group file of these processes that is in use, or with `may_be_empty` any.

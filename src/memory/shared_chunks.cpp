@@ -117,6 +117,10 @@ Instant SharedChunks::now() {
 
 ChunkHeader* SharedChunks::header() {
   m_memory->descriptor();
+  return header_of_generation();
+}
+
+ChunkHeader* SharedChunks::header_of_generation() {
   if (std::exchange(m_generation, m_memory->generation()) == m_generation && m_header != nullptr)
     return m_header;
   if (!m_slots.empty()) munmap(m_slots.data(), m_slots.size_bytes());
@@ -130,8 +134,8 @@ ChunkHeader* SharedChunks::header() {
 }
 
 std::optional<ChunkTable> SharedChunks::table() {
-  const int descriptor = header() != nullptr ? m_memory->descriptor() : -1;
-  if (descriptor < 0) return std::nullopt;
+  const int descriptor = m_memory->descriptor();
+  if (header_of_generation() == nullptr || descriptor < 0) return std::nullopt;
   if (m_slots.empty()) {
     // The slots take a part of what "ulimit -f" allows.
     std::uint64_t no_size = 0;

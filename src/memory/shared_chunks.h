@@ -88,6 +88,8 @@ private:
   /// Returns nothing if this process cannot reach the chunks.
   std::optional<ChunkTable> table();
   ChunkHeader* header();
+  /// Does the same for a caller that has just asked the memory for its descriptor.
+  ChunkHeader* header_of_generation();
   [[nodiscard]] bool is_outdated(const ChunkFacts& chunk) const;
   [[nodiscard]] std::uint32_t member_for(const ChunkHandle& handle) const;
   [[nodiscard]] SlotNumber find_account(const ChunkTable& table, const ChunkHandle& handle) const;

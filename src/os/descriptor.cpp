@@ -1,15 +1,20 @@
 #include "os/descriptor.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
-#include <string>
 
 namespace jitstash {
+
+int above_standard_streams(int opened) {
+  if (opened < 0 || opened > STDERR_FILENO) return opened;
+  const int moved = ::fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(opened);
+  return moved;
+}
 
 Descriptor::Descriptor(int number) : m_number(number) {
   if (number < 0) return;
@@ -24,18 +29,6 @@ Descriptor::Descriptor(int number) : m_number(number) {
   m_device = makedev(raw.stx_dev_major, raw.stx_dev_minor);
   m_inode = raw.stx_ino;
   if ((raw.stx_mask & STATX_BTIME) != 0) m_birth = raw.stx_btime.tv_sec ^ raw.stx_btime.tv_nsec;
-}
-
-bool Descriptor::is_on_nfs() const {
-  if (major(m_device) != 0) return false;
-  // fstatfs would cost a request. proc(5) describes these lines.
-  const std::string device = fmt::format(" 0:{} /", minor(m_device));
-  std::ifstream mounts("/proc/self/mountinfo");
-  for (std::string line; std::getline(mounts, line);) {
-    if (line.find(device) == std::string::npos) continue;
-    return line.find(" - nfs ") != std::string::npos || line.find(" - nfs4 ") != std::string::npos;
-  }
-  return false;
 }
 
 bool Descriptor::is_same_file(const Descriptor& other) const {

@@ -5,6 +5,10 @@
 
 namespace jitstash {
 
+/// Moves a new descriptor off the numbers 0 to 2. If the program has closed a standard stream, what
+/// it prints must not end up in our file. A negative number passes through.
+int above_standard_streams(int opened);
+
 /// Holds a file descriptor, and the identity of the file that it was opened on. A program may close
 /// descriptors that it did not open, as a daemon does, and then get the same numbers for files of
 /// its own.
@@ -22,8 +26,8 @@ public:
   [[nodiscard]] int number() const { return m_number; }
   /// Returns the mode that the file had when it was opened.
   [[nodiscard]] std::uint32_t mode() const { return m_mode; }
-  /// None of these asks a file server.
-  [[nodiscard]] bool is_on_nfs() const;
+  [[nodiscard]] std::uint64_t device() const { return m_device; }
+  /// Neither of these two asks a file server.
   [[nodiscard]] State state() const;
   [[nodiscard]] bool is_same_file(const Descriptor& other) const;
 

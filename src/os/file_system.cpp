@@ -1,13 +1,16 @@
 #include "os/file_system.h"
 
+#include "os/files.h"
 #include "util/bytes.h"
 #include "util/quantity.h"
+#include "util/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -71,14 +74,6 @@ struct flock lock_request(std::uint64_t byte, LockMode mode) {
   return request;
 }
 
-/// If the program has closed a standard stream, what it prints must not end up in our file.
-int above_standard_streams(int opened) {
-  if (opened < 0 || opened > STDERR_FILENO) return opened;
-  const int moved = ::fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  ::close(opened);
-  return moved;
-}
-
 void close_unless_lost(const Descriptor& descriptor) {
   if (descriptor.number() >= 0 && descriptor.state() != Descriptor::State::lost) {
     ::close(descriptor.number());
@@ -92,6 +87,17 @@ bool is_deleted(FileSystem& file_system, const std::string& path) {
     return opened < 0 ? opened : ::close(opened);
   };
   return file_system.call(FileOperation::open, path, open_and_close) < 0 && errno == ENOENT;
+}
+
+/// It reads the mounts as proc(5) describes them, since fstatfs would cost a request.
+bool is_nfs(FileSystem& file_system, std::uint64_t device) {
+  if (major(device) != 0) return false;
+  const std::string number = fmt::format(" 0:{} /", minor(device));
+  for (const auto& line : split(read_system_file(file_system, "/proc/self/mountinfo"), '\n')) {
+    if (line.find(number) == std::string::npos) continue;
+    return line.find(" - nfs ") != std::string::npos || line.find(" - nfs4 ") != std::string::npos;
+  }
+  return false;
 }
 
 int link_flag(Links links) { return links == Links::refuse ? O_NOFOLLOW : 0; }
@@ -408,7 +414,8 @@ Result<std::string> File::read_to_end(std::size_t limit) const {
 }
 
 void File::keep_writes_killable() const {
-  if (m_first.is_on_nfs()) ::fcntl(m_first.number(), F_SETFL, m_flags | O_DIRECT);
+  if (is_nfs(*m_file_system, m_first.device()))
+    ::fcntl(m_first.number(), F_SETFL, m_flags | O_DIRECT);
 }
 
 Result<void> File::write(std::string_view bytes) const {

@@ -14,6 +14,17 @@
 #include <algorithm>
 
 namespace jitstash {
+namespace {
+
+/// Opens the directory that holds the pack, and follows no link on the way from the tier's `root`.
+Result<File> directory_of(const PackRef& pack, const File& root) {
+  File directory = TRY(root.directory(k_format_directory));
+  for (const auto& name : split(parent_of(pack.path), '/'))
+    directory = TRY(directory.directory(name));
+  return directory;
+}
+
+} // namespace
 
 std::shared_ptr<const Tier> DirectoryTier::with_trust(Trust trust) const {
   return std::make_shared<const DirectoryTier>(file_system(), path(), std::move(trust));
@@ -68,10 +79,7 @@ std::string DirectoryTier::path_of(const PackRef& pack) const {
 
 Result<File> DirectoryTier::open_file(const PackRef& pack) const {
   const File root = TRY(open_root());
-  File directory = TRY(root.directory(k_format_directory));
-  for (const auto& name : split(parent_of(pack.path), '/'))
-    directory = TRY(directory.directory(name));
-  File file = TRY(directory.open_to_read(pack.name()));
+  File file = TRY(TRY(directory_of(pack, root)).open_to_read(pack.name()));
   const FileStatus status = TRY(file.status());
   const Owner extra_owner = TRY(TierTrust(trust(), path(), root).admit_pack(status, file.path()));
   if (extra_owner != pack.extra_owner || status.owner != pack.owner) return replaced();
@@ -164,10 +172,7 @@ bool DirectoryTier::is_own(const PackRef& pack) const {
 }
 
 Result<void> DirectoryTier::remove(const PackRef& pack) const {
-  File directory = TRY(TRY(open_root()).directory(k_format_directory));
-  for (const auto& name : split(parent_of(pack.path), '/'))
-    directory = TRY(directory.directory(name));
-  return directory.remove(pack.name());
+  return TRY(directory_of(pack, TRY(open_root()))).remove(pack.name());
 }
 
 std::vector<Leftover> DirectoryTier::list_leftovers() const {
