@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace jitstash {
 namespace {
@@ -63,9 +64,12 @@ void apply_new(const Directory& node, Clearings clearings) {
     return std::ranges::count(applied, one.id, &Clearing::id) > 0;
   });
   if (clearings.empty()) return;
-  const Time now = node->now() - k_file_clock_lag;
+  const Time now = node->now();
   for (Clearing& one : clearings)
     one.time = std::min(one.time, now - k_clock_margin) + k_clock_margin;
+  // Every file from before now is covered. The wait keeps those from after it clear of that time.
+  if (std::ranges::max(clearings, {}, &Clearing::time).time > now - k_file_clock_lag)
+    std::this_thread::sleep_for(k_file_clock_lag);
   drop_entries(node, clearings);
   for (const auto& framework : node->list(node_path::k_frameworks)) {
     const std::string parent = node_path::within(node_path::k_frameworks, framework);
