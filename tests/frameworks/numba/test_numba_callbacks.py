@@ -253,6 +253,30 @@ def test_boxing_an_array_is_a_hit_and_a_type_keeps_its_members(site):
     ]
 
 
+def test_a_c_function_whose_address_a_callback_gives_is_bound_at_the_load(site):
+    code = """
+        def address(name):
+            return ctypes.cast(getattr(ctypes.CDLL("libm.so.6"), name), ctypes.c_void_p).value
+        direct = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(address("floor"))
+        @intrinsic
+        def rounded(_, x):
+            def emit(c, b, s, v):
+                form = ir.FunctionType(v[0].type, [v[0].type]).as_pointer()
+                return b.call(b.bitcast(c.add_dynamic_addr(b, address(sys.argv[1]), ""), form), v)
+            return x(x), emit
+        print(*njit(lambda x: (direct(x), rounded(x)), cache=True)(-1.25))
+        """
+    app = program(site, code)
+    results = [site.python(app, name) for name in ("floor", "ceil", "fabs", "floor")]
+    # The first entry has one address for both calls, so it cannot serve two functions.
+    assert [(one.stdout, one.report["hits"]) for one in results] == [
+        ("-2.0 -2.0\n", 0),
+        ("-2.0 -1.0\n", 0),
+        ("-2.0 1.25\n", 1),
+        ("-2.0 -2.0\n", 1),
+    ]
+
+
 # No check can ask these again, so each is compiled, with the reason.
 UNASKABLE = {
     "changes the function that calls it": """
@@ -280,6 +304,14 @@ UNASKABLE = {
         @intrinsic
         def step(_, x):
             return x(x), lambda c, b, s, v: v[0].name and v[0]""",
+    "an address of this process": """
+        @intrinsic
+        def step(_, x):
+            def emit(c, b, s, v):
+                cell = c.active_code_library.cell = ctypes.c_int64(0)
+                place = c.add_dynamic_addr(b, ctypes.addressof(cell), "")
+                return b.add(b.load(b.bitcast(place, v[0].type.as_pointer())), v[0])
+            return x(x), emit""",
     "which is no method": """
         class Odd(types.Integer): pass
         odd = Odd("odd", 64, True)
@@ -324,11 +356,16 @@ def test_an_installed_extension_leaves_other_functions_cached_and_its_own_right(
     code = """
         print(njit(lambda a: a[0] * len(a), cache=True)(np.arange(1.0, 4.0)))
         import awkward
-        rows = awkward.Array([[1], [2] * int(sys.argv[1])])
-        print(njit(lambda rows: len(rows[1]), cache=True)(rows))
+        rows = awkward.Array([[2] * int(sys.argv[1])] * int(sys.argv[1]))
+        print(njit(lambda rows: len(rows), cache=True)(rows))
+        njit(lambda out: out.integer(7), cache=True)(out := awkward.ArrayBuilder())
+        total = njit(lambda row: (np.multiply(row, row) + 1).sum(), cache=True)
+        print(*out.snapshot(), total(rows[1]))
         """
     app = program(site, code)
-    variables = release("awkward-2.15.1")
+    variables = release("awkward-2.16.0")
     results = [site.python(app, number, env=variables) for number in (2, 3)]
-    assert [one.stdout for one in results] == ["3.0\n2\n", "3.0\n3\n"]
-    assert [one.report["hits"] for one in results] == [0, 2]
+    assert [one.stdout for one in results] == ["3.0\n2\n7 10\n", "3.0\n3\n7 15\n"]
+    assert [one.report["hits"] for one in results] == [0, 3]
+    [compiled] = results[1].report["compiled"]
+    assert compiled["uncacheable"] == "the rewrite ConvertUfuncArrayViews looks at the function"

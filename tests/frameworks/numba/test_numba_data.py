@@ -49,6 +49,17 @@ def test_a_data_set_that_a_marked_function_captures_reaches_no_tier_that_others_
     assert sum(pack.stat().st_size for pack in site.packs()) < 100_000
 
 
+def test_each_default_is_a_small_table_or_a_data_set_by_itself(site):
+    code = """
+        many = ", ".join(f"a{n}=np.array({n}.0)" for n in range(40))
+        njit(eval(f"lambda i, {many}: i"))(0)
+        njit(lambda i, row=np.arange(40.0): i)(0)
+        """
+    program = site.write("app.py", HEADER + textwrap.dedent(code))
+    report = site.python(program, env={"JITSTASH_CACHE": "all"}).report
+    assert (report["compiles"], report["published"]) == (2, 1)
+
+
 def test_a_wrapper_of_a_marked_function_is_not_marked_in_a_worker(site):
     code = """
         import functools, os, pickle

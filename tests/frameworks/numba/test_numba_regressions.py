@@ -146,3 +146,15 @@ def test_two_nodes_that_compile_one_gufunc_at_once_leave_a_usable_cache(site, jo
         out, err = slow.communicate("", 300)
     assert (slow.returncode, out) == (0, "10\n"), err
     assert job() == [10]
+
+
+def test_a_callee_that_reads_a_method_of_a_class_has_not_changed_by_a_second_read(site, job):
+    program = """
+        import numba
+        from numba.typed import List
+        callee = numba.njit(lambda: len(List.empty_list(numba.int64)))
+        top = numba.njit(cache=True)(lambda: callee() + 1)
+        print(numba.njit(cache=True)(lambda: callee())(), top(), top.stats.cache_misses.total())
+    """
+    site.write("main.py", program)
+    assert [job(), job()] == [[0, 1, 1], [0, 1, 0]]

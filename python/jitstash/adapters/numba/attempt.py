@@ -32,8 +32,8 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
-class _Entry(NamedTuple):
-    """Holds what a gufunc's loop needs to know of its kernel's entry."""
+class Entry(NamedTuple):
+    """Holds what a ufunc's loop needs to know of its kernel's entry."""
 
     digest: bytes
     key: Key
@@ -112,13 +112,13 @@ class Attempt:
         self._digest = digest
         return self._until_exit.enter_context(self._store.peek_or_lock(digest))
 
-    def _notes(self, entry: _Entry) -> dict[str, object]:
+    def _notes(self, entry: Entry) -> dict[str, object]:
         return entry.key.notes()
 
     def _load(self) -> Any:
         raise NotImplementedError
 
-    def _pack(self, result: Any) -> tuple[bytes, _Entry]:
+    def _pack(self, result: Any) -> tuple[bytes, Entry]:
         raise NotImplementedError
 
 
@@ -216,7 +216,7 @@ class FunctionAttempt(Attempt):
         self._tag(result, key, check.objects)
         return result
 
-    def _pack(self, result: Any) -> tuple[bytes, _Entry]:
+    def _pack(self, result: Any) -> tuple[bytes, Entry]:
         self._collecting.close()
         if self._key is None or self.request is None:
             raise Uncacheable("it has no key")
@@ -230,13 +230,13 @@ class FunctionAttempt(Attempt):
         value = pickle.dumps((written, code), pickle.HIGHEST_PROTOCOL)
         return value, self._tag(result, self._key, objects)
 
-    def _tag(self, result: Any, key: Key, objects: Objects) -> _Entry:
-        entry = _Entry(self._digest, key, objects, self._label, self._marked)
+    def _tag(self, result: Any, key: Key, objects: Objects) -> Entry:
+        entry = Entry(self._digest, key, objects, self._label, self._marked)
         if self.request is not None and isinstance(self.request.owner, UFuncDispatcher):
             result.library._jitstash_entry = entry
         return entry
 
-    def _notes(self, entry: _Entry) -> dict[str, object]:
+    def _notes(self, entry: Entry) -> dict[str, object]:
         steps = (event for event in self._trace.flattened() if isinstance(event, questions.Step))
         answers: dict[str, bytes] = {}
         for step in steps:
@@ -247,35 +247,3 @@ class FunctionAttempt(Attempt):
                 ).digest()
         flags = self.request.flags if self.request else None
         return (chosen_options(flags, entry.key.state) | super()._notes(entry)) | answers
-
-
-class WrapperAttempt(Attempt):
-    """Caches the loop around a gufunc's kernel. It holds a copy of the kernel, by its symbol."""
-
-    def __init__(self, wrapper: Any) -> None:
-        super().__init__(wrapper.cache)
-        self._wrapper = wrapper
-
-    def _load(self) -> Any:
-        wrapper = self._wrapper
-        if not hasattr(wrapper.library, "_jitstash_entry"):
-            return None
-        kernel: _Entry = wrapper.library._jitstash_entry
-        self._label = f"loop of {kernel.label}"
-        # Symbols differ between compiles. With the symbol in the first key, every node of a cold
-        # job would have an entry of its own to publish.
-        for symbol in ("", wrapper.fndesc.mangled_name):
-            layout = ascii((wrapper.sin, wrapper.sout, symbol)).encode()
-            if (found := self._peek(hashlib.sha256(kernel.digest + layout).digest())) is None:
-                break
-            kernel_symbol, code = pickle.loads(found)
-            if kernel_symbol == wrapper.fndesc.mangled_name:
-                library = payload.loads(code, kernel.objects).load(kernel.objects)
-                self._store.count_hit(self._digest)
-                return library
-        return None
-
-    def _pack(self, result: Any) -> tuple[bytes, _Entry]:
-        kernel: _Entry = self._wrapper.library._jitstash_entry
-        code = payload.dumps(payload.StoredLibrary.of(result, kernel.objects), kernel.objects)
-        return pickle.dumps((self._wrapper.fndesc.mangled_name, code)), kernel

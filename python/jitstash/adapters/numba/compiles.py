@@ -21,7 +21,7 @@ from numba.core.target_extension import current_target
 
 from ..common.store import store_for
 from . import history, internals, memos, payload, snapshots, trace, units
-from .attempt import FunctionAttempt, WrapperAttempt, thread
+from .attempt import FunctionAttempt, thread
 from .describers import options_of
 from .key import NAMESPACE, Request, settings_by_state
 from .ownership import is_adapter_frame, is_own_function
@@ -305,8 +305,3 @@ def compile_kernel(original: Any, self: Any, sig: Any, flags: Any, locals: Any) 
         note(NewLoop(weakref.ref(self), arguments, options))
         units.use_result(result, self.py_func.__qualname__, returns)
         return result
-
-
-def compile_loop(original: Any, self: Any, wrapper_name: str) -> Any:
-    with WrapperAttempt(self):
-        return original(self, wrapper_name)

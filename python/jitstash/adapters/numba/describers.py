@@ -354,7 +354,7 @@ def _type(walk: Fingerprint, kind: Any) -> None:
 def _state_of(kind: Any) -> Iterator[tuple[str, object]]:
     """Yield a type's attributes, without those that it fills in on first use."""
     for name, value in sorted(vars(kind).items()):
-        member = inspect.getattr_static(type(kind), name, None)
+        member = next((vars(cls)[name] for cls in type(kind).__mro__ if name in vars(cls)), None)
         is_lazy = isinstance(getattr(member, "original", member), functools.cached_property)
         if not is_lazy and name not in ("_code", "_literal_type_cache", "_impl_keys", "_depth"):
             yield name, without_addresses(value) if name == "name" else value

@@ -17,6 +17,7 @@ from numba.core import callconv, pythonapi
 from numba.core.registry import cpu_target
 
 from . import parts, surroundings, units
+from .addresses import regions
 from .errors import Uncacheable, reason_for
 from .listing import Additions, Listing, data_bytes
 from .questions import Answer, Question, ask, current_flags
@@ -121,6 +122,7 @@ class Emit(Question, kind="emit"):
         walk.word(value.digest)
         walk.data[value.digest] = value.data_bytes
         walk.captured(value.pickled, is_global=True)
+        walk.values(*value.functions)
 
     def parts_of(self, value: Emission) -> tuple[parts.Part, ...]:
         linked = [part for unit in value.units for part in unit.parts()]
@@ -174,6 +176,7 @@ class Emission:
         self.problem: str | None = None
         self.digest, self.data_bytes = "", 0
         self.pickled: list[object] = []
+        self.functions: list[object] = []
         self.units: list[units.Unit] = []
         library, outside = context.active_code_library, _outside(context, builder, inputs)
         linked, modules = len(library._linking_libraries), _symbols_in(library)
@@ -205,6 +208,7 @@ class Emission:
         _check_numbers(text)
         self.digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
         self.data_bytes, self.pickled = data_bytes(text), listing.pickled
+        self.functions = listing.functions
 
     def use(self, context: Any, builder: Any, inputs: list[Any]) -> Any:
         """Return the callback's result in the compiled function. It can be called once."""
@@ -286,9 +290,5 @@ def _check_numbers(text: str) -> None:
     """Refuse code with an address as a plain number, which no other process would ask for."""
     found = _LARGE_NUMBER.findall(text)
     numbers = {int(number) for is_pointer, number in found if is_pointer or int(number) >> 32}
-    if not numbers:
-        return
-    with open("/proc/self/maps", "rb") as maps:
-        regions = [[int(end, 16) for end in line.split()[0].split(b"-")] for line in maps]
-    if any(start <= number < end for number in numbers for start, end in regions):
+    if numbers and any(number in one.addresses for one in regions() for number in numbers):
         raise Uncacheable("holds an address as a number")

@@ -216,7 +216,10 @@ class Fingerprint:
         """Describe what Numba finds: the name, followed through modules and classes."""
         function = values.function
         if read is _DEFAULTS:
-            self.captured((function.__defaults__, function.__kwdefaults__))
+            named = function.__kwdefaults__ or {}
+            for name, value in (*enumerate(function.__defaults__ or ()), *named.items()):
+                self.word(ascii(name))
+                self.captured(value)
             return
         if not read.in_cell and type(function.__globals__) is not dict:
             self.problem("its globals are not a plain dictionary")

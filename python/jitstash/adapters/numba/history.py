@@ -11,6 +11,7 @@ import re
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
 
 from numba.core import compiler, types
@@ -127,6 +128,11 @@ class Frozen:
 
 
 def _weakly(subject: object) -> object:
+    # Each read of a method makes a new object.
+    if type(subject) is MethodType:
+        return _weakly(subject.__self__), _weakly(subject.__func__)
+    if type(subject) is BuiltinMethodType:
+        return _weakly(subject.__self__), subject.__name__
     try:
         return weakref.ref(subject)
     except TypeError:

@@ -21,7 +21,6 @@ from .ownership import (
     is_adapter_function,
     is_foreign_class,
     is_importable,
-    is_own_class,
     is_own_frame,
     is_own_function,
     numba_is_calling,
@@ -130,11 +129,10 @@ def foreign_model(cls: type) -> object:
     return _models.get(cls)
 
 
-def foreign_rewrite() -> str | None:
-    """A rewrite reads and changes the function itself, so only a compile can ask it."""
-    found = (cls for some in rewrites.rewrite_registry.rewrites.values() for cls in some)
-    name = next((cls.__name__ for cls in found if not is_own_class(cls)), None)
-    return name and f"the rewrite {name} is registered with Numba"
+def registered_rewrites() -> list[tuple[str, type]]:
+    """Return each rewrite with its stage, in Numba's order."""
+    stages = sorted(rewrites.rewrite_registry.rewrites.items())
+    return [(stage, cls) for stage, classes in stages for cls in classes]
 
 
 def watch_registry(registry: Any) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from numba.core import config, serialize
+from numba.core import config, serialize, utils
 from numba.core.registry import cpu_target
 from numba.core.typeconv import rules
 from numba.core.types import abstract
@@ -172,12 +172,26 @@ def _compare(namespace: _Watched) -> None:
             or (original is _ABSENT and own_name)
         ):
             _changes.pop(full_name, None)
+        elif _is_alias(value, original):
+            _namespaces.append(_Watched(full_name, vars(value), namespace.module))
+            _changes.pop(full_name, None)
         elif not holds_foreign_code(value) and _assigns(namespace.module, name):
             if _track_table(full_name, value, namespace.module):  # It may have changed already.
                 _judge(full_name, _values_in(value))
         else:
             _changes[full_name] = own_name or bytecode.scalar_text(value)
     namespace.seen = now
+
+
+def _is_alias(value: object, original: object) -> bool:
+    """`import numba.types` puts an unchanged copy of numba.core.types in the module's place."""
+    if type(value) is not utils._RedirectSubpackage or not isinstance(original, ModuleType):
+        return False
+    mine, others = (
+        {name: id(one) for name, one in vars(module).items() if "__" not in name}
+        for module in (value, original)
+    )
+    return mine == others
 
 
 def _own_name(value: Any) -> str | None:

@@ -21,12 +21,12 @@ from ..common.notes import option_notes
 from . import bytecode, describers, history, interception, internals, registrations
 from .errors import Uncacheable
 from .fingerprint import Fingerprint, Role
-from .ownership import is_own_function
+from .ownership import is_own_class, is_own_function
 from .parts import Objects, Part
 
 # Raise the last number only to correct an unsound key: it empties every tier.
 NAMESPACE = f"numba-{numba.__version__}-k2"
-_LAYOUT = 1  # Raise this when an entry's pickles change, or a name that they refer to.
+_LAYOUT = 2  # Raise this when an entry's pickles change, or a name that they refer to.
 
 settings_by_state: dict[bytes, dict[str, object]] = {}
 
@@ -109,15 +109,18 @@ def current_state() -> State:
     interception.catch_up()
     changes, problem = internals.changes()
     general = registrations.general()
+    rewrites = interception.registered_rewrites()
     topics: dict[str, object] = {
         "options": settings,
         "changes to Numba": changes,
         "extensions": [(registration.text, registration.rank) for registration in general],
+        "rewrites": [(stage, cls.__qualname__, is_own_class(cls)) for stage, cls in rewrites],
     }
     digest = hashlib.sha256(ascii(topics).encode()).digest()
     settings_by_state.setdefault(digest, settings)
     callbacks = [registration.callback for registration in general]
-    return State(digest, problem or interception.foreign_rewrite(), topics, callbacks)
+    callbacks += [cls for _, cls in rewrites if not is_own_class(cls)]
+    return State(digest, problem, topics, callbacks)
 
 
 def key_for(request: Request, state: State) -> Key:

@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from .addresses import library_function_in
 from .errors import Uncacheable
 from .registrations import without_addresses
 
@@ -73,6 +74,7 @@ class Listing:
 
     def __init__(self, additions: Additions, outside: list[Any], symbols: list[str]) -> None:
         self.pickled: list[object] = []
+        self.functions: list[object] = []  # The code calls these by their addresses.
         self._module = additions.function.module
         self._symbols = symbols
         self._globals = {value.get_reference(): value for value in self._module.global_values}
@@ -114,6 +116,9 @@ class Listing:
         if value.name in (pickles := vars(self._module).get("_jitstash_pickles", {})):
             self.pickled.append(pickles[value.name])
             return "pickle"
+        if (function := library_function_in(value.name)) is not None:
+            self.functions.append(function)
+            return "address"
         return self._global(value, token)
 
     def _global(self, value: Any, token: str) -> str:

@@ -17,6 +17,7 @@ class Part:
     """Describes what `fill` adds to a fingerprint. It must be made outside any trace."""
 
     __slots__ = (
+        "addresses",
         "code",
         "content",
         "data",
@@ -46,6 +47,7 @@ class Part:
         self.subjects = [node.subject for node in walk.nodes]
         self.code = [node.subject for node in walk.nodes if node.role is Role.CODE]
         self.reads = [node.values for node in walk.nodes if node.values]
+        self.addresses = list(walk.addresses)
         self.module_reads = walk.module_reads
         self.data = {hash(words): size for words, size in walk.data.items()}
 
@@ -59,6 +61,7 @@ class Objects:
         self.code: dict[int, Any] = {}  # These are the functions that were described, by position.
         self.module_reads: set[tuple[str, str]] = set()
         self._data: dict[int, int] = {}
+        self._addresses: dict[int, int] = {}
         self._added: dict[Part, bytes] = {}
         for callback in callbacks:
             self._position_of(callback)
@@ -83,6 +86,9 @@ class Objects:
             if problem := part.problem or next(changed, None):
                 raise Uncacheable(problem)
             positions = [self._position_of(subject) for subject in part.subjects]
+            # Code has one cell for all functions that have one address.
+            known = self._addresses
+            positions += [known.setdefault(address, len(known)) for address in part.addresses]
             self.code.update({self.positions[id(function)]: function for function in part.code})
             self.module_reads |= part.module_reads
             self._data.update(part.data)

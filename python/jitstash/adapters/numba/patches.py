@@ -17,22 +17,26 @@ from numba.core.cpu import CPUContext
 from numba.core.datamodel import DataModelManager
 from numba.core.dispatcher import Dispatcher
 from numba.core.interpreter import Interpreter
+from numba.core.rewrites.registry import RewriteRegistry
 from numba.core.typeconv.typeconv import TypeManager
 from numba.core.typed_passes import InlineOverloads
 from numba.core.types import abstract
 from numba.core.typing import context, templates
-from numba.np.ufunc import wrappers
+from numba.np.ufunc import parallel, ufuncbuilder, wrappers
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from ..._attach import after_submodules
 from ..common import patching
 from . import (
+    addresses,
     compiles,
     embedded,
     interception,
     internals,
+    loops,
     memos,
     relocations,
+    rewriting,
     snapshots,
     surroundings,
     watching,
@@ -46,7 +50,14 @@ _WRAPPERS: list[_Wrapper] = [
     (Dispatcher, "recompile", "self", compiles.recompile),
     (CFunc, "compile", "self", compiles.compile_cfunc),
     (UFuncDispatcher, "_compile_core", "self sig flags locals", compiles.compile_kernel),
-    (wrappers._GufuncWrapper, "_compile_wrapper", "self wrapper_name", compiles.compile_loop),
+    (wrappers._GufuncWrapper, "_compile_wrapper", "self wrapper_name", loops.compile_wrapper),
+    (
+        ufuncbuilder,
+        "build_ufunc_wrapper",
+        "library context fname signature objmode cres",
+        loops.build_ufunc_wrapper,
+    ),
+    (parallel, "build_gufunc_kernel", "library ctx info sig inner_ndim", loops.build_gufunc_kernel),
     (
         Dispatcher,
         "__init__",
@@ -81,6 +92,7 @@ _WRAPPERS: list[_Wrapper] = [
     ),
     (InlineOverloads, "_get_attr_info", "self state expr", watching.inliner_info),
     (InlineOverloads, "_get_callable_info", "self state expr", watching.inliner_info),
+    (RewriteRegistry, "apply", "self kind state", rewriting.apply_rewrites),
     (Interpreter, "get_global_value", "self name", snapshots.get_global_value),
     (Interpreter, "get_closure_value", "self index", snapshots.get_closure_value),
     (BaseContext, "make_constant_array", "self builder typ ary", snapshots.make_constant_array),
@@ -130,7 +142,9 @@ _PARAMETERS = (
     (CPUContext, "get_executable", "self library fndesc env"),
     (callconv.CPUCallConv, "_get_try_state", "self builder"),
     (codegen.JITCodeLibrary, "serialize_using_object_code", "self"),
-    (codegen.JITCPUCodegen, "unserialize_library", "self serialized"),
+    (codegen.JITCodeLibrary, "_set_compiled_object", "self value"),
+    (codegen.JITCodeLibrary, "_finalize_final_module", "self"),
+    (wrappers._wrapper_info, "__new__", "_cls library env name"),
     (codegen.JitEngine, "is_symbol_defined", "self name"),
 )
 _RESULT_FIELDS = {
@@ -151,7 +165,7 @@ def apply(*, is_late: bool) -> None:
     """Patch Numba. If that `is_late`, the program may have used or changed Numba already."""
     _check_numba()
     relocations.make_names_unique()
-    CPUContext.add_dynamic_addr = relocations.load_address
+    CPUContext.add_dynamic_addr = addresses.load_address
 
     Dispatcher.enable_caching = lambda self: compiles.mark(self, "_cache")
     CFunc.enable_caching = lambda self: compiles.mark(self, "_cache")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import io
 import pickle
 import sys
@@ -10,7 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core import serialize, types
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
@@ -72,23 +75,44 @@ def loads(data: bytes, objects: Objects) -> Any:
     return _Unpickler(data, objects).load()
 
 
+class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Parses its bitcode only when a caller links it, or the program inspects it."""
+
+    bitcode: bytes
+
+    @functools.cached_property
+    def _shared_module(self) -> Any:
+        return llvm.parse_bitcode(self.bitcode)
+
+    @functools.cached_property
+    def _final_module(self) -> Any:
+        return self._shared_module
+
+
 @dataclass
 class StoredLibrary:
     """Holds object code, with the bitcode that callers link."""
 
-    content: Any
+    name: str
+    object_code: bytes
+    bitcode: bytes
+    symbols: list[str]  # The code defines these.
     relocations: Relocations
     environments: list[Any]
     start_up: list[Callable[[], None]]
 
     @classmethod
     def of(cls, library: Any, objects: Objects) -> StoredLibrary:
-        content = library.serialize_using_object_code()
+        name, _, (object_code, bitcode) = library.serialize_using_object_code()
         module, engine = library._final_module, library.codegen._engine
-        found = (lookup_environment(variable.name) for variable in module.global_variables)
+        variables = [*module.global_variables]
+        found = (lookup_environment(variable.name) for variable in variables)
         return cls(
-            content,
-            Relocations.of(module, content[2][0], objects, engine),
+            name,
+            object_code,
+            bitcode,
+            [value.name for value in (*module.functions, *variables) if not value.is_declaration],
+            Relocations.of(module, object_code, objects, engine),
             [environment for environment in found if environment is not None],
             list(getattr(library, "_reload_init", ())),
         )
@@ -98,7 +122,11 @@ class StoredLibrary:
         for function in self.start_up:
             function()
         self.relocations.prepare(objects, codegen._engine)
-        library = codegen.unserialize_library(self.content)
+        library = _LoadedLibrary(codegen, self.name)
+        library.enable_object_caching()
+        library._set_compiled_object(self.object_code)
+        library._finalize_final_module()  # This loads the object code, for an empty module.
+        codegen._engine._defined_symbols.update(self.symbols)
         self.relocations.complete(library)
         for environment in self.environments:
             codegen.set_env(environment.env_name, environment)
@@ -110,7 +138,8 @@ class StoredLibrary:
             *(objects.subjects[at] for at in self.relocations.positions()),
         ]
         # The bitcode is the optimized module, so inspect_llvm() and inspect_asm() can show it.
-        library._final_module, library._disable_inspection = library._shared_module, False
+        del library._final_module, library._shared_module
+        library.bitcode, library._disable_inspection = self.bitcode, False
         return library
 
 

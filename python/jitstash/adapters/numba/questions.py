@@ -26,17 +26,21 @@ if TYPE_CHECKING:
 _questions: weakref.WeakValueDictionary[object, Question] = weakref.WeakValueDictionary()
 _remembered: set[Question] = set()  # Numba would keep the answers to these for good.
 _with_waiting: set[Question] = set()
-_known_flags: list[Any] = []
+_known_flags: list[tuple[dict[str, object], Any]] = []
 _latest_flags: tuple[Any, Any] = (None, None)
 
 
 def known_flags(flags: Any) -> Any:
     """Return the one object that stands for all flags that equal these."""
     global _latest_flags
+    if flags is None:
+        return None
     if flags is not _latest_flags[0]:
-        if flags is not None and flags not in _known_flags:
-            _known_flags.append(flags.copy())
-        _latest_flags = (flags, flags and _known_flags[_known_flags.index(flags)])
+        values = flags.values()  # Flags compare by these, and work them out each time.
+        known = next((one for found, one in _known_flags if found == values), None)
+        if known is None:
+            _known_flags.append((values, known := flags.copy()))
+        _latest_flags = (flags, known)
     return _latest_flags[1]
 
 

@@ -6,7 +6,6 @@ have defined, by pickles that name an object through a token, and by pointers to
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import os
 import re
@@ -17,19 +16,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import bytecode, cgutils, types
+from numba.core import bytecode, types
 from numba.core.ccallback import CFunc
 from numba.core.codegen import RuntimeLinker
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc import parallel
 
 from . import embedded
+from .addresses import PREFIX, bind, cells
 from .describers import address_of
 from .errors import Conflict, Uncacheable
 from .parts import Objects
 
-# With Numba's own prefix, Numba still knows that such code is bound to a process.
-_ADDRESS_PREFIX = "numba.dynamic.globals."
 _THREAD_POINTERS = (
     "_get_num_threads",
     "_set_num_threads",
@@ -46,8 +44,6 @@ _COUNTED_NAME = re.compile(r"B([2-9])v(\d+)")
 # A source says what an address is of, and where to find that in another process.
 Source = tuple[str, int]
 
-_cells: dict[str, ctypes.c_void_p] = {}  # Code reads its addresses from these, which go by symbol.
-_symbols: dict[int, str] = {}
 _counted_before_us = False
 
 
@@ -70,23 +66,6 @@ def make_names_unique() -> None:
     _counted_before_us = next(bytecode.FunctionIdentity._unique_ids) > 1
     numbers = bytecode.FunctionIdentity._unique_ids = _Numbers()
     os.register_at_fork(after_in_child=numbers.start_afresh)
-
-
-def load_address(context: Any, builder: Any, intaddr: int, info: str) -> Any:
-    """Replace add_dynamic_addr, so that the address lies outside the code, in a cell."""
-    if not context.allow_dynamic_globals:
-        raise AssertionError("dyn globals disabled in this target")
-    if intaddr not in _symbols:
-        _symbols[intaddr] = _ADDRESS_PREFIX + os.urandom(12).hex()
-        _bind(_symbols[intaddr], intaddr)
-    module, name = builder.module, _symbols[intaddr]
-    cell = module.globals.get(name) or cgutils.add_global_variable(module, cgutils.voidptr_t, name)
-    return builder.load(cell)
-
-
-def _bind(symbol: str, address: int) -> None:
-    _cells[symbol] = ctypes.c_void_p(address)
-    llvm.add_symbol(symbol, ctypes.addressof(_cells[symbol]))
 
 
 def _address(source: Source, objects: Objects) -> int:
@@ -136,11 +115,11 @@ class Relocations:
         recursions = [name for name in outside if name.startswith(prefix)]
         if any(name.removeprefix(prefix) not in defined for name in recursions):
             raise Uncacheable("it calls back into a function that is compiled apart from it")
-        names = [value.name for value in everything if value.name.startswith(_ADDRESS_PREFIX)]
+        names = [value.name for value in everything if value.name.startswith(PREFIX)]
         known = {_address(source, objects): source for source in _sources(objects)} if names else {}
-        if any(name not in _cells or _cells[name].value not in known for name in names):
+        if any(name not in cells or cells[name].value not in known for name in names):
             raise Uncacheable("it holds the address of an object that another process cannot find")
-        addresses = {name: known[_cells[name].value or 0] for name in names}
+        addresses = {name: known[cells[name].value or 0] for name in names}
         symbols = [n for n in outside if _is_defined(n, engine) and n not in names + recursions]
         return cls(addresses, symbols, embedded.sources_in(object_code, objects), recursions)
 
@@ -153,14 +132,14 @@ class Relocations:
                 raise Uncacheable(f"the symbol {name} is defined only while it compiles")
         addresses = {name: _address(source, objects) for name, source in self.addresses.items()}
         bindings = embedded.bindings_for(self.tokens, objects)
-        if any(name in _cells and _cells[name].value != to for name, to in addresses.items()):
+        if any(name in cells and cells[name].value != to for name, to in addresses.items()):
             raise Conflict
-        for name in addresses.keys() - _cells.keys():
-            _bind(name, addresses[name])
+        for name in addresses.keys() - cells.keys():
+            bind(name, addresses[name])
         embedded.bind(bindings)
         for name in self.recursions:
             if not engine.is_symbol_defined(name):
-                _bind(name, 0)
+                bind(name, 0)
                 # A caller's linker would otherwise map it afresh.
                 engine._defined_symbols.add(name)
 
@@ -170,9 +149,9 @@ class Relocations:
 
     def complete(self, library: Any) -> None:
         for name in self.recursions:
-            if name in _cells:
+            if name in cells:
                 target = name.removeprefix(RuntimeLinker.PREFIX)
-                _cells[name].value = library.get_pointer_to_function(target)
+                cells[name].value = library.get_pointer_to_function(target)
 
 
 def _is_defined(symbol: str, engine: Any) -> bool:

@@ -1,0 +1,78 @@
+"""A foreign rewrite that declines is asked again at a load, and one that looks means a compile."""
+
+import json
+
+# Each rewrite turns 0.25 into 0.5 if the job names it and its condition holds. All the functions
+# are compiled with each rewrite in turn, and the result has how often the rewrite was called.
+PROGRAM = """
+import json, math, sys
+import numba.types
+from numba import njit, types
+from numba.core import ir, rewrites
+
+WANTED, CACHE = sys.argv[1] == "wanted", sys.argv[2] == "cache"
+
+def double(block):
+    found = [one.value for one in block.find_insts(ir.Assign)]
+    found = [one for one in found if isinstance(one, ir.Const) and one.value == 0.25]
+    for constant in found:
+        constant.value = 0.5
+    return bool(found)
+
+def on_types(condition):
+    def match(self, function, block, typemap, calltypes):
+        self.block = block
+        return WANTED and any(map(condition, typemap.values())) and double(block)
+    return {"match": match}
+
+def in_init(self, state):
+    if WANTED:
+        [double(block) for block in state.func_ir.blocks.values()]
+
+REWRITES = {
+    "a class of types": on_types(lambda kind: isinstance(kind, types.Float)),
+    "a named type": on_types(lambda kind: kind is types.float64),
+    "a type that is absent": on_types(lambda kind: isinstance(kind, types.Array)),
+    "an attribute": on_types(lambda kind: getattr(kind, "typing_key", None) is math.floor),
+    "a change in init": {"__init__": in_init},
+    "a change in a match that declines": {"match": lambda _, f, b, *r: WANTED and double(b) and 0},
+    "before inference": {"match": lambda _, f, b, *r: WANTED and double(b) and 0},
+    "a look": {"match": lambda _, function, block, *r: not block.body},
+}
+results = {}
+for number, (name, members) in enumerate(REWRITES.items()):
+    calls = []
+    def counted(method):
+        return lambda *given: calls.append(1) or method(*given)
+    members = {"apply": lambda self: self.block} | {k: counted(v) for k, v in members.items()}
+    stage = "before-inference" if name == "before inference" else "after-inference"
+    cls = type("Custom", (rewrites.Rewrite,), members)
+    rewrites.register_rewrite(stage)(cls)
+    callee = njit(eval(f"lambda x: (x + 0.25, math.floor(x), {number})[0]"))
+    top = njit(lambda x: callee(x) if x else 0.0, cache=CACHE)
+    results[name] = top(1.0), len(calls), top.stats.cache_hits.total()
+    rewrites.rewrite_registry.rewrites[stage].remove(cls)
+print(json.dumps(results))
+"""
+
+
+def test_a_rewrite_has_its_stock_effect_and_only_one_that_declines_gives_a_hit(site):
+    program = site.write("app.py", PROGRAM)
+
+    def outcome(result):
+        found = json.loads(result.stdout)
+        hits = {name for name, (*_, count) in found.items() if count}
+        return {name: row[:2] for name, row in found.items()}, hits
+
+    unwanted, wanted = (outcome(site.stock(program, word, "plain"))[0] for word in ("no", "wanted"))
+    changed = {name for name, (value, _) in wanted.items() if value != unwanted[name][0]}
+    assert {*wanted} - changed == {"a type that is absent", "a look"}
+
+    assert outcome(site.python(program, "no", "cache")) == (unwanted, set())
+    assert outcome(site.python(program, "no", "cache")) == (unwanted, {*unwanted} - {"a look"})
+    result = site.python(program, "wanted", "cache")
+    found, hits = outcome(result)
+    assert [value for value, _ in found.values()] == [value for value, _ in wanted.values()]
+    assert hits == {"a type that is absent"}
+    reasons = {entry["uncacheable"] for entry in result.report["compiled"]}
+    assert reasons == {"the rewrite Custom looks at the function"}
