@@ -33,19 +33,18 @@ RELEASE_mitsuba-3.8.0 := mitsuba==3.8.0 drjit==1.3.1
 RELEASE_pyopencl-2023.1.4 := pyopencl==2023.1.4 pytools==2023.1.1 'numpy<2'
 RELEASE_pycuda-2026.1 := pycuda==2026.1
 # These change Numba for every program, or only a few tests need them.
-RELEASE_awkward-2.15.1 := awkward==2.15.1 awkward-cpp==59 fsspec packaging
-RELEASE_sparse-0.19.3 := sparse==0.19.3
-RELEASE_stumpy-1.14.1 := stumpy==1.14.1
+RELEASE_awkward-2.16.0 := awkward==2.16.0 awkward-cpp==60 fsspec packaging
 RELEASE_sympy-1.14.0 := sympy==1.14.0 mpmath==1.3.0
-TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.15.1 sympy-1.14.0
+TESTED_RELEASES := cupy-13.6.0 drjit-1.3.1 awkward-2.16.0 sympy-1.14.0
 RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
 .PHONY: help demo test test-builds test-core test-python test-large test-gpu gpu-bundle test-releases test-keys \
-        test-suites test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
+        test-suites test-library-suites test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
         lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
-        bench bench-memory bench-loader bench-ml bench-gpu bench-frameworks bench-real soak fuzz wheel clean
+        bench bench-memory bench-loader bench-ml bench-gpu bench-frameworks bench-libraries bench-real \
+        soak fuzz wheel clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 20
@@ -107,6 +106,9 @@ test-faults: $(TEST_INSTALLS) $(WITH_NVCC) ## Each call of each adapter into jit
 	cmake --build build/bench --target unit_tests
 	EACH_CALL_IN_TURN=1 build/bench/tests/unit/unit_tests --gtest_filter='SharedChunksWalk.*'
 	EACH_CALL_IN_TURN=1 $(PYTEST) tests/frameworks/*/test_*_faults.py $(TESTS)
+
+test-library-suites: build/libraries/installed ## The same for the tests of QuantEcon and xarray-spatial
+	$(WITH_RIGS) build/libraries/bin/python tests/frameworks/numba/foreign_suites.py quantecon xrspatial
 
 test-upgrade: build/installed build/group-test build/old-release/made ## The last release and this code, on one tier and one node
 	pytest tests/api/test_old_release.py $(TESTS)
@@ -193,8 +195,11 @@ bench-gpu: build/installed build/group-ml ## CuPy, Triton, torch.compile and JAX
 bench-frameworks: build/installed build/test-packages build/group-ml $(WITH_NVCC) ## Each framework's warm CPU time; OTHER=path/to/jitstash compares
 	python bench/warm_frameworks.py $(OTHER)
 
-bench-real: build/installed build/group-real $(addprefix build/releases/,awkward-2.15.1 sparse-0.19.3 stumpy-1.14.1) ## Real libraries, against Numba's own cache
-	python bench/real_jobs.py
+bench-libraries: build/libraries/installed ## Twenty libraries, against Numba's own cache
+	build/libraries/bin/python bench/libraries.py $(JOBS)
+
+bench-real: build/installed build/group-real build/releases/awkward-2.16.0 ## Older umap and pynndescent, which mark few functions
+	python bench/unmarked_libraries.py
 
 .PHONY: docs docs-picture
 docs: build/installed build/test-packages build/group-test ## Run the manual's examples, and write their output into it (needs root)
@@ -237,6 +242,15 @@ build/releases/%: | $(VENV)/made
 	@rm -rf $@.part
 	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(INSTALL) --no-deps --target $@.part $(RELEASE_$*)
 	@mv $@.part $@
+
+build/libraries/made: pyproject.toml | build/packages
+	@scripts/make-venv $(@D) $(PYTHON)
+	$(@D)/bin/python -m pip -q install --group libraries
+	@touch $@
+
+build/libraries/installed: build/libraries/made build/installed
+	$(@D)/bin/python -m pip -q install --force-reinstall build/wheels/*.whl
+	@touch $@
 
 build/apptainer:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge apptainer
