@@ -22,7 +22,7 @@ class _LoopAttempt(Attempt):
         super().__init__(cache)
         self._kernel: Entry | None = getattr(library, "_jitstash_entry", None)
         self._symbol, self._layout = symbol, layout
-        self.loop_symbol = ""  # Numba knows that of a gufunc's loop by itself.
+        self.loop_symbol = ""  # That of a gufunc's loop follows from the layout instead.
 
     def _load(self) -> Any:
         if (kernel := self._kernel) is None:
@@ -73,9 +73,15 @@ def _load_or_build(inner: Any, layout: object, build: Callable[[], Any]) -> Any:
 # Each of the functions below wraps the function of Numba's that it is named for.
 
 
-def compile_wrapper(original: Any, self: Any, wrapper_name: str) -> Any:
-    with _LoopAttempt(self.cache, self.library, self.fndesc.mangled_name, (self.sin, self.sout)):
-        return original(self, wrapper_name)
+def build(original: Any, self: Any) -> Any:
+    """Two gufuncs can share a kernel's entry, and so its symbol. Their loops must not share one."""
+    if self.is_parfors:
+        return original(self)
+    layout = hashlib.sha256(ascii((self.sin, self.sout)).encode()).hexdigest()[:16]
+    name = f"__gufunc__.{self.fndesc.mangled_name}.{layout}"
+    attempt = _LoopAttempt(self.cache, self.library, self.fndesc.mangled_name, layout)
+    with global_compiler_lock, attempt:
+        return wrappers._wrapper_info(self._compile_wrapper(name), self.env, name)
 
 
 def build_ufunc_wrapper(

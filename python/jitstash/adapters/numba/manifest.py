@@ -241,6 +241,7 @@ class Check:
         reads = [one for answer in answers for part in answer.parts for one in part.reads]
         for step in self._new_steps:
             step.enter()
+            step.question.note_loaded(step.answer)
             if own := [one for part in step.answer.parts for one in part.reads]:
                 step.answer.snapshot = Snapshot(own + reads)
             if step.answer.error is not None:

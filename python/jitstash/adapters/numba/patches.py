@@ -50,7 +50,7 @@ _WRAPPERS: list[_Wrapper] = [
     (Dispatcher, "recompile", "self", compiles.recompile),
     (CFunc, "compile", "self", compiles.compile_cfunc),
     (UFuncDispatcher, "_compile_core", "self sig flags locals", compiles.compile_kernel),
-    (wrappers._GufuncWrapper, "_compile_wrapper", "self wrapper_name", loops.compile_wrapper),
+    (wrappers._GufuncWrapper, "build", "self", loops.build),
     (
         ufuncbuilder,
         "build_ufunc_wrapper",
@@ -135,6 +135,7 @@ _PARAMETERS = (
     (Dispatcher, "enable_caching", "self"),
     (CFunc, "enable_caching", "self"),
     (UFuncDispatcher, "enable_caching", "self"),
+    (wrappers._GufuncWrapper, "_compile_wrapper", "self wrapper_name"),
     (wrappers, "GufWrapperCache", "py_func"),
     (caching.NullCache, "load_overload", "self sig target_context"),
     (caching.NullCache, "save_overload", "self sig cres"),

@@ -120,6 +120,9 @@ class Question:
         """Return whether Numba reads the remembered answer's globals at each use."""
         return False
 
+    def note_loaded(self, answer: Answer) -> None:
+        """Take note that code which was compiled with this answer has been loaded."""
+
     def obtain(self, run: Callable[[], object]) -> Answer:
         value = error = None
         with Trace(in_callback=True) as inner:

@@ -6,126 +6,50 @@ seen no more than the variables' types. Any other use of the function means a co
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Iterable
+import operator
+import sys
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import compiler, ir, rewrites, types, utils
 from numba.core.registry import cpu_target
 
+from . import history, units
 from .ownership import is_own_class
 from .questions import Answer, Question, ask, current_flags
-from .trace import Refusal, note, thread
+from .stand_ins import TypeOfClass, Unknown, Watch
+from .trace import Refusal, Untraced, note, thread
 
 if TYPE_CHECKING:
     from .fingerprint import Fingerprint
 
-# Python calls these without reading an attribute of the object.
-_OPERATORS = (
-    *("__setattr__", "__delattr__", "__getitem__", "__setitem__", "__delitem__", "__contains__"),
-    *("__iter__", "__reversed__", "__len__", "__eq__", "__ne__", "__hash__", "__or__", "__ror__"),
-    *("__ior__", "__repr__", "__str__", "__call__"),
-)
-_UNWATCHED = {
-    compiler.StateDict: ("typingctx", "typemap"),
-    utils.UniqueDict: ("values",),
-}
 _NAMES = {id(kind): name for name, kind in vars(types).items() if isinstance(kind, types.Type)}
 _FOREIGN = "*"
+# Numba compiles a helper of its own once. This has the answer that one got within loaded code, or
+# None once the helper has been compiled here.
+_for_helpers: dict[Question, Answer | None] = {}
 
 
-class _Unknown(BaseException):
-    """A check's rewrite has used something that only a compile has."""
+class _Begun(NamedTuple):
+    """Holds a rewrite that has used the function, for the compile to go on with."""
 
-
-class _Watch:
-    """Notices the first use of some objects, and from then on leaves them as they were."""
-
-    of_object: dict[int, _Watch] = {}  # noqa: RUF012 - All watches share it.
-
-    def __init__(self, objects: Iterable[object], *, is_check: bool) -> None:
-        self.was_used, self._is_check = False, is_check
-        self._classes: list[tuple[object, type]]
-        self._classes = [(one, type(one)) for one in objects if one is not None]
-
-    def __enter__(self) -> None:
-        for one, cls in self._classes:
-            _Watch.of_object[id(one)] = self
-            if cls is not _TypeOfClass:
-                object.__setattr__(one, "__class__", _watched_class(cls))
-
-    def __exit__(self, *_: object) -> None:
-        for one, cls in self._classes:
-            del _Watch.of_object[id(one)]
-            object.__setattr__(one, "__class__", cls)
-        self._classes = []
-
-    def note_use(self) -> None:
-        self.was_used = True
-        if self._is_check:
-            raise _Unknown
-        self.__exit__()
-
-
-@functools.cache
-def _watched_class(cls: type) -> type:
-    def read(self: object, name: str) -> object:
-        if name == "__class__":
-            return cls
-        if name not in _UNWATCHED.get(cls, ()):
-            _Watch.of_object[id(self)].note_use()
-        elif cls is compiler.StateDict:
-            return dict.get(self, name)  # type: ignore[call-overload]
-        return object.__getattribute__(self, name)
-
-    def watched(name: str) -> Callable[..., object]:
-        def call(self: object, *arguments: object) -> object:
-            _Watch.of_object[id(self)].note_use()
-            return getattr(cls, name)(self, *arguments)
-
-        return call
-
-    found = (name for name in _OPERATORS if any(vars(base).get(name) for base in cls.__mro__))
-    members = {name: watched(name) for name in found}
-    return type(cls.__name__, (cls,), members | {"__getattribute__": read, "__slots__": ()})
-
-
-class _TypeOfClass:
-    """Stands in a check for one of Numba's types, of which only the class is known."""
-
-    def __init__(self, cls: type) -> None:
-        object.__setattr__(self, "cls", cls)
-
-    def __getattribute__(self, name: str) -> Any:
-        return object.__getattribute__(self, "cls") if name == "__class__" else _use(self)
-
-
-def _use(kind: object, *_: object, **__: object) -> None:
-    _Watch.of_object[id(kind)].note_use()
-
-
-for _name in _OPERATORS:
-    setattr(_TypeOfClass, _name, _use)
-
-
-class _Outcome(NamedTuple):
-    """Holds a rewrite that has used the function, with what its match() has returned so far."""
-
-    rewrite: Any
-    matches: list[object]
+    rewrite: Any  # It is None if only a new instance can go on.
+    matches: list[object]  # Its match() has returned these so far.
+    held: dict[str, int]  # These attributes are to hold what is given, by position.
 
 
 class Rewrite(Question, kind="rewrite"):
-    """The callback is the class. The arguments are the types, and the number of blocks."""
+    """The callback is the class. The arguments are the types, the blocks' number, and a helper."""
 
     @property
     def name(self) -> str:
         return f"the rewrite {self.callback.__name__}"
 
     def run(self) -> object:
-        words, foreign, count = self.arguments
+        words, foreign, count, _ = self.arguments
         state = compiler.StateDict(typingctx=cpu_target.typing_context)
         state.func_ir, state.typemap, state.calltypes = object.__new__(ir.FunctionIR), None, None
         known: dict[str, Any] = {}
@@ -134,34 +58,50 @@ class Rewrite(Question, kind="rewrite"):
             known = {word: _type_for(word) for word in {*names} - {_FOREIGN}}
             kinds = (next(others) if word == _FOREIGN else known[word] for word in names)
             state.typemap, state.calltypes = utils.UniqueDict(enumerate(kinds)), utils.UniqueDict()
-        blocks = [object.__new__(ir.Block) for _ in range(count)]
-        stand_ins = [kind for kind in known.values() if type(kind) is _TypeOfClass]
-        try:
-            return _offer(self.callback, state, blocks, stand_ins)
-        except _Unknown:
-            return _Outcome(None, [])
+        given = _given(state, [object.__new__(ir.Block) for _ in range(count)])
+        stand_ins = [kind for kind in known.values() if type(kind) is TypeOfClass]
+        return _offer(self.callback, given, stand_ins)
 
     def describe(self, walk: Fingerprint, value: Any) -> None:
         walk.problem(f"{self.name} looks at the function")
 
     def can_use(self, answer: Answer) -> bool:
-        return answer.error is None and answer.value is None and super().can_use(answer)
+        can_go_on = answer.value is None or answer.value.rewrite is not None
+        return answer.error is None and can_go_on and super().can_use(answer)
+
+    def note_loaded(self, answer: Answer) -> None:
+        if self.arguments[-1]:
+            _for_helpers.setdefault(self, answer)
 
 
-def _offer(cls: type, state: Any, blocks: list[Any], stand_ins: list[Any] | None) -> object:
+def _given(state: Any, blocks: list[Any]) -> list[Any]:
+    return [state, state.func_ir, state.typemap, state.calltypes, *reversed(blocks)]
+
+
+def _offer(cls: type, given: list[Any], stand_ins: list[Any] | None) -> _Begun | None:
     """Start the rewrite as Numba does. Return None if it declines each block without a look."""
-    function, typemap, calltypes = state.func_ir, state.typemap, state.calltypes
-    given = (state, function, typemap, calltypes, *blocks, *(stand_ins or ()))
-    watch = _Watch(given, is_check=stand_ins is not None)
+    state, function, typemap, calltypes, *blocks = given
+    watched = [one for one in (*given, *(stand_ins or ())) if one is not None]
+    holders = [*map(sys.getrefcount, watched)]
+    watch, rewrite = Watch(watched, is_check=stand_ins is not None), None
     matches: list[object] = []
-    with watch:
+    with contextlib.suppress(Unknown), watch:
         rewrite = cls(state)
-        for block in reversed(blocks):
-            if watch.was_used:
-                break
-            matches.append(rewrite.match(function, block, typemap, calltypes))
+        while len(matches) < len(blocks) and not watch.was_used:
+            matches.append(rewrite.match(function, blocks[len(matches)], typemap, calltypes))
             watch.was_used |= bool(matches[-1])
-    return _Outcome(rewrite, matches) if watch.was_used else None
+    if watch.was_used and stand_ins is None:
+        return _Begun(rewrite, matches, {})
+    # What the rewrite has put anywhere but in its own attributes, other code can look at later.
+    members = getattr(rewrite, "__dict__", {})
+    places = {id(one): at for at, one in enumerate(given) if one is not None}
+    held = {name: places[id(value)] for name, value in members.items() if id(value) in places}
+    members.update(dict.fromkeys(held))
+    if not watch.was_used:
+        rewrite = members = None
+    if any(map(operator.gt, [*map(sys.getrefcount, watched)], holders)):
+        return _Begun(rewrites.Rewrite() if stand_ins is None else None, [], {})
+    return _Begun(rewrite, matches, held) if watch.was_used else None
 
 
 @functools.cache
@@ -172,30 +112,41 @@ def _class_word(cls: Any) -> str:
 @functools.cache
 def _type_for(word: str) -> object:
     module, _, name = word.rpartition(":")
-    return (
-        _TypeOfClass(vars(importlib.import_module(module))[name]) if module else vars(types)[name]
-    )
+    return TypeOfClass(vars(importlib.import_module(module))[name]) if module else vars(types)[name]
+
+
+def _question_for(cls: type, state: Any, *, is_helper: bool) -> Question:
+    kinds = [*(state.typemap or {}).values()]
+    words = [_NAMES.get(id(kind)) or _class_word(kind.__class__) for kind in kinds]
+    foreign = tuple(kind for kind, word in zip(kinds, words, strict=True) if word == _FOREIGN)
+    helper = b""
+    if is_helper:
+        with Untraced():
+            signature = history.signature_text(state.get("args") or ())
+        helper = units.helper_name(state.func_ir.func_id.func, signature)
+    text = None if state.typemap is None else " ".join(words)
+    return Rewrite.of(cls, (text, foreign, len(state.func_ir.blocks), helper), current_flags())
 
 
 def _start(cls: type, state: Any) -> object:
     """Return the rewrite's instance for Numba, or something that goes on where _offer() stopped."""
-    trace, typemap, blocks = thread.trace, state.typemap, list(state.func_ir.blocks.values())
-    if trace is None:
+    if (trace := thread.trace) is None:
         return cls(state)
-    tables = {type(typemap), type(state.calltypes)}
+    tables = {type(state.typemap), type(state.calltypes)}
     is_usual = tables in ({utils.UniqueDict}, {type(None)}) and type(state) is compiler.StateDict
     if not is_usual or state.typingctx is not cpu_target.typing_context:
-        note(Refusal(f"the rewrite {cls.__name__} runs in another pipeline"))
+        note(Refusal(f"the rewrite {cls.__name__} runs outside Numba's usual pipeline"))
         return cls(state)
-    kinds = [*(typemap or {}).values()]
-    words = [_NAMES.get(id(kind)) or _class_word(kind.__class__) for kind in kinds]
-    foreign = tuple(kind for kind, word in zip(kinds, words, strict=True) if word == _FOREIGN)
-    asked = (None if typemap is None else " ".join(words), foreign, len(blocks))
-    question = Rewrite.of(cls, asked, current_flags())
-    outcome = ask(trace, question, lambda: _offer(cls, state, blocks, None)).result()
-    if outcome is None:
+    question = _question_for(cls, state, is_helper=trace.scope is None)
+    if trace.scope is None:
+        if (earlier := _for_helpers.get(question)) is not None:
+            question.waiting[:1] = [earlier]
+        _for_helpers[question] = None
+    given = _given(state, [*state.func_ir.blocks.values()])
+    if (begun := ask(trace, question, lambda: _offer(cls, given, None)).result()) is None:
         return rewrites.Rewrite()
-    rewrite, matches = outcome
+    rewrite, matches, held = begun
+    vars(rewrite).update({name: given[at] for name, at in held.items()})
 
     def match(*arguments: object) -> object:
         return matches.pop(0) if matches else rewrite.match(*arguments)

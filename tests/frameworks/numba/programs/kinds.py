@@ -81,6 +81,19 @@ def gufuncs():
 
 
 @case
+def one_kernel_in_two_layouts():
+    def total(row, out):
+        out[:] = row[0] + 1
+
+    found = []
+    for target in ("cpu", "parallel"):
+        for layout, shape in (("(n)->()", 2), ("(n)->(n)", (2, 3))):
+            made = nb.guvectorize(["void(f8[:], f8[:])"], layout, target=target, cache=CACHE)(total)
+            found.append(made(np.ones((2, 3)), np.zeros(shape)).tolist())
+    return found
+
+
+@case
 def cfunc_as_argument_and_as_global():
     half = nb.cfunc("f8(f8)", cache=CACHE)(lambda x: x / 2)
     return half.ctypes(1), apply(half, 3.0), jit(lambda x: half(x))(5.0)
