@@ -34,7 +34,7 @@ Variables survey_python(const Invocation& invocation, const Settings& settings,
   Variables variables = invocation.environment.variables;
   add_hook(variables, invocation.install);
   std::vector<std::string> command{"python3", "-B", "-c", k_python_survey};
-  for (const Declaration& declaration : full_catalog(settings)) {
+  for (const Declaration& declaration : catalog(settings)) {
     std::ranges::copy(declaration.packages, std::back_inserter(command));
   }
   const auto output = run_helper(command, variables, deadline_in(settings.timeout));

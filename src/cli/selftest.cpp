@@ -141,7 +141,7 @@ Result<std::string> describe_python(const Invocation& invocation, Duration timeo
 
 Result<int> command_selftest(const Invocation& invocation) {
   const Context context = TRY(invocation.context());
-  const std::vector<Declaration> declarations = full_catalog(context.settings);
+  const std::vector<Declaration> declarations = catalog(context.settings);
   const std::vector<Declaration> frameworks = TRY(choose(declarations, invocation.operands));
   const std::string hook = TRY(invocation.hook_directory());
   const std::string python = TRY(describe_python(invocation, context.settings.timeout));

@@ -7,23 +7,16 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 namespace jitstash {
 namespace {
 
-constexpr const char* k_built_in =
+/// Returns the declarations of frameworks/*.toml, sorted by name.
+std::vector<Declaration> built_in_declarations() {
+  std::vector<Declaration> all;
 #include "frameworks.inc"
-    ;
-
-constexpr const char* k_built_in_for_jobs =
-#include "frameworks_for_jobs.inc"
-    ;
-
-std::vector<Declaration> parse_built_in(const char* text) {
-  auto parsed = parse_declarations(text, "src/config/frameworks");
-  if (!parsed) throw std::logic_error(parsed.error().message());
-  return std::move(*parsed);
+  std::ranges::sort(all, {}, &Declaration::name);
+  return all;
 }
 
 bool any_matches(const std::vector<std::string>& patterns, const std::string& name) {
@@ -32,10 +25,13 @@ bool any_matches(const std::vector<std::string>& patterns, const std::string& na
   });
 }
 
-std::vector<Declaration> combine(const Settings& settings,
-                                 const std::vector<Declaration>& built_in) {
+} // namespace
+
+std::vector<Declaration> catalog(const Settings& settings) {
+  // It is never destroyed, since exit handlers use it.
+  static const auto* const built_in = new std::vector(built_in_declarations());
   std::vector<Declaration> all = settings.frameworks;
-  for (const Declaration& declaration : built_in) {
+  for (const Declaration& declaration : *built_in) {
     const auto replacement = std::ranges::find(all, declaration.name, &Declaration::name);
     if (replacement == all.end()) {
       all.push_back(declaration);
@@ -48,18 +44,6 @@ std::vector<Declaration> combine(const Settings& settings,
     if (replacement->home_caches.empty()) replacement->home_caches = declaration.home_caches;
   }
   return all;
-}
-
-} // namespace
-
-std::vector<Declaration> catalog(const Settings& settings) {
-  // It is never destroyed, since exit handlers use it.
-  static const auto* const built_in = new std::vector(parse_built_in(k_built_in_for_jobs));
-  return combine(settings, *built_in);
-}
-
-std::vector<Declaration> full_catalog(const Settings& settings) {
-  return combine(settings, parse_built_in(k_built_in));
 }
 
 std::string framework_of(std::string_view namespace_name) {

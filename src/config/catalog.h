@@ -5,10 +5,7 @@
 namespace jitstash {
 
 /// Returns the built-in declarations and the site's, which replace built-in ones of the same name.
-/// The built-in ones lack `packages`, `home_caches` and `self_test`, which no job needs.
 std::vector<Declaration> catalog(const Settings& settings);
-/// Returns the same with all keys.
-std::vector<Declaration> full_catalog(const Settings& settings);
 
 /// Returns what stands before a namespace's version, such as "numba" for "numba-0.61.2-k1".
 std::string framework_of(std::string_view namespace_name);

@@ -1,17 +1,19 @@
 # frameworks/*.toml is the one list of frameworks. The build compiles it into the core and writes its
-# module names into the import hook, so that no rank reads more files.
+# module names into the import hook, so that no rank reads more files or parses it.
+include("${CMAKE_CURRENT_LIST_DIR}/declarations_to_cpp.cmake")
+
 file(GLOB declaration_files CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/frameworks/*.toml")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${declaration_files})
 set(declarations "")
+set(statements "")
 foreach(path IN LISTS declaration_files)
+  declarations_to_cpp("${path}" statements_of_file)
+  string(APPEND statements "${statements_of_file}")
   file(READ "${path}" text)
   string(REGEX REPLACE "(^|\n)#[^\n]*" "" text "${text}")
   string(APPEND declarations "${text}\n")
 endforeach()
-file(CONFIGURE OUTPUT generated/frameworks.inc CONTENT "R\"toml(@declarations@)toml\"\n" @ONLY)
-# Every rank parses the declarations, so it gets them without the keys that only commands read.
-string(REGEX REPLACE "\n(packages|home_caches|self_test) = [^\n]*" "" for_jobs "${declarations}")
-file(CONFIGURE OUTPUT generated/frameworks_for_jobs.inc CONTENT "R\"toml(@for_jobs@)toml\"\n" @ONLY)
+file(CONFIGURE OUTPUT generated/frameworks.inc CONTENT "@statements@" @ONLY)
 target_include_directories(jitstash_core PRIVATE "${PROJECT_BINARY_DIR}/generated")
 
 # Sets `result` to the names that stand in quotes on the lines of these keys, with spaces between.

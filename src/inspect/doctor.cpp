@@ -205,8 +205,7 @@ private:
     const std::string home = m_environment->get("HOME");
     if (!home.starts_with('/')) return;
     using Caches = std::vector<DoctorReport::HomeCache>;
-    const auto measure = [file_system = m_file_system, home,
-                          declarations = full_catalog(settings())] {
+    const auto measure = [file_system = m_file_system, home, declarations = catalog(settings())] {
       Caches found;
       for (const Declaration& declaration : declarations) {
         for (const auto& name : declaration.home_caches) {

@@ -3,6 +3,8 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit_tests ${test_sources} ../../src/api/cache.cpp ../../src/api/c_interface.cpp
                           ../../src/api/memory_cache.cpp ../../src/launcher/command_line.cpp)
 target_include_directories(unit_tests PRIVATE .)
+target_compile_definitions(unit_tests PRIVATE
+                           JITSTASH_DECLARATIONS="${PROJECT_SOURCE_DIR}/src/config/frameworks")
 target_link_libraries(unit_tests PRIVATE jitstash_core jitstash_memory GTest::gtest_main rapidcheck)
 
 include(GoogleTest)

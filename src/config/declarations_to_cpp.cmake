@@ -1,0 +1,37 @@
+# Sets `result` to C++ statements that append the file's [framework.NAME] tables to the vector `all`.
+# A key is the member of Declaration that has its name, so a wrong key does not compile. This knows
+# only the TOML that declarations need. A unit test compares the result with the real parser's.
+function(declarations_to_cpp path result)
+  file(READ "${path}" rest)
+  set(name "[A-Za-z0-9_-]+")
+  set(text "\"[^\"\\\n]*\"")
+  set(cpp "")
+  set(ending "")
+  while(NOT rest STREQUAL "")
+    if(rest MATCHES "^([ \t\r\n]+|#[^\n]*)")
+      # Spaces and comments are left out.
+    elseif(rest MATCHES "^\\[framework\\.(${name})\\]")
+      string(APPEND cpp "${ending}all.emplace_back().name = \"${CMAKE_MATCH_1}\"")
+      set(ending ";\n")
+    elseif(rest MATCHES "^([{,]) *(${name}) *= *(${text})")
+      string(APPEND cpp "${CMAKE_MATCH_1}{\"${CMAKE_MATCH_2}\", ${CMAKE_MATCH_3}}")
+    elseif(rest MATCHES "^(${name}) *=")
+      string(APPEND cpp "${ending}all.back().${CMAKE_MATCH_1} = ")
+    elseif(rest MATCHES "^(${text}|true|false|[0-9]+|[,}])")
+      string(APPEND cpp "${CMAKE_MATCH_1}")
+    elseif(rest MATCHES "^\\[")
+      string(APPEND cpp "{")
+    elseif(rest MATCHES "^\\]")
+      string(APPEND cpp "}")
+    else()
+      string(REGEX MATCH "^[^\n]*" line "${rest}")
+      message(FATAL_ERROR "${path}: the build cannot translate this: ${line}\n"
+                          "Write text in double quotes and with no backslash, and a table on one line.")
+    endif()
+    string(LENGTH "${CMAKE_MATCH_0}" length)
+    string(SUBSTRING "${rest}" ${length} -1 rest)
+  endwhile()
+  # Compilers warn that a pattern such as "??/" could be a trigraph.
+  string(REPLACE "?" "\\?" cpp "${cpp}")
+  set(${result} "${cpp}${ending}" PARENT_SCOPE)
+endfunction()
