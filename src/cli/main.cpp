@@ -37,14 +37,16 @@ Result<int> dispatch(std::span<char*> arguments) {
   const Command* command = find_command(name);
   if (command == nullptr) return without_command(arguments);
 
-  // Every rank pays for this, so only the chosen command is set up.
   Invocation given;
-  const auto app = command->parser(given);
   // CLI11 gives some words a meaning of its own, such as "++" and "[a,b]"; CMD's are CMD's.
   const auto separator =
       name == "run" ? std::ranges::find(arguments, std::string_view("--")) : arguments.end();
-  if (const auto status = TRY(parse_arguments(*app, {arguments.begin() + 1, separator}, name))) {
-    return *status;
+  // Every rank pays for this, so only the chosen command is set up, and none for a plain "run --".
+  if (separator == arguments.end() || separator != arguments.begin() + 2) {
+    const auto app = command->parser(given);
+    if (const auto status = TRY(parse_arguments(*app, {arguments.begin() + 1, separator}, name))) {
+      return *status;
+    }
   }
 
   if (name == "run") {

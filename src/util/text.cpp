@@ -99,6 +99,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 std::optional<std::string> closest(std::string_view typed, const std::vector<std::string>& known) {
+  if (std::ranges::find(known, typed) != known.end()) return std::string(typed);
   const auto distance = [&](const std::string& name) { return edit_distance(typed, name); };
   const auto best = std::ranges::min_element(known, {}, distance);
   return best != known.end() && distance(*best) <= 2 ? std::optional(*best) : std::nullopt;
