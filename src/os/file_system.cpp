@@ -439,6 +439,14 @@ Result<void> File::sync() const {
   return change(FileOperation::sync, ".", [&](int own) { return ::fsync(own); });
 }
 
+Result<void> File::sync_and_uncache() const {
+  return change(FileOperation::sync, ".", [&](int own) {
+    const int result = ::fsync(own);
+    if (result == 0) ::posix_fadvise(own, 0, 0, POSIX_FADV_DONTNEED);
+    return result;
+  });
+}
+
 Result<void> File::close() {
   return change(FileOperation::close, ".", [&](int /*own*/) { return ::close(release()); });
 }

@@ -158,6 +158,8 @@ public:
   /// Appends the first `size` bytes of `source`, a piece at a time.
   [[nodiscard]] Result<void> write_from(const Source& source, std::uint64_t size) const;
   [[nodiscard]] Result<void> sync() const override;
+  /// Does what sync() does, and then frees the memory in which the system caches the file.
+  [[nodiscard]] Result<void> sync_and_uncache() const;
   /// NFS and Lustre report a full quota here. The descriptor is gone either way.
   [[nodiscard]] Result<void> close();
 

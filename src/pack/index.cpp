@@ -4,6 +4,7 @@
 #include "pack/record.h"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 namespace jitstash {
@@ -61,8 +62,20 @@ std::string Index::encode() const {
 }
 
 const Slot* Index::find(const Digest& id) const {
-  const auto found = std::ranges::lower_bound(m_slots, id, {}, &Slot::id);
-  return found != m_slots.end() && found->id == id ? &*found : nullptr;
+  // Ids are spread evenly, so the search starts where this one should be, and widens from there.
+  constexpr int k_half = 32;
+  const std::size_t guess = ((id.high >> k_half) * m_slots.size()) >> k_half;
+  std::span<const Slot> near = m_slots;
+  for (std::size_t reach = 4; reach < m_slots.size(); reach *= 4) {
+    const std::size_t first = guess - std::min(guess, reach);
+    const std::size_t last = std::min(guess + reach, m_slots.size() - 1);
+    if (m_slots[first].id <= id && id <= m_slots[last].id) {
+      near = near.subspan(first, last - first + 1);
+      break;
+    }
+  }
+  const auto found = std::ranges::lower_bound(near, id, {}, &Slot::id);
+  return found != near.end() && found->id == id ? &*found : nullptr;
 }
 
 std::vector<Slot> Index::in_file_order() const {

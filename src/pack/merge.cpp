@@ -1,8 +1,9 @@
 #include "pack/merge.h"
 
+#include "util/digest_set.h"
+
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 namespace jitstash {
 namespace {
@@ -23,9 +24,10 @@ merge(std::span<const Pack> inputs, const std::function<bool(const Digest&)>& wa
   const Index winners(std::move(all));
 
   ReadErrors errors(inputs.size());
-  std::set<Digest> written;
+  DigestSet written;
   // The second round fills in for winners that could not be read.
   for (const bool winners_only : {true, false}) {
+    if (written.size() == winners.slots().size()) break;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       for (const Slot& slot : inputs[i].index().in_file_order()) {
         if (errors[i]) break;

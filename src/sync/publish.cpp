@@ -126,21 +126,23 @@ private:
       });
     }
     TRY(skip_evicted(tier));
-    while (!m_ids.empty()) {
-      TRY(write_part(index, writer));
+    for (auto ordered = m_entries.smallest_first(m_ids); !m_ids.empty();) {
+      ordered = TRY(write_part(index, writer, std::move(ordered)));
       if (!has_time(*m_node, m_deadline)) break;
     }
     return {};
   }
 
-  /// Writes one pack, of as many entries as surely fit the time that is left.
-  Result<void> write_part(std::size_t index, const Writer& writer) {
+  /// Writes one pack, of as many entries as surely fit the time that is left. `ordered` has the
+  /// ids of m_ids in the order of writing, and the result has those that are left.
+  Result<std::vector<Digest>> write_part(std::size_t index, const Writer& writer,
+                                         std::vector<Digest> ordered) {
     struct Part {
       std::optional<StoredPack> stored;
       std::vector<Digest> left_over;
     };
     const auto store = [writer, name = claim_name(*m_view.tiers[index]), entries = m_entries,
-                        ids = m_entries.smallest_first(m_ids), stop = fraction_of(m_deadline, 1, 3),
+                        ids = std::move(ordered), stop = fraction_of(m_deadline, 1, 3),
                         last_write = fraction_of(m_deadline, 3, 4)]() -> Result<Part> {
       Part part;
       part.stored = TRY(writer->store(name, [&](PackWriter& pack) -> Result<void> {
@@ -153,9 +155,9 @@ private:
     auto [stored, left_over] =
         TRY(AbandonableTask<Part>(m_node->tiers()[index]->path(), store).await(m_deadline));
     // If another node has the claim, it writes the further parts too.
-    m_ids = std::move(left_over);
+    m_ids = left_over;
     std::ranges::sort(m_ids);
-    if (!stored) return {};
+    if (!stored) return std::move(left_over);
 
     std::vector<Digest> written;
     for (const Slot& slot : stored->index.in_file_order()) {
@@ -170,7 +172,7 @@ private:
       return m_entries.add_to(copy, written, Deadline::max()).map([](const auto&) {});
     });
     m_written = {index, writer, stored->ref.modified};
-    return {};
+    return std::move(left_over);
   }
 
   /// Drops the ids that were evicted. A warm node fills a purged tier again, but must not undo an
@@ -185,6 +187,7 @@ private:
     const Time evicted_before = TRY(AbandonableTask<Time>(tier->path(), [tier] {
                                       return read_evicted_before(*tier);
                                     }).await(m_deadline));
+    if (evicted_before == Time{}) return {};
     std::erase_if(m_ids, used_before(std::min(evicted_before,
                                               m_node->context().run.start - k_file_clock_lag)));
     return {};

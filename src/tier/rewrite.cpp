@@ -10,6 +10,7 @@ namespace jitstash {
 namespace {
 
 constexpr std::size_t k_packs_open_at_once = 64;
+constexpr std::uint64_t k_most_cached = 16 * k_mib;
 constexpr std::size_t k_smallest_entry = 64;
 static_assert(k_full_pack / k_smallest_entry < layout::k_most_entries);
 
@@ -70,7 +71,13 @@ Result<void> PackSeries::add(const Record& record) {
     while (!m_sink) m_sink = TRY(m_writer->begin(random_name()));
     m_pack.emplace(*m_sink).give_up_at(m_deadline);
   }
-  return m_pack->add(record);
+  TRY(m_pack->add(record));
+  // A command may write many gigabytes that nobody here reads, and would push all else out of the
+  // page cache. A job has a deadline, and so writes little.
+  m_cached_bytes += record.bytes().size();
+  if (m_deadline != Deadline::max() || m_cached_bytes < k_most_cached) return {};
+  m_cached_bytes = 0;
+  return m_sink->sync_and_uncache();
 }
 
 Result<void> PackSeries::finish() {

@@ -2,6 +2,7 @@
 
 #include "pack/pack.h"
 #include "tier/tier.h"
+#include "util/digest_set.h"
 #include "util/progress.h"
 #include "util/quantity.h"
 
@@ -51,8 +52,8 @@ private:
   Progress* m_progress;
   std::function<bool(const Digest&)> m_wanted;
   Take m_take;
-  std::set<Digest> m_taken;
-  std::set<Digest> m_passed_over; ///< These records were sound, and were not taken.
+  DigestSet m_taken;
+  DigestSet m_passed_over; ///< These records were sound, and were not taken.
   std::vector<Error> m_damage;
   std::vector<Error> m_problems;
 };
@@ -73,6 +74,7 @@ private:
   Deadline m_deadline;
   std::unique_ptr<PackSink> m_sink; ///< It is null between packs.
   std::optional<PackWriter> m_pack;
+  std::uint64_t m_cached_bytes = 0; ///< They were added since the page cache was last freed.
 };
 
 /// Replaces packs of this user's by packs of those sound entries that are to `stay`. The new ones

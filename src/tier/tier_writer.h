@@ -51,6 +51,8 @@ public:
 /// Writes a pack that no reader sees yet. It is removed unless commit() succeeds.
 class PackSink : public Sink {
 public:
+  /// Does what sync() does, and frees the memory that this node holds for what was written.
+  [[nodiscard]] virtual Result<void> sync_and_uncache() const { return sync(); }
   /// Makes the pack durable, and then visible as a whole.
   [[nodiscard]] virtual Result<PackRef> commit() = 0;
 };

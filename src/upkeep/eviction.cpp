@@ -22,8 +22,9 @@ std::uint64_t saturating_difference(std::uint64_t amount, std::uint64_t part) {
 
 EvictionPlan::EvictionPlan(const Tier& tier, const std::vector<PackRef>& listed, const Usage& usage,
                            Deadline deadline) {
+  const LastUses last_uses(usage.last_use.begin(), usage.last_use.end());
   for (const PackRef& ref : listed) {
-    const auto added = add(tier, ref, usage, deadline);
+    const auto added = add(tier, ref, last_uses, deadline);
     if (!added && added.error().kind != ErrorKind::missing) problems.push_back(added.error());
   }
   std::ranges::sort(copies, {}, &Copy::id);
@@ -51,19 +52,19 @@ void EvictionPlan::evict(Time cutoff, std::uint64_t room, bool spares_go) {
     if (copy->used >= cutoff && total <= room) break;
     const auto spare = spare_bytes.find(copy->id);
     total -= copy->bytes + (spare == spare_bytes.end() ? 0 : spare->second);
-    m_evicted.push_back(copy->id);
+    m_evicted.insert(copy->id);
     evicted_before = copy->used + Duration(1);
   }
-  std::ranges::sort(m_evicted);
 }
 
-Result<void> EvictionPlan::add(const Tier& tier, const PackRef& ref, const Usage& usage,
+Result<void> EvictionPlan::add(const Tier& tier, const PackRef& ref, const LastUses& last_uses,
                                Deadline deadline) {
   const Pack pack = TRY(open_pack(tier, ref));
   std::vector<Copy> found;
   for (const Slot& slot : pack.index().in_file_order()) {
-    const auto known = usage.last_use.find(slot.id.low);
-    Time used = known != usage.last_use.end() ? known->second : Time{};
+    const auto known =
+        std::ranges::lower_bound(last_uses, slot.id.low, {}, &LastUses::value_type::first);
+    Time used = known != last_uses.end() && known->first == slot.id.low ? known->second : Time{};
     // The entry may have been compiled after its last recorded use, on a node that leaves no
     // record. The pack's time, which each merge renews, serves only if there is no time to read the
     // entry's.

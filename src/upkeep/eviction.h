@@ -5,8 +5,6 @@
 #include "tier/rewrite.h"
 #include "usage/usage.h"
 
-#include <algorithm>
-
 namespace jitstash {
 
 // Eviction works on the caller's own packs. As with Tier, any call may block for ever.
@@ -36,9 +34,7 @@ public:
   /// `room`. With `spares_go`, the bytes of spare copies count as freed.
   void evict(Time cutoff, std::uint64_t room, bool spares_go);
 
-  [[nodiscard]] bool stays(const Digest& id) const {
-    return !std::ranges::binary_search(m_evicted, id);
-  }
+  [[nodiscard]] bool stays(const Digest& id) const { return !m_evicted.contains(id); }
 
   std::vector<PackRef> packs;
   std::vector<Copy> copies; ///< They are sorted by id.
@@ -46,9 +42,13 @@ public:
   Time evicted_before; ///< It is zero until evict() has chosen an entry.
 
 private:
-  Result<void> add(const Tier& tier, const PackRef& ref, const Usage& usage, Deadline deadline);
+  /// This is Usage::last_use in one array, which is much faster to search if it is large.
+  using LastUses = std::vector<std::pair<std::uint64_t, Time>>;
 
-  std::vector<Digest> m_evicted;
+  Result<void> add(const Tier& tier, const PackRef& ref, const LastUses& last_uses,
+                   Deadline deadline);
+
+  DigestSet m_evicted;
 };
 
 /// Evicts after a job has published. If this user has more than `max_size` in the tier, one node

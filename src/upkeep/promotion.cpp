@@ -16,13 +16,13 @@ constexpr mode_t k_exported_mode = 0644;
 /// Gives `take` each entry of the caller's and of the `users`, without its extra owners. It skips
 /// those that are `held`, and those with an extra owner who is not among the users.
 Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, Progress& progress,
-                               const std::set<Digest>& held,
+                               const DigestSet& held,
                                const std::function<Result<void>(const Record&)>& take) {
   Promoted result;
   const auto whole = from.trusting_all();
   const Trust approval{from.trust().self, from.trust().install_owner, {false, users, {}, {}}};
-  std::set<Digest> found_held;
-  std::set<Digest> refused;
+  DigestSet found_held;
+  DigestSet refused;
   const auto wanted = [&](const Digest& id) {
     if (held.contains(id)) found_held.insert(id);
     return !held.contains(id);
@@ -32,7 +32,7 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
     const auto unapproved =
         std::ranges::find_if(owners, [&](Owner one) { return !approval.admits_all({one}); });
     if (unapproved != owners.end()) {
-      if (refused.insert(record.id()).second) ++result.entries_left_out[*unapproved];
+      if (refused.insert(record.id())) ++result.entries_left_out[*unapproved];
       return false;
     }
     TRY(owners.empty() ? take(record) : take(record.with_owners({})));
@@ -73,12 +73,12 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
 }
 
 /// Returns the ids for which the caller has a sound record in the tier that any reader would take.
-Result<std::set<Digest>> held_in(const Tier& tier, Progress& progress) {
-  std::set<Digest> held;
+Result<DigestSet> held_in(const Tier& tier, Progress& progress) {
+  DigestSet held;
   EntryCopier copier(
       progress, [](const Digest&) { return true; },
       [&](const PackRef&, const Record& record) {
-        return record.owners().empty() && held.insert(record.id()).second;
+        return record.owners().empty() && held.insert(record.id());
       });
   const auto packs = TRY(tier.list_own()).packs;
   progress.expect(total_size(packs));
@@ -100,7 +100,7 @@ Result<Promoted> promote(const Tier& from, const Tier& to, const std::set<uid_t>
   std::unique_ptr<const TierWriter> writer;
   std::optional<PackSeries> series;
   std::string open_namespace;
-  Usage published; // An entry's age starts here.
+  std::vector<std::uint64_t> ids;
   const auto take = [&](const Record& record) -> Result<void> {
     const std::string_view namespace_name = record.info().namespace_name;
     if (!series || namespace_name != open_namespace) {
@@ -109,12 +109,16 @@ Result<Promoted> promote(const Tier& from, const Tier& to, const std::set<uid_t>
       series.emplace(*writer);
       open_namespace = namespace_name;
     }
-    published.last_use[record.id().low] = to.local_time();
+    ids.push_back(record.id().low);
     return series->add(record);
   };
   Promoted result = TRY(copy_approved(from, users, progress, TRY(held_in(to, progress)), take));
   if (series) TRY(series->finish());
-  if (result.copied > 0) TRY(leave_usage(*usage_store, std::move(published), true));
+  if (result.copied > 0) {
+    Usage published; // An entry's age starts here.
+    published.note_use(std::move(ids), to.local_time());
+    TRY(leave_usage(*usage_store, std::move(published), true));
+  }
 
   if (!result.unread) TRY(to.mark_promoted());
 

@@ -211,8 +211,16 @@ void Usage::merge(const Usage& other) {
     const auto [known, is_new] = jobs.emplace(id, job);
     if (!is_new && completeness_of(job) >= completeness_of(known->second)) known->second = job;
   }
-  for (const auto& [id, time] : other.last_use) last_use[id] = std::max(last_use[id], time);
+  for (const auto& [id, time] : other.last_use) {
+    Time& known = last_use.try_emplace(last_use.end(), id)->second;
+    known = std::max(known, time);
+  }
   evicted_before = std::max(evicted_before, other.evicted_before);
+}
+
+void Usage::note_use(std::vector<std::uint64_t> ids, Time time) {
+  std::ranges::sort(ids);
+  for (const std::uint64_t id : ids) last_use.insert_or_assign(last_use.end(), id, time);
 }
 
 std::vector<const std::pair<const Digest, JobUsage>*> Usage::latest_jobs() const {
@@ -262,7 +270,7 @@ Result<Usage> Usage::decode(std::string bytes, const std::string& origin) {
   });
   read_list(in, k_most_uses, [&] {
     const auto id = in.number<std::uint64_t>();
-    usage.last_use[id] = read_moment(in);
+    usage.last_use.insert_or_assign(usage.last_use.end(), id, read_moment(in));
   });
   bool is_whole = true;
   if (!in.rest().empty()) {

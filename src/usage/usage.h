@@ -73,6 +73,8 @@ struct Usage {
   Time evicted_before;                    ///< Entries that were last used before it were evicted.
 
   void merge(const Usage& other);
+  /// Sets the last use of the entries whose ids have these low halves.
+  void note_use(std::vector<std::uint64_t> ids, Time time);
   /// Returns the jobs, with the one that ended last first.
   [[nodiscard]] std::vector<const std::pair<const Digest, JobUsage>*> latest_jobs() const;
 

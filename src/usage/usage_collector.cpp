@@ -80,8 +80,7 @@ Usage UsageCollector::finish(Time start, Time end, JobIdentity identity) {
   m_job.identity = std::move(identity);
   m_job.memory = for_a_record(m_job.memory);
   keep_costliest();
-  std::ranges::sort(m_used);
-  for (const std::uint64_t id : m_used) usage.last_use.emplace_hint(usage.last_use.end(), id, end);
+  usage.note_use(std::move(m_used), end);
   usage.jobs.emplace(digest(random_name()), std::move(m_job));
   return usage;
 }

@@ -64,6 +64,7 @@ public:
     return m_unfinished.file().write(bytes);
   }
   Result<void> sync() const override { return m_unfinished.file().sync(); }
+  Result<void> sync_and_uncache() const override { return m_unfinished.file().sync_and_uncache(); }
 
   Result<PackRef> commit() override {
     TRY(sync());

@@ -188,5 +188,23 @@ TEST(ChooseMerge, LeavesPacksThatAreTooLarge) {
   EXPECT_TRUE(choose_merge(std::vector<std::uint64_t>(12, 40 * k_mib)).empty());
 }
 
+TEST(Index, FindsEachIdAndNoOtherHoweverTheIdsAreSpread) {
+  for (const std::uint64_t mask : {~0ULL, 0xFFULL, 0xC000000000000000ULL}) {
+    const auto id_of = [mask](std::uint64_t number) {
+      return Digest{digest(std::to_string(number)).high & mask, number};
+    };
+    for (const std::uint64_t count : {0U, 1U, 5U, 17U, 1000U}) {
+      std::vector<Slot> slots(count);
+      for (std::uint64_t number = 0; number < count; ++number) slots[number].id = id_of(number);
+      const Index index(std::move(slots));
+      for (std::uint64_t number = 0; number < count + 50; ++number) {
+        const Slot* slot = index.find(id_of(number));
+        ASSERT_EQ(slot != nullptr, number < count);
+        ASSERT_TRUE(slot == nullptr || slot->id == id_of(number));
+      }
+    }
+  }
+}
+
 } // namespace
 } // namespace jitstash::test

@@ -336,5 +336,21 @@ TEST_F(PublishTest, ABacklogReachesASlowTierInPartsAndLeavesNoUnfinishedFile) {
   EXPECT_LT(jobs, 6);
 }
 
+TEST_F(PublishTest, AnEntryIsMeasuredOnceHoweverManyPacksAreWritten) {
+  FaultyFileSystem& local = FaultyFileSystem::below(temp / "node-one");
+  Process job(local, context("one"));
+  job.put({{"small", "value"}, {"outsize", noise(5 * k_mib, 1)}});
+  int looks = 0;
+  const std::string name = entry_id(Process::k_namespace, "outsize").hex();
+  const std::function<void()> count = [&] {
+    ++looks;
+    local.before(FileOperation::status, "compiled/" + name, count);
+  };
+  local.before(FileOperation::status, "compiled/" + name, count);
+  job.publish();
+  EXPECT_EQ(packs().size(), 2U);
+  EXPECT_EQ(looks, 5) << "its last use, its size, and three reads";
+}
+
 } // namespace
 } // namespace jitstash::test

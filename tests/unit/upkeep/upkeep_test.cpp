@@ -85,5 +85,16 @@ TEST_F(UpkeepTest, GcChangesNothingWhileAnotherTierOfThePathHangs) {
   EXPECT_TRUE(packs().empty());
 }
 
+TEST_F(UpkeepTest, PromoteSyncsALargePackAsItGrowsAndFailsIfThatDoes) {
+  seed({{"a", noise(17 * k_mib, 1)}});
+  const auto to = tier_at(tier + "-common");
+  faults.fail({.error = EDQUOT, .only = FileOperation::sync});
+  EXPECT_TRUE(failed_as(promote(*tier_at(tier), *to, {}, unseen), ErrorKind::full));
+  EXPECT_TRUE(files_in(to->path()).empty());
+  faults.fail({});
+  EXPECT_EQ(must(promote(*tier_at(tier), *to, {}, unseen)).copied, 1U);
+  EXPECT_EQ(faults.count(FileOperation::sync), 2);
+}
+
 } // namespace
 } // namespace jitstash::test
