@@ -37,8 +37,13 @@ set(core_folders util os config pack tier usage node sync cache stage upkeep ins
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp src/api/core_abi.cpp)
-# This file configures a header.
-set_source_files_properties(src/util/hash.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These files configure a header.
+set(hash_sources src/util/hash.cpp src/util/hash_avx2.cpp)
+set_source_files_properties(${hash_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(${hash_sources} PROPERTIES COMPILE_DEFINITIONS JITSTASH_AVX2)
+  set_source_files_properties(src/util/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 include(src/config/frameworks.cmake)
 configure_file(cmake/version.h.in include/jitstash/version.h @ONLY)
 set(public_headers "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")

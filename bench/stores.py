@@ -18,15 +18,21 @@ from rigs import JITSTASH, PYTHON, Cluster, Site
 
 STORES = ("jitstash", "lmdb", "files", "sqlite", "sqlite-1txn", "diskcache")
 ROUNDS = 21
+# This is the least speed, as a part of LMDB's, for each kind of entry. A random one has 10 to
+# 30 KB. A padded one has 8 KB of random bytes, and then zeros.
+TARGETS = {"random": 0.5, "padded": 0.7}
+FETCHED = "jitstash, fetched"  # Its node got the entries from the tier, and did not make them.
 
 
-def dataset() -> dict[str, bytes]:
+def dataset(kind: str) -> dict[str, bytes]:
     chance = random.Random(0)
     keys = (hashlib.sha256(b"%d" % number).hexdigest() for number in range(1000))
+    if kind == "padded":
+        return {key: chance.randbytes(8000) + bytes(12_000) for key in keys}
     return {key: chance.randbytes(chance.randint(10_000, 30_000)) for key in keys}
 
 
-def work(store: str, action: str, path: str) -> None:
+def work(store: str, action: str, path: str, kind: str) -> None:
     import jitstash
     from other_stores import PUT_AND_GET
 
@@ -41,7 +47,7 @@ def work(store: str, action: str, path: str) -> None:
             yield cache.get(key.encode())
 
     put, get = (put, get) if store == "jitstash" else PUT_AND_GET[store]
-    items = dataset()
+    items = dataset(kind)
     if action == "put":
         Path(path).mkdir()
         return put(path, items)
@@ -54,21 +60,24 @@ def work(store: str, action: str, path: str) -> None:
     return print(json.dumps({"seconds": seconds}))
 
 
-def command(store: str, action: str, directory: Path) -> tuple[object, ...]:
+def command(store: str, action: str, directory: Path, kind: str = "random") -> tuple[object, ...]:
     launcher = (JITSTASH, "run", "--") if store == "jitstash" else ()
-    return (*launcher, PYTHON, __file__, store, action, directory / store)
+    return (*launcher, PYTHON, __file__, store, action, directory / store, kind)
 
 
-def on_a_warm_node() -> dict[str, float]:
+def on_a_warm_node(kind: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as root:
         site, shuffler = Site(root), random.Random(0)
-        times: dict[str, list[float]] = {store: [] for store in STORES}
+        readers = {store: (store, "a") for store in STORES} | {FETCHED: ("jitstash", "b")}
+        times: dict[str, list[float]] = {name: [] for name in readers}
         for store in STORES:
-            site.call(*command(store, "put", site.root), node="a")
+            site.call(*command(store, "put", site.root, kind), node="a")
+        site.call(*command("jitstash", "get", site.root, kind), node="b")
         for _ in range(ROUNDS):
-            for store in shuffler.sample(STORES, len(STORES)):
-                output = site.call(*command(store, "get", site.root), node="a").stdout
-                times[store].append(json.loads(output)["seconds"])
+            for name in shuffler.sample(list(readers), len(readers)):
+                store, node = readers[name]
+                output = site.call(*command(store, "get", site.root, kind), node=node).stdout
+                times[name].append(json.loads(output)["seconds"])
     return {store: statistics.median(seconds) for store, seconds in times.items()}
 
 
@@ -90,15 +99,21 @@ def on_a_fresh_node() -> dict[str, float]:
 
 def show(title: str, times: dict[str, float]) -> dict[str, float]:
     print(title)
-    ratios = {store: seconds / times["jitstash"] for store, seconds in times.items()}
+    ours = max(times["jitstash"], times.get(FETCHED, 0))
+    ratios = {store: seconds / ours for store, seconds in times.items()}
     for store, seconds in times.items():
-        print(f"  {store:12} {seconds * 1e3:8.1f} ms {ratios[store]:7.2f}x")
+        print(f"  {store:18} {seconds * 1e3:8.1f} ms {ratios[store]:7.2f}x")
     return ratios
 
 
 def main() -> int:
-    warm = show("On a warm node (targets: above 1, and for lmdb at least 0.5):", on_a_warm_node())
-    met = warm["lmdb"] >= 0.5 and min(warm[store] for store in STORES[2:]) > 1
+    met = True
+    for kind, target in TARGETS.items():
+        title = (
+            f"On a warm node, {kind} entries (targets: above 1, and for lmdb at least {target}):"
+        )
+        warm = show(title, on_a_warm_node(kind))
+        met &= warm["lmdb"] >= target and min(warm[store] for store in STORES[2:]) > 1
     if reason := Cluster.why_not():
         print(f"Skipped the fresh node: {reason}.")
     else:

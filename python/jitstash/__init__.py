@@ -125,7 +125,7 @@ class Cache:
 
     def get(self, key: _Bytes | str) -> bytes | None:
         """Return the value, or None on a miss."""
-        return _core.get(self._handle, _key(key))
+        return _core.get(self._handle, key if type(key) is bytes else _key(key))
 
     def put(self, key: _Bytes | str, value: _Bytes, *, label: str = "") -> None:
         """Store the value, unless the key has one. `label` is for `jitstash ls`."""

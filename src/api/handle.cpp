@@ -47,6 +47,11 @@ std::optional<Value> Handle::get(std::string_view key) const {
   return m_cache != nullptr ? m_cache->get(key) : std::nullopt;
 }
 
+std::optional<StoredValue> Handle::get_stored(std::string_view key) const {
+  check_key(key);
+  return m_cache != nullptr ? m_cache->get_stored(key) : std::nullopt;
+}
+
 bool Handle::is_agreed() const {
   return m_cache != nullptr && m_session->node()->broadcast().get_agreed() != nullptr;
 }

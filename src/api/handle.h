@@ -18,6 +18,7 @@ public:
   explicit Handle(std::string_view name);
 
   [[nodiscard]] std::optional<Value> get(std::string_view key) const;
+  [[nodiscard]] std::optional<StoredValue> get_stored(std::string_view key) const;
   [[nodiscard]] bool contains(std::string_view key) const;
   [[nodiscard]] bool is_agreed() const;
   [[nodiscard]] std::optional<Value> get_agreed(std::string_view key) const;

@@ -3,7 +3,6 @@
 #include "os/machine.h"
 #include "util/quantity.h"
 #include "util/text.h"
-#include "util/threads.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -17,6 +16,8 @@ namespace {
 // Dead and stopped holders are noticed at once; this bounds the wait for one that is stuck.
 constexpr int k_timeouts_to_wait_for_compile = 60;
 constexpr Duration k_shortest_wait_for_compile = std::chrono::minutes(1);
+// Python decompresses such a value while its other threads wait, which takes up to 0.1 ms.
+constexpr std::size_t k_small_value = 64 * k_kib;
 constexpr int k_most_rounds = 12;
 constexpr std::size_t k_most_uncounted = 4096;
 
@@ -33,6 +34,15 @@ NamespaceCache::NamespaceCache(Node& node, std::string namespace_name)
 
 std::optional<Value> NamespaceCache::get(std::string_view key) {
   return log_if_missing(use(find(key)), key);
+}
+
+std::optional<StoredValue> NamespaceCache::get_stored(std::string_view key) {
+  Search search{key, entry_id(m_namespace, key), deadline_in(m_node->settings().timeout), {}};
+  search.compressed_below = k_small_value;
+  auto found = find(search);
+  const auto decompressed_size = found ? found->value.decompressed_size : std::nullopt;
+  auto stored = log_if_missing(use(std::move(found)), key);
+  return stored ? std::optional(StoredValue{std::move(*stored), decompressed_size}) : std::nullopt;
 }
 
 bool NamespaceCache::contains(std::string_view key) {
@@ -62,7 +72,7 @@ std::optional<Value> NamespaceCache::use(std::optional<Found> found, Counting co
     if (m_uncounted.size() >= k_most_uncounted) m_uncounted.clear();
     m_uncounted[found->hit.id] = found->hit;
   }
-  return std::move(found->value);
+  return std::move(found->value.stored);
 }
 
 void NamespaceCache::count(const Hit& hit) {
@@ -133,10 +143,11 @@ void NamespaceCache::for_each(
   std::set<Digest> seen;
   for (const auto& [id, fetched] : entries) {
     if (2 * fetched > room || !seen.insert(id).second) continue;
-    const auto found = find({std::nullopt, id, deadline_in(timeout), {}, !has_passed(last_fetch)});
-    const std::uint64_t size = found ? fetched + found->value.bytes().size() : 0;
+    const auto found =
+        find({std::nullopt, id, deadline_in(timeout), {}, !has_passed(last_fetch), false});
+    const std::uint64_t size = found ? fetched + found->value.size() : 0;
     if (found && size <= room && m_node->loaded_owners().add(found->owners)) {
-      visit(found->key, found->value.bytes());
+      visit(found->key, found->value.stored.bytes());
     }
     room -= size <= room ? size : fetched;
   }
@@ -284,7 +295,7 @@ std::optional<NamespaceCache::Found> NamespaceCache::accept(std::optional<Record
           std::string(m_node->log().is_on() ? info.label : package_in(m_namespace, info.label)),
           k_from_node};
   if (source != nullptr) hit.source = m_node->tiers()[source->tier]->path();
-  auto value = std::move(*record).take_value();
+  auto value = std::move(*record).take_value(search.compressed_below);
   if (!value) return {};
   return Found{std::move(*value), std::move(key), std::move(*owners), std::move(hit)};
 }
@@ -319,10 +330,7 @@ std::optional<NamespaceCache::Found> NamespaceCache::find_in(const View& view, S
 }
 
 std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& search) {
-  if (candidate.pack->known.copied) {
-    auto record = candidate.pack->read(m_node->directory(), *candidate.slot);
-    if (record) return std::move(*record);
-  }
+  if (auto record = candidate.pack->read(m_node->directory(), *candidate.slot)) return record;
   const auto read_loose = [&]() -> std::optional<Record> {
     for (const LooseEntries* loose : {&m_fetched, &m_compiled, &m_restricted}) {
       auto record = loose->read(search.id);
@@ -335,21 +343,22 @@ std::optional<Record> NamespaceCache::read(const Candidate& candidate, Search& s
   };
   if (auto record = read_loose(); record || !search.may_fetch) return record;
   // One process fetches the record, and the others then find it loose.
-  const auto held = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
-                                            LockUse::transfer, search.deadline);
+  auto held = m_node->locks().acquire(digest_of_parts({"fetch", search.id.hex()}),
+                                      LockUse::transfer, search.deadline);
   if (auto record = read_loose()) return record;
-  return read_from_tier(candidate, search);
+  const LargePack large(*m_node, candidate.tier, *candidate.pack, m_namespace);
+  auto record = read_from_tier(large, candidate, search);
+  held.reset();
+  if (record && search.may_copy_more) large.copy_more_if_due(search.deadline);
+  return record;
 }
 
-std::optional<Record> NamespaceCache::read_from_tier(const Candidate& candidate, Search& search) {
+std::optional<Record> NamespaceCache::read_from_tier(const LargePack& large,
+                                                     const Candidate& candidate, Search& search) {
   const auto& tier = m_node->tiers()[candidate.tier];
   if (m_node->warnings().is_down(*tier) || has_passed(search.deadline)) return std::nullopt;
   const PackRef& pack = candidate.pack->known.ref;
-  const auto [device, inode] = m_node->directory().root().status().value_or(FileStatus{}).identity;
-  auto record = AbandonableTask<Record>(tier->path(), [tier, pack, slot = *candidate.slot,
-                                                       node = fmt::format("{} {}", device, inode)] {
-                  return tier->read(pack, slot, node);
-                }).await(search.deadline);
+  auto record = large.fetch(*candidate.slot, search.deadline);
   if (record) {
     best_effort(m_fetched.write(*record));
     if (m_node->log().is_on()) {

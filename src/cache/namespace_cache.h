@@ -1,6 +1,7 @@
 #pragma once
 
 #include "node/loose.h"
+#include "sync/large_pack.h"
 #include "sync/mirror.h"
 #include "util/mutex.h"
 
@@ -43,6 +44,10 @@ public:
 
   /// Returns the value and counts a hit, or returns nothing. It never waits for a compile.
   std::optional<Value> get(std::string_view key);
+
+  /// Does what get() does, but leaves the decompression of a small value to the caller. If that
+  /// fails, the caller must ask get(), which then looks further.
+  std::optional<StoredValue> get_stored(std::string_view key);
 
   /// Returns whether get() would hit, and counts nothing.
   bool contains(std::string_view key);
@@ -90,7 +95,7 @@ private:
   };
 
   struct Found {
-    Value value;
+    StoredValue value;
     std::string key; ///< It is set only if the search had no key.
     Owners owners;
     Hit hit;
@@ -107,6 +112,8 @@ private:
     Deadline deadline;
     std::optional<std::size_t> outdated_tier; ///< A pack of this tier has vanished.
     bool may_fetch = true;
+    bool may_copy_more = true;        ///< A fetch may bring further records of its pack.
+    std::size_t compressed_below = 0; ///< Record::take_value() gets this.
   };
 
   std::optional<Found> find(std::string_view key);
@@ -120,7 +127,8 @@ private:
   std::optional<Value> log_if_missing(std::optional<Value> value, std::string_view key) const;
   std::optional<Found> find_in(const View& view, Search& search);
   std::optional<Record> read(const Candidate& candidate, Search& search);
-  std::optional<Record> read_from_tier(const Candidate& candidate, Search& search);
+  std::optional<Record> read_from_tier(const LargePack& large, const Candidate& candidate,
+                                       Search& search);
   std::shared_ptr<const View> current_view(Deadline deadline);
   std::shared_ptr<const View> remember(View view);
   Result<void> store(const EntryInfo& info, std::string_view value, Reach reach,

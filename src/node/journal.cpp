@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 namespace jitstash {
 namespace {
@@ -24,8 +23,8 @@ constexpr std::size_t k_most_compiles_in_memory = 10'000;
 RunSummary& own_summary() REQUIRES(g_process_mutex) {
   // It is never destroyed, since other threads may use the cache during exit.
   static auto* const summary = new RunSummary;
-  static pid_t process = getpid();
-  if (const pid_t now = getpid(); std::exchange(process, now) != now) *summary = {};
+  static pid_t process = this_process();
+  if (const pid_t now = this_process(); std::exchange(process, now) != now) *summary = {};
   return *summary;
 }
 
@@ -65,7 +64,7 @@ void decode_events(std::string_view bytes, const std::function<void(const Event&
 } // namespace
 
 Journal::Journal(const NodeDirectory& directory, Locks& locks, const Run& run)
-    : m_directory(&directory), m_locks(&locks), m_process(getpid()) {
+    : m_directory(&directory), m_locks(&locks), m_process(this_process()) {
   if (!run.inherited) return;
   for (const std::string& name : {run.id + std::string(k_sampled_suffix), run.id}) {
     if (!directory.root().status(node_path::journal(name))) continue;
@@ -162,7 +161,7 @@ void Journal::append(std::string_view lines, bool may_wait) {
   {
     const MutexLock lock(g_process_mutex);
     // A forked child leaves the earlier events to its parent, and may end with no exit handler.
-    if (m_process != getpid()) {
+    if (m_process != this_process()) {
       due = lines;
     } else {
       m_unwritten += lines;
@@ -209,8 +208,8 @@ RunSummary Journal::summary_of_process() {
 
 bool Journal::first_use(const Digest& id) {
   const MutexLock lock(g_process_mutex);
-  if (m_used.size() >= k_most_entries_remembered) m_used.clear();
-  return m_used.insert(id).second;
+  if (m_used.size() >= k_most_entries_remembered) m_used = {};
+  return m_used.insert(id);
 }
 
 void Journal::add_hit(const Digest& id, const std::string& namespace_name, Duration saved,

@@ -5,9 +5,8 @@
 #include "pack/record.h"
 #include "usage/event.h"
 #include "usage/run_summary.h"
+#include "util/digest_set.h"
 #include "util/mutex.h"
-
-#include <unordered_set>
 
 namespace jitstash {
 
@@ -54,10 +53,6 @@ public:
   static RunSummary summary_of_process();
 
 private:
-  struct LowHalf {
-    std::size_t operator()(const Digest& id) const { return id.low; }
-  };
-
   bool first_use(const Digest& id);
   [[nodiscard]] bool is_sampled() const;
   [[nodiscard]] Result<File> open_to_append() const;
@@ -71,7 +66,7 @@ private:
   std::optional<File> m_started; ///< It keeps an exact journal readable after the file is deleted.
   pid_t m_process;
   std::atomic<bool> m_has_named_program = false;
-  std::unordered_set<Digest, LowHalf> m_used GUARDED_BY(g_process_mutex);
+  DigestSet m_used GUARDED_BY(g_process_mutex);
   std::string m_unwritten GUARDED_BY(g_process_mutex);
   Deadline m_burst_end GUARDED_BY(g_process_mutex);
   std::optional<std::vector<Event>> m_late GUARDED_BY(g_process_mutex); ///< close() sets it.

@@ -10,6 +10,8 @@ namespace {
 constexpr Duration k_local_leftover_lifetime = std::chrono::hours(24);
 // Going a tenth below the limit spares the next runs the work.
 constexpr std::uint64_t k_trim_margin_divisor = 10;
+// Most hits are from packs. Of many, a listing shows the few loose ones sooner than trying each.
+constexpr std::size_t k_most_ids_to_try = 1000;
 
 std::vector<std::string> children(const File& root, const std::string& directory) {
   auto paths = root.list(directory).value_or(std::vector<std::string>{});
@@ -30,8 +32,15 @@ void note_use(const NodeDirectory& directory, std::string_view namespace_name,
     const auto loose = directory.root().directory(name);
     if (!loose) continue;
     const Time now = directory.now();
-    for (const Digest& id : ids) {
-      if (const auto file = loose->open_to_read(id.hex())) best_effort(file->set_accessed(now));
+    const auto note = [&](const std::string& entry) {
+      if (const auto file = loose->open_to_read(entry)) best_effort(file->set_accessed(now));
+    };
+    if (ids.size() <= k_most_ids_to_try) {
+      for (const Digest& id : ids) note(id.hex());
+      continue;
+    }
+    for (const auto& entry : directory.list(name)) {
+      if (ids.contains(Digest::from_hex(entry).value_or(Digest{}))) note(entry);
     }
   }
 }

@@ -101,6 +101,13 @@ Result<std::shared_ptr<const NodeDirectory>> open_in(const File& base, const std
                                                TRY(base.status()).mode & ALLPERMS);
 }
 
+/// The file is not synced: every reader verifies what it finds, and a crash of the node ends the
+/// job anyway.
+Result<AtomicFile> begin_file(const NodeDirectory& node, const std::string& name) {
+  TRY(node.make_directories(parent_of(name)));
+  return AtomicFile::create(node.root(), random_name() + ".tmp", k_private_file);
+}
+
 } // namespace
 
 std::vector<std::string> NodeDirectory::candidates(const Job& job, const Environment& environment) {
@@ -180,12 +187,15 @@ Result<void> NodeDirectory::write(const std::string& name, std::string_view byte
 
 Result<void> NodeDirectory::write(const std::string& name,
                                   const std::function<Result<void>(const File&)>& fill) const {
-  TRY(make_directories(parent_of(name)));
-  // The file is not synced: every reader verifies what it finds, and a crash of the node ends the
-  // job anyway.
-  AtomicFile unfinished = TRY(AtomicFile::create(m_root, random_name() + ".tmp", k_private_file));
+  AtomicFile unfinished = TRY(begin_file(*this, name));
   TRY(fill(unfinished.file()));
   return unfinished.commit(name);
+}
+
+Result<void> NodeDirectory::replace(const std::string& name, std::string_view bytes) const {
+  AtomicFile unfinished = TRY(begin_file(*this, name));
+  TRY(unfinished.file().write(bytes));
+  return unfinished.commit_unsynced(name);
 }
 
 } // namespace jitstash

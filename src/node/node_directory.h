@@ -55,6 +55,8 @@ public:
   [[nodiscard]] Result<void> write(const std::string& name, std::string_view bytes) const;
   [[nodiscard]] Result<void> write(const std::string& name,
                                    const std::function<Result<void>(const File&)>& fill) const;
+  /// Does what write() does, and is faster if the file exists.
+  [[nodiscard]] Result<void> replace(const std::string& name, std::string_view bytes) const;
   [[nodiscard]] Result<void> make_directories(const std::string& name) const;
 
 private:

@@ -325,6 +325,12 @@ Result<void> File::rename(const std::string& from, const std::string& to) const 
                 [&](int own) { return ::renameat(own, from.c_str(), own, to.c_str()); });
 }
 
+Result<void> File::exchange(const std::string& one, const std::string& other) const {
+  return change(FileOperation::rename, other, [&](int own) {
+    return ::renameat2(own, one.c_str(), own, other.c_str(), RENAME_EXCHANGE);
+  });
+}
+
 Result<void> File::remove(const std::string& name) const {
   return change(FileOperation::remove, name,
                 [&](int own) { return ::unlinkat(own, name.c_str(), 0); });
@@ -391,9 +397,10 @@ Result<std::string> File::read(std::uint64_t offset, std::size_t size) const {
 std::optional<std::string> File::read_unverified(std::uint64_t offset, std::size_t size) const {
   const int number = in_use(m_latest).number();
   std::string bytes(size, '\0');
-  const long got = m_file_system->call(FileOperation::read, m_path, [&] {
+  const auto read_all = [&] {
     return ::pread(number, bytes.data(), size, static_cast<off_t>(offset));
-  });
+  };
+  const long got = m_file_system->call(FileOperation::read, m_path, std::cref(read_all));
   return std::cmp_equal(got, size) ? std::optional(std::move(bytes)) : std::nullopt;
 }
 

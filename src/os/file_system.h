@@ -134,6 +134,8 @@ public:
 
   [[nodiscard]] Result<void> make_directory(const std::string& name, mode_t mode) const;
   [[nodiscard]] Result<void> rename(const std::string& from, const std::string& to) const;
+  /// Swaps two names. Fails if either is missing, or if the file system cannot do that.
+  [[nodiscard]] Result<void> exchange(const std::string& one, const std::string& other) const;
   [[nodiscard]] Result<void> remove(const std::string& name) const;
   [[nodiscard]] Result<void> remove_directory(const std::string& name) const;
   [[nodiscard]] Result<void> set_mode(mode_t mode) const;

@@ -163,6 +163,17 @@ AtomicFile::~AtomicFile() {
 
 Result<void> AtomicFile::commit(const std::string& name) {
   TRY(m_file.close());
+  return rename_to(name);
+}
+
+Result<void> AtomicFile::commit_unsynced(const std::string& name) {
+  TRY(m_file.close());
+  if (!m_directory->exchange(m_name, name)) return rename_to(name);
+  best_effort(m_directory->remove(std::exchange(m_name, {})));
+  return {};
+}
+
+Result<void> AtomicFile::rename_to(const std::string& name) {
   auto renamed = m_directory->rename(m_name, name);
   // NFS can report a failed rename that in fact happened (rename(2), BUGS), so look first.
   const bool happened = renamed || (failed_as(m_directory->status(m_name), ErrorKind::missing) &&

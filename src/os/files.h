@@ -71,9 +71,13 @@ public:
 
   /// Closes the file and renames it.
   [[nodiscard]] Result<void> commit(const std::string& name);
+  /// Does the same for a file that need not survive a crash. If a rename replaces a file, ext4
+  /// first writes the new one to the disk, which this avoids.
+  [[nodiscard]] Result<void> commit_unsynced(const std::string& name);
 
 private:
   AtomicFile(const File& directory, std::string name, File file);
+  Result<void> rename_to(const std::string& name);
 
   const File* m_directory;
   std::string m_name; ///< It is empty once there is nothing to remove.

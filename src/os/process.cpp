@@ -5,12 +5,20 @@
 #include "util/text.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <ctime>
 
 namespace jitstash {
+namespace {
+
+constinit std::atomic<pid_t> g_this_process = 0;
+const bool k_forks_are_seen = pthread_atfork(nullptr, nullptr, [] { g_this_process = 0; }) == 0;
+
+} // namespace
 
 std::optional<ProcessStatus> ProcessStatus::of(FileSystem& file_system, std::string_view process) {
   // The fields are counted from the one after the program's name, which may hold any character.
@@ -27,6 +35,12 @@ std::optional<ProcessStatus> ProcessStatus::of(FileSystem& file_system, std::str
                        (leading_number<unsigned>(fields[k_flags_field]) & k_forked_without_exec) !=
                            0,
                        leading_number<std::uint64_t>(fields[k_start_field])};
+}
+
+pid_t this_process() {
+  if (!k_forks_are_seen) return getpid();
+  if (g_this_process == 0) g_this_process = getpid();
+  return g_this_process;
 }
 
 bool is_stopped(FileSystem& file_system, pid_t process) {

@@ -16,6 +16,9 @@ struct ProcessStatus {
   static std::optional<ProcessStatus> of(FileSystem& file_system, std::string_view process);
 };
 
+/// Returns what getpid() does, without a system call.
+pid_t this_process();
+
 /// Returns whether a signal or a debugger has stopped the process, as far as that can be seen.
 bool is_stopped(FileSystem& file_system, pid_t process);
 

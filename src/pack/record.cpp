@@ -1,8 +1,7 @@
 #include "pack/record.h"
 
+#include "pack/compression.h"
 #include "util/text.h"
-
-#include <zstd.h>
 
 #include <optional>
 
@@ -14,10 +13,6 @@ constexpr std::size_t k_checksum_size = 16;
 constexpr std::string_view k_notes_separator{"\0notes\0", 7};
 constexpr std::uint8_t k_plain = 0;
 constexpr std::uint8_t k_zstd = 1;
-constexpr int k_zstd_level = 3;
-constexpr std::size_t k_smallest_to_compress = 256;
-// A block of zstd takes at least 4 bytes, and holds at most 128 KiB.
-constexpr std::size_t k_best_ratio = 32 * k_kib;
 
 struct Fields {
   EntryInfo info;
@@ -52,17 +47,6 @@ Fields fields_of(std::string_view bytes) {
                  fields.value_size <= k_largest_value &&
                  (fields.codec != k_plain || fields.stored.size() == fields.value_size);
   return fields;
-}
-
-/// Returns nothing unless it saves an eighth, since every hit pays for decompression.
-std::optional<std::string> compress(std::string_view value) {
-  if (value.size() < k_smallest_to_compress) return std::nullopt;
-  std::string packed(value.size() - (value.size() / 8), '\0');
-  const std::size_t size =
-      ZSTD_compress(packed.data(), packed.size(), value.data(), value.size(), k_zstd_level);
-  if (ZSTD_isError(size) != 0) return std::nullopt;
-  packed.resize(size);
-  return packed;
 }
 
 } // namespace
@@ -146,11 +130,20 @@ Owners Record::owners() const {
 
 std::size_t Record::value_size() const { return fields_of(m_bytes).value_size; }
 
-Result<Value> Record::take_value() && {
+Result<StoredValue> Record::take_value(std::size_t compressed_below) && {
   const Fields fields = fields_of(m_bytes);
-  if (fields.codec != k_plain) return Value(TRY(value()));
+  const bool is_left = fields.codec == k_zstd && fields.value_size < compressed_below &&
+                       may_hold(fields.stored, fields.value_size);
+  if (fields.codec != k_plain && !is_left) return StoredValue{Value(TRY(value())), std::nullopt};
   const std::size_t start = m_bytes.size() - fields.stored.size();
-  return Value(std::move(m_bytes), start);
+  return StoredValue{Value(std::move(m_bytes), start),
+                     is_left ? std::optional(fields.value_size) : std::nullopt};
+}
+
+bool StoredValue::copy_to(char* place) const {
+  if (decompressed_size) return decompress(stored.bytes(), {place, *decompressed_size});
+  stored.bytes().copy(place, size());
+  return true;
 }
 
 Result<std::string> Record::value() const {
@@ -160,15 +153,9 @@ Result<std::string> Record::value() const {
   };
   if (fields.codec == k_plain) return std::string(fields.stored);
   if (fields.codec != k_zstd) return refuse(ErrorKind::newer, "its compression is unknown");
-
-  // The size is checked first, so that a wrong one costs no memory.
-  if (fields.value_size / k_best_ratio <= fields.stored.size() &&
-      ZSTD_getFrameContentSize(fields.stored.data(), fields.stored.size()) == fields.value_size) {
+  if (may_hold(fields.stored, fields.value_size)) {
     std::string value(fields.value_size, '\0');
-    if (ZSTD_decompress(value.data(), value.size(), fields.stored.data(), fields.stored.size()) ==
-        value.size()) {
-      return value;
-    }
+    if (decompress(fields.stored, value)) return value;
   }
   return refuse(ErrorKind::damaged, "it does not decompress");
 }

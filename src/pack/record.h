@@ -6,6 +6,7 @@
 #include "util/time.h"
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -71,6 +72,18 @@ private:
   std::size_t m_start;
 };
 
+/// Holds a value that may still be compressed, for a caller that has a buffer of its own.
+struct StoredValue {
+  Value stored;
+  std::optional<std::size_t> decompressed_size; ///< If it is unset, `stored` is the value itself.
+
+  [[nodiscard]] std::size_t size() const {
+    return decompressed_size.value_or(stored.bytes().size());
+  }
+  /// Writes size() bytes. Returns false if they do not decompress.
+  [[nodiscard]] bool copy_to(char* place) const;
+};
+
 /// A Record is one entry as it is stored, in a pack or loose, with a verified checksum. See
 /// docs/format.md.
 class Record {
@@ -98,7 +111,8 @@ public:
 
   /// Fails with `newer` for an unknown codec.
   [[nodiscard]] Result<std::string> value() const;
-  [[nodiscard]] Result<Value> take_value() &&;
+  /// A value of fewer bytes than `compressed_below` is not decompressed yet.
+  [[nodiscard]] Result<StoredValue> take_value(std::size_t compressed_below) &&;
 
 private:
   explicit Record(std::string bytes) : m_bytes(std::move(bytes)) {}

@@ -57,28 +57,30 @@ Result<LoadedPack> LoadedPack::load(const NodeDirectory& node, const std::string
                                     const KnownPack& known, bool keep_open) {
   const File index_file = TRY(node.root().open_to_read(mirror + '/' + known.index_file()));
   Index index = TRY(Index::read(index_file));
-  LoadedPack pack{known, std::move(index), mirror + '/' + known.copy_file(), std::nullopt};
+  LoadedPack pack{known, std::move(index), mirror + '/' + known.copy_file(), std::nullopt, nullptr};
   if (known.copied) {
     File copy = TRY(node.root().open_to_read(pack.copy_path));
     if (TRY(copy.status()).size != known.ref.size) {
       return fail(ErrorKind::damaged, copy.path(), "the copy is incomplete");
     }
     if (keep_open) pack.copy = std::move(copy);
+  } else {
+    pack.partial = std::make_unique<const PartialCopy>(mirror + '/' + known.ref.version(),
+                                                       pack.index, keep_open);
   }
   return pack;
 }
 
-Result<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) const {
-  if (copy) {
-    // Most hits take this branch. The record's checksum and id show that the bytes are from the
-    // right file.
-    if (auto bytes = copy->read_unverified(slot.offset, slot.size)) {
-      if (auto record = parse_record(std::move(*bytes), slot, copy_path)) return record;
-    }
-    return read_record(*copy, slot);
+std::optional<Record> LoadedPack::read(const NodeDirectory& node, const Slot& slot) const {
+  if (partial) return partial->read(node, slot);
+  // Most hits take this branch. The record's checksum and id show that the bytes are from the right
+  // file.
+  if (auto bytes = copy ? copy->read_unverified(slot.offset, slot.size) : std::nullopt) {
+    if (auto record = parse_record(std::move(*bytes), slot, copy_path)) return std::move(*record);
   }
-  const File opened = TRY(node.root().open_to_read(copy_path));
-  return read_record(opened, slot);
+  const auto read_from = [&](const File& file) { return read_record(file, slot); };
+  auto record = copy ? read_from(*copy) : node.root().open_to_read(copy_path).and_then(read_from);
+  return record ? std::optional(std::move(*record)) : std::nullopt;
 }
 
 } // namespace jitstash

@@ -2,6 +2,7 @@
 
 #include "node/node_directory.h"
 #include "pack/index.h"
+#include "sync/partial_copy.h"
 #include "tier/tier.h"
 
 #include <memory>
@@ -12,7 +13,7 @@ namespace jitstash {
 /// Describes a tier's pack as the node knows it. Its index is always on the node.
 struct KnownPack {
   PackRef ref;
-  bool copied = false; ///< The records are on the node too. If not, each is fetched when needed.
+  bool copied = false; ///< The records are on the node too. If not, a LargePack fetches them.
   bool damaged = false;
 
   [[nodiscard]] std::string index_file() const { return ref.version() + ".index"; }
@@ -38,13 +39,15 @@ struct LoadedPack {
   std::string copy_path;
   /// Only some copies stay open, since the program needs descriptors too.
   std::optional<File> copy;
+  /// It is null if the pack is copied whole.
+  std::unique_ptr<const PartialCopy> partial;
 
   /// `mirror` is the tier's directory within the node directory.
   static Result<LoadedPack> load(const NodeDirectory& node, const std::string& mirror,
                                  const KnownPack& known, bool keep_open);
 
-  /// Reads the record from the node's copy. Fails if there is no copy.
-  [[nodiscard]] Result<Record> read(const NodeDirectory& node, const Slot& slot) const;
+  /// Reads the record from the node's copy. Returns nothing if that lacks it, or is damaged.
+  [[nodiscard]] std::optional<Record> read(const NodeDirectory& node, const Slot& slot) const;
 };
 
 } // namespace jitstash

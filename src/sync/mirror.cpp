@@ -170,9 +170,9 @@ void Mirror::accept(std::size_t tier, const TierView& old, Result<Fetched> fetch
   save(tier, listing);
 
   std::set<std::string> wanted{node_path::k_listing};
-  for (const KnownPack& pack : listing.packs) wanted.insert({pack.index_file(), pack.copy_file()});
+  for (const KnownPack& pack : listing.packs) wanted.insert(pack.ref.version());
   for (const auto& name : m_node->directory().list(directory(tier))) {
-    if (wanted.contains(name)) continue;
+    if (wanted.contains(name.substr(0, name.find('.')))) continue;
     best_effort(m_node->directory().root().remove(directory(tier) + '/' + name));
   }
 }
@@ -196,7 +196,7 @@ void Mirror::log_fetch(std::size_t tier, const TierView& old, const Fetched& fet
 
 void Mirror::save(std::size_t tier, const CachedListing& listing) const {
   const auto saved =
-      m_node->directory().write(directory(tier) + '/' + node_path::k_listing, listing.encode());
+      m_node->directory().replace(directory(tier) + '/' + node_path::k_listing, listing.encode());
   if (saved) return;
   m_node->job_flags().set(k_cannot_mirror);
   m_node->warnings().note_local_failure(saved.error());

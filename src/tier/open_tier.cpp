@@ -39,8 +39,9 @@ public:
   Result<std::unique_ptr<const Source>> open(const PackRef& pack) const override {
     return holder_of(pack).open(pack);
   }
-  Result<Record> read(const PackRef& pack, const Slot& slot, std::string_view node) const override {
-    return holder_of(pack).read(pack, slot, node);
+  Result<std::shared_ptr<const Source>> keep_open(const PackRef& pack,
+                                                  std::string_view node) const override {
+    return holder_of(pack).keep_open(pack, node);
   }
   Result<void> remove(const PackRef& pack) const override { return holder_of(pack).remove(pack); }
   bool is_own(const PackRef& pack) const override { return holder_of(pack).is_own(pack); }

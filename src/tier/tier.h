@@ -55,10 +55,11 @@ public:
   /// Opens a pack, and applies the trust rule again to what was opened. The error is a race if the
   /// pack has vanished or was replaced since the listing.
   [[nodiscard]] virtual Result<std::unique_ptr<const Source>> open(const PackRef& pack) const = 0;
-  /// Reads one record. The pack stays open, so that further reads cost no metadata operation.
-  /// Processes that name the same `node`, and so have the same trust, open it once between them.
-  [[nodiscard]] virtual Result<Record> read(const PackRef& pack, const Slot& slot,
-                                            std::string_view node) const = 0;
+  /// Does what open() does, but the pack stays open, so that further calls cost no metadata
+  /// operation. Processes that name the same `node`, and so have the same trust, open it once
+  /// between them.
+  [[nodiscard]] virtual Result<std::shared_ptr<const Source>>
+  keep_open(const PackRef& pack, std::string_view node) const = 0;
   /// Returns the extra owners that code inherits if it is compiled after this record was loaded.
   /// Returns nothing if the record holds code that is not trusted. It does no I/O on the tier.
   [[nodiscard]] std::optional<Owners> admit(const PackRef& pack, const Record& record) const;

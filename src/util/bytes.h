@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstddef>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -56,9 +58,15 @@ public:
   }
 
   template <std::unsigned_integral T> T number() {
-    std::uint64_t value = 0;
     const auto taken = bytes(sizeof(T));
-    for (std::size_t i = 0; i < taken.size(); ++i) {
+    if (taken.size() != sizeof(T)) return 0;
+    if constexpr (std::endian::native == std::endian::little) {
+      T whole = 0;
+      std::memcpy(&whole, taken.data(), taken.size());
+      return whole;
+    }
+    std::uint64_t value = 0;
+    for (std::size_t i = 0; i < sizeof(T); ++i) {
       value |= std::uint64_t{static_cast<unsigned char>(taken[i])} << (8 * i);
     }
     return static_cast<T>(value);

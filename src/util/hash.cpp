@@ -1,6 +1,7 @@
 #include "util/hash.h"
 
 #include "util/bytes.h"
+#include "util/hash_avx2.h"
 
 #include <fmt/format.h>
 #include <sys/random.h>
@@ -31,6 +32,13 @@ std::optional<Digest> Digest::from_hex(std::string_view text) {
 }
 
 Digest digest(std::string_view bytes) {
+#ifdef JITSTASH_AVX2
+  if (bytes.size() >= k_kib && __builtin_cpu_supports("avx2")) {
+    Digest result;
+    digest_with_avx2(bytes.data(), bytes.size(), result.high, result.low);
+    return result;
+  }
+#endif
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return {hash.high64, hash.low64};
 }

@@ -2,7 +2,6 @@
 
 #include "os/files.h"
 #include "os/open_once.h"
-#include "pack/pack.h"
 #include "tier/posix/layout.h"
 
 #include <fcntl.h>
@@ -13,7 +12,8 @@ Result<std::unique_ptr<const Source>> PosixTier::open(const PackRef& pack) const
   return std::make_unique<const File>(TRY(open_file(pack)));
 }
 
-Result<Record> PosixTier::read(const PackRef& pack, const Slot& slot, std::string_view node) const {
+Result<std::shared_ptr<const Source>> PosixTier::keep_open(const PackRef& pack,
+                                                           std::string_view node) const {
   constexpr std::size_t k_most_open_packs = 32;
   const std::string version = pack.version();
   std::shared_ptr<const File> file;
@@ -28,7 +28,7 @@ Result<Record> PosixTier::read(const PackRef& pack, const Slot& slot, std::strin
     if (m_open_packs.size() >= k_most_open_packs) to_close.swap(m_open_packs);
     m_open_packs.emplace(version, file);
   }
-  return read_record(*file, slot);
+  return file;
 }
 
 void PosixTier::revalidate(const std::vector<std::string>& below) const {

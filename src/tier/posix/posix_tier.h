@@ -14,7 +14,8 @@ public:
 
   Time local_time() const override { return m_file_system->now(); }
   Result<std::unique_ptr<const Source>> open(const PackRef& pack) const override;
-  Result<Record> read(const PackRef& pack, const Slot& slot, std::string_view node) const override;
+  Result<std::shared_ptr<const Source>> keep_open(const PackRef& pack,
+                                                  std::string_view node) const override;
 
 protected:
   FileSystem& file_system() const { return *m_file_system; }

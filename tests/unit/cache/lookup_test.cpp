@@ -17,6 +17,38 @@ TEST_F(LookupTest, AFreshNodeHitsWhatAnotherPublished) {
   EXPECT_FALSE(NamespaceCache(*reader.node, "other space").get("a"));
 }
 
+TEST_F(LookupTest, OnlyASmallValueIsLeftForTheCallerToDecompress) {
+  const Entries entries{{"empty", ""},
+                        {"plain", noise(500, 1)},
+                        {"small", std::string(500, 's')},
+                        {"large", std::string(k_mib, 'l')}};
+  seed(entries);
+  Process reader = start();
+  for (const auto& [key, value] : entries) {
+    const StoredValue found = reader.cache.get_stored(key).value();
+    EXPECT_EQ(found.decompressed_size.has_value(), key == "small");
+    std::string copy(found.size(), '?');
+    EXPECT_TRUE(found.copy_to(copy.data()));
+    EXPECT_TRUE(copy == value) << key;
+  }
+  EXPECT_FALSE(reader.cache.get_stored("other"));
+}
+
+TEST_F(LookupTest, ARecordWithASoundChecksumThatDoesNotDecompressGivesNoValue) {
+  const std::string sound =
+      Record::encode({Process::k_namespace, "key", {}, {}, {}}, std::string(500, 's')).bytes();
+  const std::string rest = sound.substr(16, sound.size() - 17);
+  std::string cut;
+  append_digest(cut, digest(rest));
+  Process reader = start();
+  const LooseEntries loose(reader.node->shared_directory(),
+                           node_path::compiled(Process::k_namespace));
+  must(loose.write(must(Record::parse(cut + rest, "a test"))));
+  std::string copy(500, '?');
+  EXPECT_FALSE(reader.cache.get_stored("key").value().copy_to(copy.data()));
+  EXPECT_FALSE(reader.get("key"));
+}
+
 TEST_F(LookupTest, AKeyKeepsItsFirstValue) {
   Process process = start();
   process.put({{"key", "first"}});

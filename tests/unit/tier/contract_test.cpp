@@ -116,9 +116,9 @@ TEST_P(TierContract, FurtherReadsOfAPackCostNoMetadataOperation) {
   fill({entry("one", "a")});
   const PackRef pack = first_pack();
   const Slot slot = *must(open_pack(*tier, pack)).index().find(entry_id("one", "a"));
-  EXPECT_EQ(must(tier->read(pack, slot, location)).value(), "value of a");
+  EXPECT_EQ(must(read_record(*must(tier->keep_open(pack, location)), slot)).value(), "value of a");
   faults.fail({});
-  EXPECT_EQ(must(tier->read(pack, slot, location)).value(), "value of a");
+  EXPECT_EQ(must(read_record(*must(tier->keep_open(pack, location)), slot)).value(), "value of a");
   EXPECT_EQ(faults.steps(), faults.count(FileOperation::read));
 }
 
