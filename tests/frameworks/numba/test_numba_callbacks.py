@@ -170,6 +170,21 @@ def test_a_check_stops_at_the_first_other_answer(site):
     assert outputs == ["asked\n1\n", "2\n", "asked\n1\n"]
 
 
+def test_the_garbage_collector_pauses_only_within_a_check(site):
+    code = """
+        import gc
+        def stub(): pass
+        overload(stub)(lambda: print(gc.isenabled()) or (lambda: 1))
+        njit(lambda: stub(), cache=True)()
+        print(gc.isenabled())
+        gc.disable()
+        njit(lambda: 2, cache=True)()
+        print(gc.isenabled())
+        """
+    outputs = [site.python(program(site, code)).stdout.split() for _ in range(2)]
+    assert outputs == [["True", "True", "False"], ["False", "True", "False"]]
+
+
 def test_an_overload_that_is_registered_since_is_seen(site):
     code = """
         def stub(x): pass

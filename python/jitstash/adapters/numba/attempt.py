@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import hashlib
 import pickle
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from numba.core import config, targetconfig
@@ -40,6 +41,22 @@ class Entry(NamedTuple):
     objects: Objects
     label: str
     is_marked: bool
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would take a seventh of a load's time and find little.
+
+    Another thread could switch it too, or fork, in the meantime.
+    """
+    is_paused = gc.isenabled() and threading.active_count() == 1
+    try:
+        if is_paused:
+            gc.disable()
+        yield
+    finally:
+        if is_paused:
+            gc.enable()
 
 
 class Attempt:
@@ -76,7 +93,7 @@ class Attempt:
         """Return what was cached, or None."""
         self.asked = True
         try:
-            with trace.Untraced():
+            with trace.Untraced(), _without_collections():
                 found = self._load()
         except Exception as error:
             self._refusal, found = reason_for(error), None
