@@ -1,10 +1,12 @@
 """Tiers of 10,000 and of 100,000 entries. Exits 1 if a target is missed."""
 
+import contextlib
 import os
-import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/support"))
@@ -43,6 +45,20 @@ print(time.perf_counter() - start)
 """
 
 
+def remove(path: Path) -> None:
+    """A child's peak memory starts at this process's, which shutil.rmtree would raise."""
+    subprocess.run(["rm", "-rf", path], check=True)
+
+
+@contextlib.contextmanager
+def new_site() -> Iterator[Site]:
+    root = Path(tempfile.mkdtemp())
+    try:
+        yield Site(root)
+    finally:
+        remove(root)
+
+
 def cost(site: Site, *words: object, node: str | None = None) -> Cost:
     """Return the CPU seconds, those of them in user mode, and the peak MiB of a command."""
     with site.start(JITSTASH, *words, node=node, env=ROOMY) as process:
@@ -57,8 +73,7 @@ def publish(site: Site, start: int, stop: int, size: int = 10_000) -> Cost:
 
 
 def measure(entries: int) -> tuple[dict[str, Cost], bool]:
-    with tempfile.TemporaryDirectory() as root:
-        site = Site(root)
+    with new_site() as site:
         costs = {"publish": publish(site, 0, entries)}
         size = sum(pack.stat().st_size for pack in site.packs())
         read, memory = map(int, site.call(PYTHON, "-c", NEED_TEN, entries).stdout.split())
@@ -96,13 +111,13 @@ def upkeep_is_linear() -> bool:
 def read_all(site: Site, entries: int) -> float:
     """Return the seconds from opening the cache to its last value, with the default limits."""
     done = site.call(JITSTASH, "run", "--", PYTHON, "-c", NEED_ALL, entries, node="fresh")
-    shutil.rmtree(site.root / "node-fresh")
+    remove(site.root / "node-fresh")
     return float(done.stdout)
 
 
 def reading_is_linear() -> bool:
-    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-        sites = list(zip((Site(one), Site(other)), COUNTS, strict=True))
+    with new_site() as one, new_site() as other:
+        sites = list(zip((one, other), COUNTS, strict=True))
         for site, entries in sites:
             publish(site, 0, entries, 2000)
         rounds = [[read_all(*site) for site in sites] for _ in range(READING_ROUNDS)]
