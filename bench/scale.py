@@ -21,7 +21,8 @@ def is_warm(report: dict) -> bool:
 
 
 def equal_entries(cluster: Cluster) -> bool:
-    print("Operations on the tier, with 20 equal entries on each node:")
+    print("Operations on the tier, with 20 equal entries on each node.")
+    print('"cold, most" is without the usage record of the first node:')
     print(" nodes  cold, most  cold, mean  warm, first  warm, others  packs")
     rows = []
     for nodes in (4, 16, 64):
@@ -29,7 +30,11 @@ def equal_entries(cluster: Cluster) -> bool:
         keys = " ".join(f"k{n}:20000" for n in range(20))
         cold, warm = (job(cluster, keys, nodes=nodes) for _ in range(2))
         first, *others = operations(warm)
-        rows.append((max(operations(cold)), first, max(others), is_warm(warm)))
+        # The first node also leaves the usage record, and wins the claim only by chance. The
+        # record's cost is the difference of the warm figures, which must not grow at all.
+        publishing = operations(cold)
+        publishing[0] -= first - max(others)
+        rows.append((max(publishing), first, max(others), is_warm(warm)))
         mean, packs = sum(operations(cold)) / nodes, len(packs_in(cluster.tier))
         print(f"{nodes:6} {rows[-1][0]:11} {mean:11.1f} {first:12} {max(others):13} {packs:6}")
     # Which node wins the claim, and who finds which directory made, varies from run to run.
