@@ -1,5 +1,6 @@
 """A second Numba job on fresh nodes: jitstash beside what people do today. It draws the plot."""
 
+import re
 import statistics
 import sys
 import tempfile
@@ -51,12 +52,25 @@ def draw(results: dict[str, tuple[float, int]], path: Path) -> None:
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
+def describe(results: dict[str, tuple[float, int]], page: Path) -> None:
+    """Put the plot's figures into its alternative text."""
+    shared, fresh, ours = results.values()
+    text = (
+        f"Job time: {shared[0]:.1f} s with Numba's cache on the shared file system, "
+        f"{fresh[0]:.1f} s with a fresh directory in /tmp, {ours[0]:.1f} s with jitstash. "
+        f"Metadata operations: {shared[1]:,}, {fresh[1]:,} and {ours[1]:,}"
+    )
+    page.write_text(re.sub(r"!\[.*\](?=\(alternatives\.svg\))", f"![{text}]", page.read_text()))
+
+
 def main() -> int:
     if reason := Cluster.why_not():
         print(f"Skipped: {reason}.")
         return 0
     with tempfile.TemporaryDirectory() as root:
-        draw(measure(Cluster(root)), PROJECT / "docs/alternatives.svg")
+        results = measure(Cluster(root))
+    draw(results, PROJECT / "docs/alternatives.svg")
+    describe(results, PROJECT / "docs/performance.md")
     return 0
 
 
