@@ -33,7 +33,7 @@ endif()
 add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 # scripts/check-layers says which folder may use which.
-set(core_folders util os config pack tier usage node sync cache stage upkeep inspect run)
+set(core_folders util os config pack tier usage node sync cache imports stage upkeep inspect run)
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(jitstash_core STATIC ${core_sources} src/api/handle.cpp src/api/core_abi.cpp)

@@ -40,10 +40,10 @@ RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
 .PHONY: help demo test test-builds test-core test-python test-large test-gpu gpu-bundle test-releases test-keys \
-        test-suites test-library-suites test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
+        test-suites test-library-suites test-import-suites test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
         lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
-        bench bench-memory bench-loader bench-ml bench-gpu bench-frameworks bench-libraries bench-real \
+        bench bench-memory bench-loader bench-ml bench-gpu bench-imports bench-frameworks bench-libraries bench-real \
         soak fuzz wheel clean
 
 help: ## List the targets
@@ -96,10 +96,15 @@ test-releases: $(addprefix build/releases/,$(RELEASES)) $(WITH_NVCC) ## Older fr
 SEEDS := 3
 test-keys: build/installed build/test-packages build/group-ml build/releases/cupy-13.6.0 ## Generated programs, against their frameworks with no cache
 	$(WITH_RIGS) python tests/frameworks/numba/numba_differential.py $(KEYS)
-	DIFFERENTIAL_SEEDS=$(SEEDS) $(PYTEST) tests/frameworks/*/test_*differential.py
+	DIFFERENTIAL_SEEDS=$(SEEDS) $(PYTEST) tests/frameworks/*/test_*differential.py tests/imports/test_random_trees.py
 
 test-suites: build/installed build/group-real ## Numba's and pynndescent's own tests, through the cache
 	$(WITH_RIGS) python tests/frameworks/numba/foreign_suites.py $(SUITES)
+
+# Each of these needs CPython's own package "test", which some distributions leave out.
+PYTHONS := $(VENV)/bin/python
+test-import-suites: build/installed build/group-test ## CPython's import tests and NumPy's, with imports on
+	$(WITH_RIGS) python tests/imports/foreign_suites.py $(PYTHONS)
 
 test-faults: $(TEST_INSTALLS) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn, and a worker dies at each step
 	cmake --preset release --log-level=WARNING -DJITSTASH_PYTHON=OFF -DJITSTASH_TESTS=ON -B build/bench
@@ -192,6 +197,9 @@ bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and tor
 bench-gpu: build/installed build/group-ml ## CuPy, Triton, torch.compile and JAX on a GPU
 	python bench/gpu.py
 
+bench-imports: build/imports/installed ## What imports ask of a file server, for umap, PyTorch and SciPy (needs root)
+	python bench/imports.py build/imports $(JOBS)
+
 bench-frameworks: build/installed build/test-packages build/group-ml $(WITH_NVCC) ## Each framework's warm CPU time; OTHER=path/to/jitstash compares
 	python bench/warm_frameworks.py $(OTHER)
 
@@ -243,12 +251,14 @@ build/releases/%: | $(VENV)/made
 	LIBRARY_PATH=$$LIBRARY_PATH:/usr/local/cuda/lib64/stubs $(INSTALL) --no-deps --target $@.part $(RELEASE_$*)
 	@mv $@.part $@
 
-build/libraries/made: pyproject.toml | build/packages
+# Each of these is an environment of its own, with the dependency group of that name.
+ENVIRONMENTS := build/libraries build/imports
+$(ENVIRONMENTS:=/made): pyproject.toml | build/packages
 	@scripts/make-venv $(@D) $(PYTHON)
-	$(@D)/bin/python -m pip -q install --group libraries
+	$(@D)/bin/python -m pip -q install --group $(notdir $(@D))
 	@touch $@
 
-build/libraries/installed: build/libraries/made build/installed
+$(ENVIRONMENTS:=/installed): %/installed: %/made build/installed
 	$(@D)/bin/python -m pip -q install --force-reinstall build/wheels/*.whl
 	@touch $@
 

@@ -8,7 +8,7 @@ else()
   add_compile_definitions(Py_LIMITED_API=0x030A0000)
 endif()
 
-python_add_library(_core MODULE extension.cpp)
+python_add_library(_core MODULE extension.cpp import_functions.cpp)
 load_shared_core(_core)
 # This is a module of its own, so that a program that only compiles never loads it.
 python_add_library(_memory MODULE memory/charge.cpp memory/chunks.cpp memory/mapping.cpp memory/module.cpp)
@@ -25,11 +25,14 @@ endforeach()
 
 # These two files get the names of the frameworks' modules, from src/config/frameworks.cmake.
 configure_file(jitstash/_attach.py _attach.py @ONLY)
+file(READ jitstash/_hook/loading.py LOADING)
+string(REPLACE "\"\"\"" "'''" LOADING "${LOADING}") # It stands in triple quotes there.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS jitstash/_hook/loading.py)
 configure_file(jitstash/_hook/sitecustomize.py sitecustomize.py @ONLY)
 
 install(TARGETS _core _memory jitstash_shared_core DESTINATION "${to_package}")
 install(DIRECTORY jitstash/ DESTINATION "${to_package}" PATTERN "*.pyc" EXCLUDE
-        PATTERN _attach.py EXCLUDE PATTERN sitecustomize.py EXCLUDE)
+        PATTERN _attach.py EXCLUDE PATTERN sitecustomize.py EXCLUDE PATTERN loading.py EXCLUDE)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_attach.py" DESTINATION "${to_package}")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sitecustomize.py" DESTINATION "${to_package}/_hook")
 cmake_path(GET to_package PARENT_PATH to_packages)

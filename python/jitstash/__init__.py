@@ -79,6 +79,8 @@ def enable(**settings: _Path | Sequence[_Path] | float | None) -> None:
     if memory := sys.modules.get(f"{__name__}._memory_cache"):
         memory.take_up_settings(with_limit=settings.get("memory_limit") is not None)
     _attach.attach_all()
+    if "_JITSTASH_IMPORTS" in os.environ:
+        importlib.import_module(f"{__name__}._imports").serve(_core)
 
 
 def stats() -> dict[str, Any]:

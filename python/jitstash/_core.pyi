@@ -1,6 +1,7 @@
 from typing import Literal, NewType
 
 Handle = NewType("Handle", object)
+Imports = NewType("Imports", object)
 KeyLock = NewType("KeyLock", object)
 
 version: str
@@ -106,3 +107,25 @@ def install_prefix() -> bytes:
 
 def finish() -> None:
     """Publish and report, unless a launcher on this node will."""
+
+def read_own_file(path: str, /) -> bytes | None:
+    """Return a file of this install from the node's copy, or None if the caller should read it."""
+
+def open_imports(python_version: str, prefix: str, /) -> Imports | None:
+    """Return None if imports are off. The functions below return None for "read it yourself"."""
+
+def list_directory(imports: Imports, path: str, /) -> str | None:
+    """Return the names, each followed by a null character."""
+
+def read_source(imports: Imports, path: str, /) -> bytes | None: ...
+def read_bytecode(imports: Imports, source: str, pyc: str, /) -> bytes | None: ...
+def find_compiled(
+    imports: Imports, path: str, text: bytes, compiler: str, /
+) -> bytes | KeyLock: ...
+def keep_compiled(
+    imports: Imports, path: str, text: bytes, compiler: str, code: bytes, seconds: float, /
+) -> None:
+    """Store the marshalled code. If it is empty, let nobody wait for that source again."""
+
+def forget_imports(imports: Imports, /) -> None:
+    """Ask the server again for each directory and source that this process goes on to use."""

@@ -177,9 +177,9 @@ bool NamespaceCache::put(const NewEntry& entry, Reach reach, const std::optional
   }
   if (!is_stored) decline(entry.key, {}, {}, {});
   // A compile whose result could not be stored still counts as a miss.
-  m_node->journal().add_compile(info, {}, reach == Reach::node);
+  if (entry.is_compiled) m_node->journal().add_compile(info, {}, reach == Reach::node);
   if (m_node->log().is_on()) {
-    log("compile", entry_id(m_namespace, entry.key),
+    log(entry.is_compiled ? "compile" : "store", entry_id(m_namespace, entry.key),
         fmt::format("{} {}", human_time(entry.compile_time), entry.label));
   }
   return is_stored;

@@ -33,6 +33,7 @@ struct NewEntry {
   std::string_view label{};
   std::string_view notes{}; ///< They have the form of EntryInfo::notes.
   Duration compile_time{};
+  bool is_compiled = true; ///< If not, it is a copy of a file, and its absence was no miss.
 };
 
 /// Gets and puts the entries of one namespace, through the node directory and all tiers. A failure

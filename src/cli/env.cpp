@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "config/setting_values.h"
 #include "stage/stage.h"
 #include "util/text.h"
 
@@ -70,6 +71,13 @@ std::string search_paths(const Shell& shell, const Install& install) {
          append("MANPATH", install.prefix + "/share/man") + append("MANPATH", ":");
 }
 
+bool turns_imports_on(const Environment& environment, const Invocation& invocation) {
+  const auto origins =
+      setting_origins(FileSystem::real(), environment, invocation.install, invocation.flags);
+  return origins && origins->contains("imports") &&
+         parse_switch({origins->at("imports").text, {}}).value_or(false);
+}
+
 } // namespace
 
 Result<int> command_env(const Invocation& invocation) {
@@ -98,6 +106,7 @@ Result<int> command_env(const Invocation& invocation) {
   if (auto modules = declared.map(Stage::modules_of).value_or(""); !modules.empty()) {
     variables.emplace(Stage::k_modules_variable, std::move(modules));
   }
+  if (turns_imports_on(environment, invocation)) variables.emplace(Stage::k_imports_variable, "1");
   for (const auto& [name, value] : variables) {
     if (printable(value) != value) {
       return fail(ErrorKind::invalid, name, "the value holds a control character; remove it");

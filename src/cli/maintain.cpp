@@ -74,6 +74,11 @@ Result<int> report_promotion(const Invocation& invocation, const std::string& pa
                         counted(entries, "entry", "entries"), printable(describe_owner(owner)));
     left_out.push_back({{"uid", owner}, {"entries", entries}});
   }
+  if (result.private_modules > 0) {
+    text += fmt::format("  left out the bytecode of {} that not every user can read\n",
+                        counted(result.private_modules, "module", "modules"));
+    left_out.push_back({{"modules", result.private_modules}});
+  }
   const Json json{{"path", path},          {"copied", result.copied},
                   {"bytes", result.bytes}, {"already_there", result.already_there},
                   {"left_out", left_out},  {"skipped", json_of(result.problems)}};

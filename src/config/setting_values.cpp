@@ -14,6 +14,13 @@
 namespace jitstash {
 namespace {
 
+constexpr std::string_view k_words_for_on = "1 on true yes";
+constexpr std::string_view k_words_for_off = "0 off false no none";
+
+bool is_among(std::string_view text, std::string_view words) {
+  return std::ranges::count(split(words, ' '), lower_case(text)) > 0;
+}
+
 constexpr double k_longest_timeout = 86400;
 constexpr double k_highest_count = 1e9;
 
@@ -45,6 +52,12 @@ Result<std::size_t> parse_choice(const Given& value, const std::vector<std::stri
   return refuse(value, fmt::format("is not a mode; use one of {}", fmt::join(choices, ", ")));
 }
 
+Result<bool> parse_switch(const Given& value) {
+  if (is_among(value.text, k_words_for_on)) return true;
+  if (is_among(value.text, k_words_for_off)) return false;
+  return refuse(value, "is neither on nor off");
+}
+
 Result<std::string> parse_path(const Given& value) {
   if (value.environment == nullptr) return value.text;
   const auto expanded = value.environment->expand(value.text);
@@ -53,12 +66,10 @@ Result<std::string> parse_path(const Given& value) {
 }
 
 std::optional<std::string> log_word(std::string_view text) {
-  const auto is_among = [word = lower_case(text)](std::string_view words) {
-    return std::ranges::count(split(words, ' '), word) > 0;
-  };
-  if (is_among("stderr /dev/stderr - 1 on true yes")) return k_log_to_stderr;
-  if (is_among("stdout /dev/stdout")) return "stdout";
-  if (is_among("0 off false no none")) return "";
+  if (is_among(text, "stderr /dev/stderr -") || is_among(text, k_words_for_on))
+    return k_log_to_stderr;
+  if (is_among(text, "stdout /dev/stdout")) return "stdout";
+  if (is_among(text, k_words_for_off)) return "";
   return std::nullopt;
 }
 

@@ -26,6 +26,8 @@ Result<gid_t> parse_group(const std::string& name, const std::string& source);
 
 /// Returns the value's place among the `choices`.
 Result<std::size_t> parse_choice(const Given& value, const std::vector<std::string>& choices);
+/// Takes on or off, and words that mean the same, such as 1 and false.
+Result<bool> parse_switch(const Given& value);
 Result<std::string> parse_path(const Given& value);
 /// Returns the log setting for a word that names no file, such as "stderr", "1" or "off".
 std::optional<std::string> log_word(std::string_view text);

@@ -69,6 +69,7 @@ struct Settings {
   TierAccess create;
   WiderTrust trust;
   std::optional<std::vector<std::string>> stage; ///< If unset, the command decides.
+  bool imports = false;
   std::uint64_t max_size = 5 * k_gib;
   std::uint64_t local_max_size = 2 * k_gib;
   OnMiss on_miss = OnMiss::compile;

@@ -18,6 +18,7 @@ constexpr std::size_t k_largest_file = 64 * k_kib;
 Result<std::string> text_of(const toml::node& node, const SettingInfo& info,
                             const std::string& source) {
   if (const auto* text = node.as_string()) return text->get();
+  if (node.is_boolean() && info.key == "imports") return node.value_or(false) ? "on" : "off";
   if (node.is_number() && !info.holds_paths()) return fmt::format("{}", node.value_or(0.0));
   const bool lists_paths = info.form == SettingInfo::Form::path_list;
   if (!node.is_array() || (!lists_paths && info.form != SettingInfo::Form::item_list)) {

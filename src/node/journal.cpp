@@ -177,10 +177,34 @@ void Journal::append(std::string_view lines, bool may_wait) {
   }
 }
 
-void Journal::flush() { append({}, false); }
+void Journal::flush() {
+  std::vector<Event> sums;
+  if (const MutexLock lock(g_process_mutex); is_recording()) sums = imports().take();
+  for (const Event& sum : sums) record(sum);
+  append({}, false);
+}
+
+ImportEvents& Journal::imports() {
+  // A forked child leaves the sums so far to its parent.
+  if (const pid_t now = this_process(); std::exchange(m_process_of_imports, now) != now) {
+    m_imports = {};
+  }
+  return m_imports;
+}
 
 void Journal::add(const Event& event) {
   if (!is_recording()) return;
+  const bool is_lookup = event.kind == Event::Kind::hit || event.kind == Event::Kind::compile;
+  if (!is_lookup || !holds_imports(event.namespace_name)) return record(event);
+  std::vector<Event> due;
+  {
+    const MutexLock lock(g_process_mutex);
+    due = imports().add(event);
+  }
+  for (const Event& one : due) record(one);
+}
+
+void Journal::record(const Event& event) {
   {
     const MutexLock lock(g_process_mutex);
     own_summary().add(event, k_most_compiles_in_memory);

@@ -4,6 +4,7 @@
 #include "node/node_directory.h"
 #include "pack/record.h"
 #include "usage/event.h"
+#include "usage/import_events.h"
 #include "usage/run_summary.h"
 #include "util/digest_set.h"
 #include "util/mutex.h"
@@ -53,6 +54,8 @@ public:
   static RunSummary summary_of_process();
 
 private:
+  void record(const Event& event);
+  ImportEvents& imports() REQUIRES(g_process_mutex);
   bool first_use(const Digest& id);
   [[nodiscard]] bool is_sampled() const;
   [[nodiscard]] Result<File> open_to_append() const;
@@ -67,6 +70,8 @@ private:
   pid_t m_process;
   std::atomic<bool> m_has_named_program = false;
   DigestSet m_used GUARDED_BY(g_process_mutex);
+  ImportEvents m_imports GUARDED_BY(g_process_mutex);
+  pid_t m_process_of_imports GUARDED_BY(g_process_mutex) = 0;
   std::string m_unwritten GUARDED_BY(g_process_mutex);
   Deadline m_burst_end GUARDED_BY(g_process_mutex);
   std::optional<std::vector<Event>> m_late GUARDED_BY(g_process_mutex); ///< close() sets it.

@@ -91,6 +91,8 @@ void LocalDiskUsage::add_subtree(const File& root, bool is_own, bool idle) {
   for (const auto& framework : children(root, node_path::k_frameworks)) {
     for (const auto& path : children(root, framework)) add(root, path, idle);
   }
+  // These serve only the step that made them.
+  if (root.status(node_path::k_copies)) add(root, node_path::k_copies, idle, true);
   const Job& job = m_node->context().job;
   for (const auto& path : children(root, node_path::k_broadcasts)) {
     // All nodes of a job must keep theirs, or some ranks would hit and others miss.

@@ -74,6 +74,8 @@ constexpr const char* k_journals = "journals";
 constexpr const char* k_frameworks = "frameworks";
 constexpr const char* k_broadcasts = "deliveries";
 constexpr const char* k_runs = "runs";
+/// This directory has the listings and files of StepCopies.
+constexpr const char* k_copies = "copies";
 constexpr const char* k_job_flags = "marks";
 /// This directory has an empty file for each extra owner whose code has been loaded on the node.
 constexpr const char* k_extra_owners = "outsiders";

@@ -1,6 +1,7 @@
 #include "os/file_system.h"
 
 #include "os/files.h"
+#include "os/mounts.h"
 #include "util/bytes.h"
 #include "util/quantity.h"
 #include "util/text.h"
@@ -12,6 +13,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,7 +63,8 @@ FileStatus to_status(const struct stat& raw) {
           to_time(raw.st_mtim),
           {raw.st_dev, raw.st_ino},
           raw.st_gid,
-          to_time(raw.st_atim)};
+          to_time(raw.st_atim),
+          to_time(raw.st_ctim)};
 }
 
 struct flock lock_request(std::uint64_t byte, LockMode mode) {
@@ -89,20 +92,23 @@ bool is_deleted(FileSystem& file_system, const std::string& path) {
   return file_system.call(FileOperation::open, path, open_and_close) < 0 && errno == ENOENT;
 }
 
-/// It reads the mounts as proc(5) describes them, since fstatfs would cost a request.
-bool is_nfs(FileSystem& file_system, std::uint64_t device) {
+bool is_nfs(FileSystem& file_system, dev_t device) {
   if (major(device) != 0) return false;
-  const std::string number = fmt::format(" 0:{} /", minor(device));
-  for (const auto& line : split(read_system_file(file_system, "/proc/self/mountinfo"), '\n')) {
-    if (line.find(number) == std::string::npos) continue;
-    return line.find(" - nfs ") != std::string::npos || line.find(" - nfs4 ") != std::string::npos;
-  }
-  return false;
+  const auto mounts = read_mounts(file_system);
+  const Mount* mount = mount_of(mounts, device);
+  return mount != nullptr && mount->is_nfs();
 }
 
 int link_flag(Links links) { return links == Links::refuse ? O_NOFOLLOW : 0; }
 
 } // namespace
+
+bool is_local_type(std::string_view type) {
+  // These share a magic number with ext4 and tmpfs, but not their name in the list of mounts.
+  if (type == "ext2" || type == "ext3" || type == "rootfs") return true;
+  const auto* known = std::ranges::find(k_volume_types, type, &VolumeType::name);
+  return known != k_volume_types.end() && known->is_local;
+}
 
 FileSystem& FileSystem::real() {
   // It is never destroyed, since abandoned threads may use it during exit.
@@ -252,11 +258,23 @@ Result<FileStatus> File::status() const {
   return to_status(raw);
 }
 
-Result<FileStatus> File::status(const std::string& name) const {
+Result<FileStatus> File::status(const std::string& name, Links links) const {
   struct stat raw{};
+  const int flags = links == Links::refuse ? AT_SYMLINK_NOFOLLOW : 0;
   TRY(call(FileOperation::status, path_of(name),
-           [&](int own) { return ::fstatat(own, name.c_str(), &raw, AT_SYMLINK_NOFOLLOW); }));
+           [&](int own) { return ::fstatat(own, name.c_str(), &raw, flags); }));
   return to_status(raw);
+}
+
+Result<std::string> File::attribute(const std::string& name, const char* attribute) const {
+  const std::string path = path_of(name);
+  std::string value(4 * k_kib, '\0');
+  const long size = TRY(call(FileOperation::status, path, [&](int /*own*/) -> long {
+    const long got = ::getxattr(path.c_str(), attribute, value.data(), value.size());
+    return got < 0 && (errno == ENODATA || errno == ENOTSUP) ? 0 : got;
+  }));
+  value.resize(static_cast<std::size_t>(size));
+  return value;
 }
 
 void File::refresh() const {

@@ -70,6 +70,7 @@ struct FileStatus {
   std::pair<dev_t, ino_t> identity;
   gid_t group = 0;
   Time accessed;
+  Time changed; ///< The system sets it whenever the content or an attribute changes.
 
   [[nodiscard]] bool is_file() const;
   [[nodiscard]] bool is_directory() const;
@@ -84,6 +85,9 @@ struct Volume {
   bool shows_reads = true;
   std::uint64_t free_bytes = 0; ///< It is 0 too if no further file can be made.
 };
+
+/// Returns whether a file system of that name is known not to be shared.
+bool is_local_type(std::string_view type);
 
 enum class LockMode : std::uint8_t { unlocked, shared, exclusive };
 enum class Links : std::uint8_t { refuse, follow };
@@ -122,8 +126,11 @@ public:
   [[nodiscard]] Result<File> open(const std::string& name, int flags, mode_t mode = 0) const;
 
   [[nodiscard]] Result<FileStatus> status() const;
-  /// Returns the status of a link itself, and not of its target.
-  [[nodiscard]] Result<FileStatus> status(const std::string& name) const;
+  /// Unless it is told to follow, it returns the status of a link itself.
+  [[nodiscard]] Result<FileStatus> status(const std::string& name,
+                                          Links links = Links::refuse) const;
+  /// Returns an extended attribute, or "" if the file has none of that name.
+  [[nodiscard]] Result<std::string> attribute(const std::string& name, const char* attribute) const;
   /// Asks a file server for this directory's status. After that, a name that another node has made
   /// in it no longer counts as missing here.
   void refresh() const;

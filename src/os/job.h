@@ -28,6 +28,9 @@ struct Job {
 
   static Job detect(const Environment& environment);
 
+  /// Returns what names the step among those of all jobs, or "" outside a step.
+  [[nodiscard]] std::string id_of_step() const { return step.empty() ? "" : id + ' ' + step; }
+
   /// Returns a user's file name with each %r replaced by the rank.
   [[nodiscard]] std::string with_rank(std::string_view path) const;
 

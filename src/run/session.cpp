@@ -4,6 +4,7 @@
 #include "util/text.h"
 #include "util/threads.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -16,6 +17,11 @@ using Sessions = std::map<Variables, Session*>;
 Sessions& sessions() REQUIRES(g_process_mutex) {
   // It is never destroyed, since other threads may use the cache during exit.
   static auto* const instance = new Sessions;
+  return *instance;
+}
+
+FileStamps& file_stamps() {
+  static auto* const instance = new FileStamps(FileSystem::real());
   return *instance;
 }
 
@@ -58,6 +64,7 @@ Json Session::report_so_far(const MemoryReport& memory) {
   // The hits and compiles of a directory cache show only once it is harvested.
   if (const auto session = current(); session && (*session)->stage() != nullptr) {
     run_guarded([&] { (*session)->stage()->harvest(); });
+    (*session)->node()->journal().flush();
   }
   RunSummary summary = Journal::summary_of_process();
   summary.memory = memory;
@@ -83,6 +90,27 @@ Session::Session(const Context& context) {
   }
   m_node = std::move(*node);
   m_lifecycle.emplace(*m_node, StepMembership::Role::process, false);
+  m_copies.emplace(*m_node, file_stamps());
+}
+
+ImportCache* Session::imports(std::string_view python_version, std::string_view environment) {
+  if (!m_node || !m_node->settings().imports) return nullptr;
+  // Each environment has a namespace, so that a node fetches no other's modules.
+  NamespaceCache* entries =
+      cache(fmt::format("imports-{}-{}-k1", python_version, digest(environment).short_hex()));
+  if (entries == nullptr || !m_copies) return nullptr;
+  FileStamps& stamps = file_stamps();
+  const MutexLock lock(g_process_mutex);
+  if (!m_imports) m_imports = std::make_unique<ImportCache>(*m_node, *entries, stamps, *m_copies);
+  return m_imports.get();
+}
+
+StepCopies* Session::copies_for(const std::string& path) {
+  if (file_stamps().is_local(path)) return nullptr;
+  const auto session = current();
+  if (!session) return nullptr;
+  auto& copies = (*session)->m_copies;
+  return copies ? &*copies : nullptr;
 }
 
 NamespaceCache* Session::cache(std::string_view namespace_name) {

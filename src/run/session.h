@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cache/namespace_cache.h"
+#include "imports/import_cache.h"
 #include "run/lifecycle.h"
 #include "util/mutex.h"
 
@@ -34,6 +35,13 @@ public:
   /// Returns null if nothing is cached.
   NamespaceCache* cache(std::string_view namespace_name);
 
+  /// Returns null if imports are off. `environment` names the Python and its prefix.
+  ImportCache* imports(std::string_view python_version, std::string_view environment);
+
+  /// Returns the copies to read a file of jitstash's own install from, or null if the caller should
+  /// read it. An install on a local disk gets no session for that.
+  static StepCopies* copies_for(const std::string& path);
+
   /// The caller must call this after a put, so that a long run publishes once it goes quiet, and
   /// keeps the node within its limit.
   void note_put();
@@ -48,6 +56,8 @@ private:
   std::optional<RunLifecycle> m_lifecycle;
   std::map<std::string, std::unique_ptr<NamespaceCache>, std::less<>>
       m_caches GUARDED_BY(g_process_mutex);
+  std::optional<StepCopies> m_copies;
+  std::unique_ptr<ImportCache> m_imports GUARDED_BY(g_process_mutex);
   std::optional<RunWithoutNode> m_without_node;
   /// A thread of this process does the maintenance. It is 0 if none does.
   pid_t m_watched_by GUARDED_BY(g_process_mutex) = 0;

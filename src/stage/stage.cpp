@@ -220,6 +220,7 @@ Variables Stage::variables(const Environment& environment) const {
   if (auto modules = modules_of(m_node->settings().frameworks); !modules.empty()) {
     variables.emplace(k_modules_variable, std::move(modules));
   }
+  if (m_node->settings().imports) variables.emplace(k_imports_variable, "1");
   const MutexLock lock(g_process_mutex);
   for (const auto& [variable, path] : m_filled) {
     if (variables.contains(variable)) variables[variable] = path;

@@ -12,6 +12,9 @@ public:
   /// This variable lists the Python modules that a site's declarations name, for the import hook.
   static constexpr const char* k_modules_variable = "_JITSTASH_MODULES";
 
+  /// The import hook reads no settings file. This variable tells it that imports may be on.
+  static constexpr const char* k_imports_variable = "_JITSTASH_IMPORTS";
+
   /// Returns the value for k_modules_variable, which is "" if the declarations name no module.
   static std::string modules_of(const std::vector<Declaration>& declarations);
 

@@ -36,10 +36,8 @@ bool View::holds(const Digest& id) const {
 }
 
 Mirror::Mirror(Node& node, std::string namespace_name)
-    : m_node(&node), m_namespace(std::move(namespace_name)) {
-  const Job& job = node.context().job;
-  if (!job.step.empty()) m_step = job.id + ' ' + job.step;
-}
+    : m_node(&node), m_namespace(std::move(namespace_name)),
+      m_step(node.context().job.id_of_step()) {}
 
 std::string Mirror::directory(std::size_t tier) const {
   return node_path::mirror(to_file_name(m_namespace), tier);

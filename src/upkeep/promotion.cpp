@@ -2,6 +2,7 @@
 
 #include "tier/bundle_file.h"
 #include "upkeep/gc.h"
+#include "usage/import_events.h"
 #include "usage/usage_records.h"
 #include "util/quantity.h"
 
@@ -28,6 +29,11 @@ Result<Promoted> copy_approved(const Tier& from, const std::set<uid_t>& users, P
     return !held.contains(id);
   };
   EntryCopier copier(progress, wanted, [&](const PackRef&, const Record& record) -> Result<bool> {
+    if (const EntryInfo info = record.info();
+        holds_imports(info.namespace_name) && topics_in(info.notes).contains(k_owner_only_topic)) {
+      if (refused.insert(record.id())) ++result.private_modules;
+      return false;
+    }
     const Owners owners = record.owners();
     const auto unapproved =
         std::ranges::find_if(owners, [&](Owner one) { return !approval.admits_all({one}); });

@@ -13,6 +13,7 @@ struct Promoted {
   std::map<uid_t, std::size_t> packs_left_out; ///< It counts the packs of other users, by owner.
   /// It counts the entries that may hold such a user's code.
   std::map<Owner, std::size_t> entries_left_out;
+  std::size_t private_modules = 0; ///< These were left out, since not all can read their sources.
   std::vector<Error> problems;
   /// This is the first problem that may hide entries which were to be copied.
   std::optional<Error> unread;

@@ -18,6 +18,9 @@ struct Event {
     unmarked, ///< The program did not ask to cache this compile, and `--cache all` would.
     program,  ///< `label` names a program of the run.
     memory,   ///< `notes` is an encoded MemoryReport.
+    /// These two add their `time`, but no count. `detail` holds the ids; see ImportEvents.
+    more_hits,
+    more_compiles,
   };
 
   Kind kind = Kind::hit;

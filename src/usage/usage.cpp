@@ -181,6 +181,10 @@ void Totals::add(const Event& event) {
     ++published;
   } else if (event.kind == Event::Kind::unmarked) {
     *this += {.unmarked = 1, .compiling_unmarked = event.time};
+  } else if (event.kind == Event::Kind::more_hits) {
+    *this += {.saved = event.time};
+  } else if (event.kind == Event::Kind::more_compiles) {
+    *this += {.compiling = event.time};
   }
 }
 

@@ -1,6 +1,7 @@
 #include "usage/usage_collector.h"
 
 #include "os/process.h"
+#include "usage/import_events.h"
 #include "util/text.h"
 
 #include <algorithm>
@@ -46,6 +47,14 @@ void UsageCollector::add(const Event& event) {
   } else if (event.kind == Kind::memory) {
     ByteReader in(event.notes);
     m_job.memory += MemoryReport::decode(in);
+  } else if (event.kind == Kind::more_hits || event.kind == Kind::more_compiles) {
+    const bool is_of_hits = event.kind == Kind::more_hits;
+    for (const Digest& id : ids_in(event)) {
+      if (!is_of_hits || m_hits[event.namespace_name].insert(id).second) m_used.push_back(id.low);
+    }
+    if (add_to(m_job.namespaces, event.namespace_name, event) && is_of_hits) {
+      add_to(m_job.sources, event.notes, event);
+    }
   } else if (event.kind == Kind::hit || event.kind == Kind::compile ||
              event.kind == Kind::unmarked) {
     if (event.kind != Kind::unmarked && event.detail.empty()) m_used.push_back(event.id.low);

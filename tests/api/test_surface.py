@@ -8,8 +8,9 @@ import shutil
 import pytest
 from rigs import JITSTASH, PREFIX, PROJECT, PYTHON
 
-SETTINGS = """--path --write --create --local-dir --cache --share --trust --stage --max-size
-    --local-max-size --timeout --on-miss --report --log --memory-limit --max-handles --config"""
+SETTINGS = """--path --write --create --local-dir --cache --share --trust --stage --imports
+    --max-size --local-max-size --timeout --on-miss --report --log --memory-limit --max-handles
+    --config"""
 # Each command's help shows these. One that shows a setting accepts all of them.
 COMMANDS = {
     "run": f"--verbose {SETTINGS}",

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from import_rigs import Packages
 from rigs import CLIENT, JITSTASH, PREFIX, PYTHON
 
 MPIEXEC = PREFIX / "bin/mpiexec"
@@ -79,6 +80,21 @@ def test_after_a_broadcast_the_other_nodes_leave_the_tier_alone(site, slurm):
     assert os.listdir(site.root / "via") == []
 
 
+@needs_strace
+def test_a_broadcast_brings_imports(site, slurm):
+    packages = Packages(site)
+    packages.install({"lib.py": "print('lib')"})
+    packages.run("-c", "import lib")
+    result = slurm(f"""
+        export JITSTASH_IMPORTS=on PYTHONPATH={packages.path}
+        salloc -Q -N2 sh -ec "$J broadcast --via .
+            srun ./watched $J run -- {PYTHON} -c 'import lib'"
+    """)
+    assert (result.stdout, result.stderr) == ("lib\nlib\n", "")
+    assert not touches_tier(site, 1)
+    assert "__pycache__/lib." not in (site.app / "calls.1").read_text()
+
+
 def test_broadcast_outside_an_allocation_says_so(site):
     assert "no Slurm allocation" in site.call(JITSTASH, "broadcast", status=125).stderr
 
@@ -103,6 +119,18 @@ def test_after_a_preload_only_rank_0_has_touched_the_tier(site, apart):
     )
     assert (result.stdout.split(), result.stderr) == (["compiled:"] * 4, "")
     assert not any(touches_tier(site, rank) for rank in (2, 3))
+
+
+@needs_strace
+def test_a_preload_brings_imports(site):
+    packages = Packages(site)
+    packages.install({"lib.py": ""})
+    packages.run("-c", "import lib")
+    more = f"export JITSTASH_IMPORTS=on PYTHONPATH={packages.path}"
+    for command in (("-m", "jitstash.mpi"), ("-c", "import lib")):
+        assert mpi(site, JITSTASH, "run", "--", PYTHON, *command, more=more).stderr == ""
+        assert not any(touches_tier(site, rank) for rank in (2, 3))
+    assert "__pycache__/lib." not in (site.app / "calls.3").read_text()
 
 
 @needs_strace

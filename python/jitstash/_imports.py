@@ -1,0 +1,218 @@
+"""Answers the reads of Python's import system from the node; see docs/imports.md.
+
+Python's own finder and loader still make every decision. This module replaces only how they list a
+directory, read a file and call the compiler.
+
+It runs before the program, so it imports only what every Python has loaded by then. Any other
+module would hide one of the program's that has the same name.
+"""
+
+import _frozen_importlib_external
+import _warnings
+import marshal
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any, TypeVar
+
+    _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_importlib: "Any" = _frozen_importlib_external
+_FileFinder = _importlib.FileFinder
+_SourceFileLoader = _importlib.SourceFileLoader
+_IMPORTLIB_FILE = "<frozen importlib._bootstrap_external>"
+_LIBRARY = os.path.dirname(os.__file__) + "/"
+_NO_DEBUG_RANGES = not sys.flags.ignore_environment and bool(os.getenv("PYTHONNODEBUGRANGES"))
+
+_core: "Any" = None
+_cache: "Any" = None  # It is None while imports are off.
+_stock: "dict[str, Any]" = {}
+_targets: "list[str]" = []  # These directories have packages from "pip install --target".
+_unconfirmed: "set[str]" = set()  # This process has these listings from the node.
+
+
+def serve(core: "ModuleType") -> None:
+    """Take up the present settings."""
+    global _core, _cache
+    # This program exists so that one rank alone reads the tiers.
+    if "jitstash.mpi" in sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]:
+        return
+    _core = core
+    _cache = core.open_imports("{}.{}".format(*sys.version_info), sys.prefix)
+    if _cache is None or _stock:
+        return
+    for owner, name, replacement in (
+        (_FileFinder, "_fill_cache", _fill_cache),
+        (_FileFinder, "find_spec", _find_spec),
+        (_FileFinder, "invalidate_caches", _invalidate_caches),
+        (_SourceFileLoader, "get_code", _get_code),
+    ):
+        stock = _stock[name] = getattr(owner, name)
+        for attribute in ("__name__", "__qualname__", "__doc__"):
+            setattr(replacement, attribute, getattr(stock, attribute))
+        vars(replacement)["__wrapped__"] = stock
+        setattr(owner, name, replacement)
+    for finder in list(sys.path_importer_cache.values()):
+        if isinstance(finder, _FileFinder):
+            _note_if_target(finder)
+
+
+def _as_importlib(function: "_Function") -> "_Function":
+    """Make tracebacks, warnings and tracers pass over the function, as they do over importlib's."""
+    function.__code__ = function.__code__.replace(co_filename=_IMPORTLIB_FILE)
+    return function
+
+
+@_as_importlib
+def _ask(function: str, *arguments: object) -> "Any":
+    """Return the core's answer. None leaves the work to Python, and so does any failure."""
+    try:
+        return _cache and getattr(_core, function)(_cache, *arguments)
+    except (ValueError, MemoryError, RuntimeError):
+        return None
+
+
+@_as_importlib
+def _is_installed(path: object) -> bool:
+    if _cache is None or type(path) is not str or not path.startswith("/"):
+        return False
+    path += "/"
+    return (
+        "/site-packages/" in path
+        or "/dist-packages/" in path
+        or path.startswith((_LIBRARY, *_targets))
+    )
+
+
+@_as_importlib
+def _note_if_target(finder: "Any") -> None:
+    if any(name.endswith(".dist-info") for name in finder._path_cache):
+        directory = os.path.join(finder.path, "")
+        if directory not in _targets:
+            _targets.append(directory)
+
+
+@_as_importlib
+def _fill_cache(self: "Any") -> None:
+    names = _ask("list_directory", self.path) if _is_installed(self.path) else None
+    if names is None:
+        _stock["_fill_cache"](self)
+        if not _is_installed(self.path):
+            _note_if_target(self)
+    else:
+        self._path_cache = set(names.split("\0")[:-1])
+        _unconfirmed.add(self.path)
+
+
+@_as_importlib
+def _find_spec(self: "Any", fullname: str, target: "ModuleType | None" = None) -> "Any":
+    if target is not None:  # The module is being reloaded.
+        _ask("forget_imports")
+    spec = _stock["find_spec"](self, fullname, target)
+    if spec is not None or self.path not in _unconfirmed:
+        return spec
+    # Another node may have added the module in this step. To open the directory renews its cached
+    # attributes, and the finder lists it again if they differ.
+    _unconfirmed.discard(self.path)
+    try:
+        os.close(os.open(self.path, os.O_RDONLY | os.O_DIRECTORY))
+    except OSError:
+        return None
+    return _stock["find_spec"](self, fullname, target)
+
+
+@_as_importlib
+def _invalidate_caches(self: "Any") -> None:
+    _ask("forget_imports")
+    _stock["invalidate_caches"](self)
+
+
+@_as_importlib
+def _get_code(self: "Any", fullname: str) -> "Any":
+    # A subclass, or a loader with a patch of its own, may make other code of the same file.
+    if type(self) is _SourceFileLoader and len(vars(self)) == 2 and _is_installed(self.path):
+        self = _ServedLoader(self.name, self.path)
+    return _stock["get_code"](self, fullname)
+
+
+@_as_importlib
+def _is_stock(method: str) -> bool:
+    function = getattr(_SourceFileLoader, method)
+    return (
+        getattr(function, "__globals__", None) is vars(_importlib)
+        and "compile" not in vars(_importlib)
+        and type(compile).__name__ == "builtin_function_or_method"
+    )
+
+
+class _ServedLoader(_SourceFileLoader):  # type: ignore[misc, valid-type]
+    """Stands in for a module's loader while that gets its code. No program ever holds one."""
+
+    @_as_importlib
+    def get_data(self, path: str) -> bytes:
+        data: bytes | None = None
+        if _is_stock("get_data") and path == self.path:
+            data = _ask("read_source", path)
+        elif _is_stock("get_data"):
+            data = _ask("read_bytecode", self.path, path)
+        return super().get_data(path) if data is None else data
+
+    @_as_importlib
+    def source_to_code(self, data: bytes, path: str, *more: object) -> "Any":
+        if type(data) is not bytes or not _is_stock("source_to_code"):
+            code = super().source_to_code(data, path, *more)
+            return code
+        source = (path, data, _compiler())
+        found = _ask("find_compiled", *source)
+        if isinstance(found, bytes):
+            code = marshal.loads(found)
+            return code
+        kept, start = b"", time.perf_counter()
+        try:
+            with _WarningWatch() as watch:
+                code = super().source_to_code(data, path, *more)
+            # Python repeats a warning with each compile, and a filter can make it an error.
+            if not watch.has_seen_one:
+                kept = marshal.dumps(code)
+        finally:
+            _ask("keep_compiled", *source, kept, time.perf_counter() - start)
+            del found  # This releases the lock, which a traceback would otherwise keep.
+        return code
+
+
+@_as_importlib
+def _compiler() -> str:
+    no_columns = "no_debug_ranges" in sys._xoptions, _NO_DEBUG_RANGES
+    digits = getattr(sys, "get_int_max_str_digits", int)()
+    magic = _importlib.MAGIC_NUMBER
+    return ascii((sys.version, magic, sys.flags.optimize, no_columns, digits))
+
+
+class _WarningWatch:
+    """Acts as the pattern of a warning filter. It never matches, so it changes nothing."""
+
+    has_seen_one = False
+
+    @_as_importlib
+    def match(self, text: str) -> None:
+        self.has_seen_one = True
+
+    @_as_importlib
+    def __enter__(self) -> "_WarningWatch":
+        module: Any = sys.modules.get("warnings", _warnings)
+        self._filters = getattr(module, "_get_filters", lambda: module.filters)()
+        self._filter = ("default", self, Warning, None, 0)
+        self._filters.insert(0, self._filter)
+        return self
+
+    @_as_importlib
+    def __exit__(self, *failure: object) -> None:
+        if self._filter in self._filters:
+            self._filters.remove(self._filter)
+        else:  # Another thread has reset the filters.
+            self.has_seen_one = True

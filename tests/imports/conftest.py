@@ -1,0 +1,7 @@
+import pytest
+from import_rigs import Packages
+
+
+@pytest.fixture
+def packages(site):
+    return Packages(site)
