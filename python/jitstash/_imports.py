@@ -51,6 +51,7 @@ def serve(core: "ModuleType") -> None:
         (_FileFinder, "find_spec", _find_spec),
         (_FileFinder, "invalidate_caches", _invalidate_caches),
         (_SourceFileLoader, "get_code", _get_code),
+        (_importlib, "_path_isfile", _path_isfile),
     ):
         stock = _stock[name] = getattr(owner, name)
         for attribute in ("__name__", "__qualname__", "__doc__"):
@@ -116,14 +117,21 @@ def _find_spec(self: "Any", fullname: str, target: "ModuleType | None" = None) -
     spec = _stock["find_spec"](self, fullname, target)
     if spec is not None or self.path not in _unconfirmed:
         return spec
-    # Another node may have added the module in this step. To open the directory renews its cached
-    # attributes, and the finder lists it again if they differ.
+    # Another node may have added the module in this step.
     _unconfirmed.discard(self.path)
-    try:
-        os.close(os.open(self.path, os.O_RDONLY | os.O_DIRECTORY))
-    except OSError:
-        return None
+    _stock["_fill_cache"](self)
     return _stock["find_spec"](self, fullname, target)
+
+
+@_as_importlib
+def _path_isfile(path: str) -> "Any":
+    """The finder asks for three native forms of each package's __init__, at a request each."""
+    directory, _, name = path.rpartition("/") if type(path) is str else ("", "", "")
+    if name.startswith("__init__.") and name.endswith(".so") and _is_installed(directory):
+        names = _ask("list_directory", directory)
+        if names is not None and name not in names:
+            return False
+    return _stock["_path_isfile"](path)
 
 
 @_as_importlib
@@ -165,13 +173,11 @@ class _ServedLoader(_SourceFileLoader):  # type: ignore[misc, valid-type]
     @_as_importlib
     def source_to_code(self, data: bytes, path: str, *more: object) -> "Any":
         if type(data) is not bytes or not _is_stock("source_to_code"):
-            code = super().source_to_code(data, path, *more)
-            return code
+            return super().source_to_code(data, path, *more)
         source = (path, data, _compiler())
         found = _ask("find_compiled", *source)
         if isinstance(found, bytes):
-            code = marshal.loads(found)
-            return code
+            return marshal.loads(found)
         kept, start = b"", time.perf_counter()
         try:
             with _WarningWatch() as watch:
@@ -204,8 +210,10 @@ class _WarningWatch:
 
     @_as_importlib
     def __enter__(self) -> "_WarningWatch":
-        module: Any = sys.modules.get("warnings", _warnings)
-        self._filters = getattr(module, "_get_filters", lambda: module.filters)()
+        # The module "warnings" has no filters yet while it is being imported.
+        module: Any = sys.modules.get("warnings")
+        get = getattr(module, "_get_filters", None)
+        self._filters = get() if get else getattr(module, "filters", _warnings.filters)
         self._filter = ("default", self, Warning, None, 0)
         self._filters.insert(0, self._filter)
         return self

@@ -73,17 +73,18 @@ def test_a_module_that_another_node_adds_within_the_step_is_found(cluster):
     script = f"""
         await() {{ until [ -e {signals}/$1 ]; do sleep 0.02; done; }}
         if [ $SLURM_NODEID = 1 ]; then
-            await listed; echo 'print("new")' > $PYTHONPATH/lib/new.py; touch {signals}/written
+            await listed; echo 'print("new")' > $SCRATCH/site-packages/lib/new.py
+            touch {signals}/written
         else
             {PYTHON} -Bc 'import lib.old'; touch {signals}/listed
             await written; {PYTHON} -Bc 'import lib.new'
         fi"""
     variables = ON | {"PYTHONPATH": "$SCRATCH/site-packages"}
     report = cluster.job(JITSTASH, "run", "--", "sh", "-c", script, nodes=2, **variables)
-    assert report["ranks"][0]["stdout"] == "new\n", report["ranks"]
+    assert report["ranks"][0]["stdout"] == "new\n", report["ranks"][0]["stderr"]
 
 
-@pytest.mark.parametrize("fault", ["hang=20:scratch", "eio:scratch"])
+@pytest.mark.parametrize("fault", ["hang:scratch", "eio:scratch"])
 def test_a_tier_that_fails_costs_one_warning(cluster, environment, fault):
     job(cluster)
     report = job(cluster, ranks=2, faults=[fault], JITSTASH_TIMEOUT=0.5)

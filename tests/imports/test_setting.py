@@ -107,4 +107,5 @@ def test_damage_costs_only_plain_imports(packages, place):
     settle()
     result = packages.run(*show, node="a" if place == "node-a" else None, env=step)
     assert result.stdout == "19900\n"
-    assert len(result.served) < len(MANY)
+    # The node replaces a damaged copy from the tier.
+    assert (len(result.served) < len(MANY)) == (place == "tier")

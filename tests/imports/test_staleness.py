@@ -39,6 +39,10 @@ def shadow_with_a_package(root):
     install(root, {"lib/part/__init__.py": "VALUE = 3"}, compiled=False)
 
 
+def hide_init_with_a_library(root):
+    (root / "lib/__init__.so").write_text("This is too short to load.")
+
+
 def swap_the_package(root):
     install(root / "new", FILES | {"lib/part.py": "VALUE = 4"})
     (root / "lib").rename(root / "old")
@@ -57,6 +61,7 @@ def remove(root):
         edit_unseen_and_delete_bytecode,
         edit_unseen_and_compile,
         shadow_with_a_package,
+        hide_init_with_a_library,
         swap_the_package,
         remove,
     ],
@@ -117,7 +122,8 @@ def test_pip_and_pth_files_take_effect(packages):
     show = SHOW + "; import importlib.metadata as m; print(m.version('lib'))"
     options = {"python": python, "env": {"PYTHONPATH": ""}}
     assert packages.warm("-c", show, **options).stdout == "1\n1\n"
-    site.call(*pip, "install", "--no-index", wheel_of(site.root, 2))
+    elsewhere = {"HOME": site.app}  # pip asks rustc for its version, which may write there.
+    site.call(*pip, "install", "--no-index", wheel_of(site.root, 2), env=elsewhere)
     assert packages.warm("-c", show, **options).stdout == "2\n2\n"
 
     install(packages.path / "first", FILES | {"lib/part.py": "VALUE = 3"})
@@ -125,7 +131,7 @@ def test_pip_and_pth_files_take_effect(packages):
     (packages.path / "first.pth").write_text(line)
     assert packages.warm("-c", show, **options).stdout == "3\n2\n"
     (packages.path / "first.pth").unlink()
-    site.call(*pip, "uninstall", "-y", "lib")
+    site.call(*pip, "uninstall", "-y", "lib", env=elsewhere)
     assert "No module named 'lib'" in packages.run("-c", show, status=1, **options).stderr
 
 

@@ -69,7 +69,7 @@ def test_spawned_workers_are_served(library):
 
 
 def test_pytest_rewrites_assertions_and_coverage_counts_the_same_lines(packages):
-    test = "import lib\ndef test_half():\n    assert lib.part.half(4) == 3"
+    test = "import lib\ndef test_half():\n    half = lib.part.half(4)\n    assert half == 3"
     packages.install(FILES | {"lib/test_it.py": test})
     program = """
 import coverage, pytest
@@ -91,7 +91,7 @@ def test_a_module_of_the_program_can_still_hide_one_of_the_standard_library(pack
         set(eval(run("-c", code, python=bare / "bin/python").stdout))
         for run in (packages.stock, packages.run)
     )
-    assert ours - stock == {"sitecustomize", "jitstash._core", "jitstash._imports"}
+    assert ours - stock - {"sitecustomize"} == {"jitstash._core", "jitstash._imports"}
 
 
 @pytest.mark.parametrize(

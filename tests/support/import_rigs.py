@@ -43,7 +43,7 @@ class Packages:
         settle()
         variables = ON | {"PYTHONPATH": self.path, "JITSTASH_LOG": log} | (env or {})
         result = self.site.run(python, *arguments, env=variables, **options)
-        lines = log.read_text() if log.exists() else ""
+        lines = log.read_text(errors="replace") if log.exists() else ""
         result.served, result.compiled = (
             sorted(re.findall(rf" {word} +imports-.* {re.escape(str(self.path))}/(.*)", lines))
             for word in ("hit", "compile")
