@@ -40,10 +40,10 @@ RELEASES := cupy-14.0.1 cupy-14.1.0 mitsuba-3.8.0 pyopencl-2023.1.4
 WITH_NVCC := $(if $(shell command -v nvcc),build/releases/pycuda-2026.1)
 
 .PHONY: help demo test test-builds test-core test-python test-large test-gpu gpu-bundle test-releases test-keys \
-        test-suites test-library-suites test-import-suites test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
+        test-suites test-library-suites test-import-suites test-compilers test-faults test-upgrade test-git-install test-nfs test-apptainer test-free-threaded \
         lint lint-sources lint-tidy format \
         unit-build-asan unit-build-tsan unit-test-asan unit-test-tsan \
-        bench bench-memory bench-loader bench-ml bench-gpu bench-imports bench-frameworks bench-libraries bench-real \
+        bench bench-memory bench-loader bench-ml bench-gpu bench-imports bench-builds bench-frameworks bench-libraries bench-real \
         soak fuzz wheel clean
 
 help: ## List the targets
@@ -105,6 +105,9 @@ test-suites: build/installed build/group-real ## Numba's and pynndescent's own t
 PYTHONS := $(VENV)/bin/python
 test-import-suites: build/installed build/group-test ## CPython's import tests and NumPy's, with imports on
 	$(WITH_RIGS) python tests/imports/foreign_suites.py $(PYTHONS)
+
+test-compilers: $(TEST_INSTALLS) build/compilers/installed build/dolfinx/made ## The frameworks that run a C compiler (needs root and micromamba)
+	$(PYTEST) tests/frameworks/builds $(TESTS)
 
 test-faults: $(TEST_INSTALLS) $(WITH_NVCC) ## Each call of each adapter into jitstash raises in turn, and a worker dies at each step
 	cmake --preset release --log-level=WARNING -DJITSTASH_PYTHON=OFF -DJITSTASH_TESTS=ON -B build/bench
@@ -197,8 +200,12 @@ bench-ml: build/installed build/group-test build/group-ml ## Triton, JAX and tor
 bench-gpu: build/installed build/group-ml ## CuPy, Triton, torch.compile and JAX on a GPU
 	python bench/gpu.py
 
-bench-imports: build/imports/installed ## What imports ask of a file server, for umap, PyTorch and SciPy (needs root)
-	python bench/imports.py build/imports $(JOBS)
+bench-imports: build/umap/installed build/imports/installed ## What imports ask of a file server, for umap, PyTorch and SciPy (needs root)
+	python bench/imports.py build/imports torch scipy
+	python bench/imports.py build/umap umap
+
+bench-builds: build/installed build/dolfinx/made build/pymc/made ## DOLFINx and PyMC, against their own caches (needs root and micromamba)
+	python bench/builds.py build/dolfinx build/pymc
 
 bench-frameworks: build/installed build/test-packages build/group-ml $(WITH_NVCC) ## Each framework's warm CPU time; OTHER=path/to/jitstash compares
 	python bench/warm_frameworks.py $(OTHER)
@@ -252,7 +259,7 @@ build/releases/%: | $(VENV)/made
 	@mv $@.part $@
 
 # Each of these is an environment of its own, with the dependency group of that name.
-ENVIRONMENTS := build/libraries build/imports
+ENVIRONMENTS := build/compilers build/imports build/libraries build/umap
 $(ENVIRONMENTS:=/made): pyproject.toml | build/packages
 	@scripts/make-venv $(@D) $(PYTHON)
 	$(@D)/bin/python -m pip -q install --group $(notdir $(@D))
@@ -260,6 +267,15 @@ $(ENVIRONMENTS:=/made): pyproject.toml | build/packages
 
 $(ENVIRONMENTS:=/installed): %/installed: %/made build/installed
 	$(@D)/bin/python -m pip -q install --force-reinstall build/wheels/*.whl
+	@touch $@
+
+build/dolfinx/made:
+	$(call conda_environment,$(@D),fenics-dolfinx=0.11 mpich c-compiler)
+	@touch $@
+
+# PyMC 6 compiles with Numba.
+build/pymc/made:
+	$(call conda_environment,$(@D),pymc=5)
 	@touch $@
 
 build/apptainer:

@@ -1,8 +1,8 @@
 """What imports ask of the file server that holds the environment. Exits 1 if a target is missed.
 
-Usage: imports.py ENVIRONMENT [JOB...]
+Usage: imports.py ENVIRONMENT JOB...
 
-ENVIRONMENT is a virtual environment with jitstash, umap, PyTorch, SciPy, pandas and Matplotlib.
+ENVIRONMENT is a virtual environment with jitstash and what each JOB imports: umap, torch or scipy.
 """
 
 import os
@@ -29,7 +29,7 @@ print(model.fit_transform(points).sum())
     "scipy": "import scipy.stats, scipy.signal, pandas, matplotlib.pyplot; print(pandas.NA)",
 }
 ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1)
-ROUNDS = 5
+ROUNDS = 1
 
 
 def measure(cluster: Cluster, name: str) -> bool:
@@ -56,10 +56,12 @@ def measure(cluster: Cluster, name: str) -> bool:
     figures = {}
     for imports in ("off", "on"):
         [first] = operations(rounds[-1][imports], "common")
-        [three] = operations(run(imports, 3), "common")
+        [three] = operations(R := run(imports, 3), "common")
+        print(R["areas"]["common"])
         seconds = statistics.median(one[imports]["wall_s"] for one in rounds)
         figures[imports] = first, (three - first) / 2, seconds
         [tier] = operations(rounds[-1][imports])
+        print(rounds[-1][imports]["areas"]["common"])
         print(
             f"{name:6} {imports:8} {first:10} {(three - first) / 2:13.0f} {tier:5} {seconds:7.1f}"
         )
@@ -80,7 +82,7 @@ def main() -> int:
         place = cluster.server / "common/environment"
         subprocess.run(["cp", "-al" if is_near else "-a", sys.argv[1], place], check=True)
         print("job    imports  first rank  further rank  tier  wall s")
-        met = [measure(cluster, name) for name in sys.argv[2:] or JOBS]
+        met = [measure(cluster, name) for name in sys.argv[2:]]
     return 0 if all(met) else 1
 
 

@@ -45,7 +45,17 @@ def with_cuda_source(site):
     return {}
 
 
+def built_by(name, **more):
+    return Case((programs_of("builds") / "each_framework.py", name), **more)
+
+
 CASES = {
+    "brian2": built_by("brian2"),
+    "cython": built_by("cython", also_needs=("setuptools",)),
+    "devito": built_by("devito"),
+    "ffcx": built_by("ffcx"),
+    "pytensor": built_by("pytensor"),
+    "pyximport": built_by("pyximport", also_needs=("setuptools",)),
     "cupy": Case(
         (programs_of("cupy") / "cupy_compile.py", "k.cu"),
         package="cupy-cuda12x",
@@ -92,7 +102,9 @@ def declared_packages():
     tables = [
         one for file in files for one in tomllib.loads(file.read_text())["framework"].values()
     ]
-    return {table["adapter"]: table["packages"][0] for table in tables if "adapter" in table}
+    return {
+        table["adapter"].lower(): table["packages"][0] for table in tables if "adapter" in table
+    }
 
 
 def output_of(*command, **options):

@@ -38,6 +38,12 @@ PyObject* read_own_file(PyObject* arguments) {
   return copies != nullptr ? bytes_from([&] { return copies->read(path); }) : none();
 }
 
+PyObject* stamp_of(PyObject* arguments) {
+  PyObject* text = nullptr;
+  parse(arguments, "O", &text);
+  return bytes_from([path = path_from(text)] { return Session::file_stamps().of(path); });
+}
+
 PyObject* open_imports(PyObject* arguments) {
   const char* version = nullptr;
   PyObject* prefix = nullptr;
@@ -122,15 +128,11 @@ PyObject* forget_imports(PyObject* arguments) {
 
 PyMethodDef* import_functions() {
   static constinit std::array functions{
-      method<read_own_file>("read_own_file"),
-      method<open_imports>("open_imports"),
-      method<list_directory>("list_directory"),
-      method<read_source>("read_source"),
-      method<read_bytecode>("read_bytecode"),
-      method<find_compiled>("find_compiled"),
-      method<keep_compiled>("keep_compiled"),
-      method<forget_imports>("forget_imports"),
-      PyMethodDef{},
+      method<read_own_file>("read_own_file"),   method<stamp_of>("stamp_of"),
+      method<open_imports>("open_imports"),     method<list_directory>("list_directory"),
+      method<read_source>("read_source"),       method<read_bytecode>("read_bytecode"),
+      method<find_compiled>("find_compiled"),   method<keep_compiled>("keep_compiled"),
+      method<forget_imports>("forget_imports"), PyMethodDef{},
   };
   return functions.data();
 }

@@ -272,4 +272,4 @@ def _prepare(name: str) -> None:
     if name in _ADAPTED_MODULES.split() and name not in _attached:
         _attached.add(name)
         with attaching(name):
-            importlib.import_module(f"{__package__}.adapters.{name}").attach()
+            importlib.import_module(f"{__package__}.adapters.{name.lower()}").attach()

@@ -111,6 +111,9 @@ def finish() -> None:
 def read_own_file(path: str, /) -> bytes | None:
     """Return a file of this install from the node's copy, or None if the caller should read it."""
 
+def stamp_of(path: str, /) -> bytes | None:
+    """Return what changes whenever the file does, or None if its times cannot show that."""
+
 def open_imports(python_version: str, prefix: str, /) -> Imports | None:
     """Return None if imports are off. The functions below return None for "read it yourself"."""
 

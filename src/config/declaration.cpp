@@ -5,6 +5,8 @@
 
 namespace jitstash {
 
+std::string Declaration::title() const { return adapter.empty() ? name : lower_case(adapter); }
+
 std::string Declaration::switched_off_by(const Environment& environment) const {
   const auto means_yes = [](std::string_view text) {
     const std::string word = lower_case(trim(text));

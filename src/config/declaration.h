@@ -35,7 +35,7 @@ struct Declaration {
   Variables off;
 
   /// Returns the name by which users know the framework.
-  [[nodiscard]] const std::string& title() const { return adapter.empty() ? name : adapter; }
+  [[nodiscard]] std::string title() const;
   /// Returns the first variable of `off` that has its value for off, or "" if none has.
   [[nodiscard]] std::string switched_off_by(const Environment& environment) const;
 

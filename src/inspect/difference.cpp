@@ -103,6 +103,12 @@ Reason difference(const Event& compile, const Inventory::Entry& earlier) {
     return {"other version", "it is cached for another Python, library or compiler"};
   }
 
+  if (has("compiler")) {
+    const auto options = changed_options(now, before);
+    return {"other version", "it is cached for another compiler" +
+                                 (options.empty() ? "" : ": " + first_few(options, "; "))};
+  }
+
   std::vector<std::string> sources;
   for (const auto& topic : changed) {
     if (!topic.starts_with(k_source_topic)) continue;

@@ -20,11 +20,6 @@ Sessions& sessions() REQUIRES(g_process_mutex) {
   return *instance;
 }
 
-FileStamps& file_stamps() {
-  static auto* const instance = new FileStamps(FileSystem::real());
-  return *instance;
-}
-
 Variables settings_in(const Environment& environment) {
   Variables variables;
   for (const auto& info : all_settings()) {
@@ -103,6 +98,11 @@ ImportCache* Session::imports(std::string_view python_version, std::string_view 
   const MutexLock lock(g_process_mutex);
   if (!m_imports) m_imports = std::make_unique<ImportCache>(*m_node, *entries, stamps, *m_copies);
   return m_imports.get();
+}
+
+FileStamps& Session::file_stamps() {
+  static auto* const instance = new FileStamps(FileSystem::real());
+  return *instance;
 }
 
 StepCopies* Session::copies_for(const std::string& path) {

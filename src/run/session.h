@@ -38,6 +38,9 @@ public:
   /// Returns null if imports are off. `environment` names the Python and its prefix.
   ImportCache* imports(std::string_view python_version, std::string_view environment);
 
+  /// Returns the stamps of files, which need no session.
+  static FileStamps& file_stamps();
+
   /// Returns the copies to read a file of jitstash's own install from, or null if the caller should
   /// read it. An install on a local disk gets no session for that.
   static StepCopies* copies_for(const std::string& path);

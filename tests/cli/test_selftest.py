@@ -54,9 +54,10 @@ def test_it_shows_progress_a_table_and_lines_for_a_bug_report(site, selftest):
 @pytest.mark.large
 def test_every_framework_passes(site, selftest):
     found = verdicts(selftest("--json"))
-    assert found.pop("pycuda")["reason"] == "not installed"
+    for name in ("brian2", "devito", "pycuda", "pytensor"):
+        assert found.pop(name)["reason"] == "not installed"
     check_passed(found)
-    assert len(found) == 11
+    assert len(found) == 15
 
 
 @pytest.mark.large

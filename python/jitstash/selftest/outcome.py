@@ -36,6 +36,20 @@ def count_calls(owner: Any, name: str, calls: list[Any]) -> None:
     setattr(owner, name, counted)
 
 
+def watch_builds() -> list[list[str]]:
+    """Return a list that gets each command which compiles or links, from now on."""
+    builds: list[list[str]] = []
+
+    def watch(event: str, given: tuple[Any, ...]) -> None:
+        if event == "subprocess.Popen":
+            words = " ".join(map(str, given[1])).split()
+            if {"-c", "-shared"} & {*words[2:]} or words[:2] == ["ninja", "-v"]:
+                builds.append(words)
+
+    sys.addaudithook(watch)
+    return builds
+
+
 def run(module: str, check: Callable[[], Outcome]) -> None:
     found: dict[str, object]
     try:

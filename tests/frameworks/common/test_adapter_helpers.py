@@ -63,8 +63,8 @@ def test_parameters_must_be_those_that_are_expected(expected, fits):
 
 
 def test_the_declarations_name_each_adapter_and_the_hook_waits_for_it():
-    declared = {*re.findall(r'^adapter = "(.*)"', DECLARATIONS, re.MULTILINE)}
+    declared = {*re.findall(r'^adapter = "(.*)"', DECLARATIONS.lower(), re.MULTILINE)}
     present = {module.name for module in pkgutil.iter_modules(adapters.__path__)}
-    assert declared == present - {"common"}
+    assert declared == present - {"common", "builds"}
     hook = Path(_attach.HOOK_DIRECTORY, "sitecustomize.py").read_text()
-    assert declared <= {*re.search(r'_frameworks = "(.*)"', hook)[1].split()}
+    assert declared <= {*re.search(r'_frameworks = "(.*)"', hook)[1].lower().split()}

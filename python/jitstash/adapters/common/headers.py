@@ -16,7 +16,7 @@ from typing import NamedTuple
 from . import files
 from .privacy import bytes_of_literals
 
-_SPLICE = re.compile(rb"(?:\\|\?\?/)[ \t]*(?:\r\n?|\n)")
+SPLICE = re.compile(rb"(?:\\|\?\?/)[ \t]*(?:\r\n?|\n)")
 _COMMENTS = rb"(?:\s|/\*(?:(?!\*/).)*\*/)*"
 _NAME = rb'(?:"([^"\n]+)"|<([^>\n]+)>|[A-Za-z_]\w*)'
 # A directive may follow a comment on its line. One within a comment is only a needless match.
@@ -173,7 +173,7 @@ def _paths(value: str) -> Iterator[str]:
 
 
 def _scan(text: bytes, is_own: bool) -> _File:
-    spliced = _SPLICE.sub(b"", text)
+    spliced = SPLICE.sub(b"", text)
     found = [quoted or angled for quoted, angled in _DIRECTIVE.findall(spliced)]
     is_computed = not all(found)
     unseen = _UNSEEN_INPUT.search(spliced) if is_own else None

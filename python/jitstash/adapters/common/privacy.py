@@ -43,6 +43,11 @@ def bytes_of_literals(source: bytes) -> int:
     return BYTES_PER_NUMBER * (elements + len(scattered)) + sum(map(len, texts))
 
 
+def bytes_of_tables(source: bytes) -> int:
+    """Count only the tables, for a source in which most text is its generator's own."""
+    return BYTES_PER_NUMBER * sum(table.count(b",") + 1 for table in _TABLE.findall(source))
+
+
 def _is_private(directory: str) -> bool:
     """One that the framework would have made counts by its parent, unless that is the home."""
     try:

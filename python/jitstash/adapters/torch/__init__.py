@@ -15,6 +15,7 @@ from typing import Any
 from ..._attach import HOOK_DIRECTORY, after_import, is_imported, stage
 
 _PATCHES = (
+    ("torch.utils.cpp_extension", "builds", "share_builds"),
     ("torch._inductor.compile_fx", "extensions", "watch_compiles"),
     ("torch._inductor.codecache", "graphs", "share_inductor_graphs"),
     ("torch._functorch._aot_autograd.autograd_cache", "graphs", "share_autograd_graphs"),

@@ -1,0 +1,68 @@
+"""Gives each framework a build directory that only this process and its forks use.
+
+No other process can then hold its locks, or see a file in it that is half written.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import sysconfig
+from typing import NamedTuple
+
+from ..common.store import Store, store_for
+
+_VARIABLE = "_JITSTASH_BUILDS"  # src/config/frameworks/builds.toml points it at the node.
+_STANDS_FOR_DIRECTORY = "\0"
+
+
+class Place(NamedTuple):
+    """A directory for builds. Its path differs in each process, so no key may hold it."""
+
+    path: str
+    namespace: str
+
+    @property
+    def store(self) -> Store:
+        return store_for(self.namespace)
+
+    def holds(self, path: str) -> bool:
+        return os.path.join(path, "").startswith(self.path + "/")
+
+    def hide(self, text: str) -> str:
+        return text.replace(self.path, _STANDS_FOR_DIRECTORY)
+
+    def show(self, text: str) -> str:
+        return text.replace(_STANDS_FOR_DIRECTORY, self.path)
+
+
+_places: dict[str, Place] = {}
+_forked: set[None] = set()
+os.register_at_fork(before=lambda: _forked.add(None))
+
+
+def directory_for(framework: str, version: str = "") -> str | None:
+    """Return the framework's directory, or None if the node has no room for one that runs code."""
+    if framework not in _places:
+        if not (parent := os.environ.get(_VARIABLE)):
+            return None
+        os.makedirs(parent, 0o700, exist_ok=True)
+        path = os.path.join(os.path.realpath(parent), os.urandom(8).hex())
+        abi = sysconfig.get_config_var("SOABI").replace("-linux-gnu", "")
+        namespace = "-".join(filter(None, (framework, version, abi, "k1")))
+        if _places.setdefault(framework, Place(path, namespace)).path == path:
+            atexit.register(_remove, path)
+    os.makedirs(_places[framework].path, 0o700, exist_ok=True)
+    return _places[framework].path
+
+
+def holding(path: str | os.PathLike[str]) -> Place | None:
+    """Return the place in which the path lies, or None if it is not one of ours."""
+    return next((one for one in [*_places.values()] if one.holds(os.path.abspath(path))), None)
+
+
+def _remove(path: str) -> None:
+    """The run's end would do it, but a run may start thousands of programs. A fork may need it."""
+    if not _forked:
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,2 @@
+def triple(long n):
+    return 3 * n

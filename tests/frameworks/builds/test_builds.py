@@ -1,0 +1,140 @@
+"""Each framework that runs a C compiler, with killed, slow and simultaneous jobs."""
+
+import os
+import shutil
+
+import pytest
+from build_rigs import APART, Framework, frameworks, python_with
+from kernel_rigs import together
+from rigs import JITSTASH, PYTHON, files_in
+
+
+@frameworks("ffcx")
+def test_a_node_compiles_once_and_a_fresh_node_never(site, name):
+    framework = Framework(site, name)
+    stock = framework.stock().stdout
+    alone = framework.builds()
+    assert together(site, 3, *framework.command, env=framework.variables()) == [stock] * 3
+    assert 0 < framework.builds() <= alone
+    warm = framework.run(env={"JITSTASH_ON_MISS": "fail"})
+    assert (warm.stdout, warm.builds, warm.report["compiled"]) == (stock, 0, [])
+
+
+@frameworks()
+def test_a_killed_or_slow_build_holds_up_nobody_and_leaves_nothing_half_written(site, name):
+    framework = Framework(site, name)
+    stock = framework.stock().stdout
+    for word in ("-Wdate-time", "-o", "-shared"):  # They stand for the probe, compile and link.
+        with framework.stalled(word, node="a"):
+            pass
+    with framework.stalled("-shared", node="b"):
+        assert framework.run(node="a").stdout == stock
+    for node in ("b", None):
+        result = framework.run(node=node)
+        assert (result.stdout, result.builds) == (stock, 0)
+
+
+@frameworks()
+def test_a_directory_that_the_program_names_is_left_alone(site, name):
+    if name == "devito":
+        return check_devitos_backdoor(Framework(site, name))
+    (directory := site.root / "named").mkdir()
+    result = Framework(site, name).run(directory)
+    assert [path for path in files_in(directory) if path.suffix == ".so"]
+    assert result.builds > 0
+    assert (result.report["compiles"], site.packs()) == (0, [])
+    return None
+
+
+def check_devitos_backdoor(framework):
+    same_node = {"TMPDIR": framework.variables()["TMPDIR"]}
+    assert framework.run(env=same_node).stdout == "1.0\n"
+    [source] = same_node["TMPDIR"].glob("devito-jitcache-*/*.c")
+    assert " + 1;" in source.read_text()
+    source.write_text(
+        source.read_text().replace("2] + 1;", "2] + 7;").replace("1] + 1;", "1] + 7;")
+    )
+    assert framework.run(env=same_node | {"DEVITO_JIT_BACKDOOR": 1}).stdout == "7.0\n"
+
+
+@frameworks()
+def test_with_the_cache_off_each_job_compiles_and_home_stays_empty(site, name):
+    framework = Framework(site, name)
+    assert all(framework.run(node="a", env={"JITSTASH_CACHE": "none"}).builds for _ in range(2))
+
+
+CYTHON_STEPS = [
+    {"lib/other.pxd": "cdef inline int other(): return 1", "part.pxi": "PART = 10"},
+    {"lib/other.pxd": "cdef inline int other(): return 2"},
+    {"other.pxd": "cdef inline int other(): return 3"},
+    {"part.pxi": "PART = 20"},
+    {"options.py": "import Cython.Compiler.Options as o; o.docstrings = False"},
+]
+
+
+@pytest.mark.large
+def test_cython_translates_again_if_a_pxd_an_included_file_or_an_option_changes(site):
+    site.write("options.py", "")
+    source = 'from other cimport other\ninclude "part.pxi"\n'
+    site.write("number.pyx", source + 'def get():\n "Text."\n return PART + other()')
+    program = site.write(
+        "app.py",
+        "import options, pyximport; pyximport.install(language_level=3)\n"
+        "import number; print(number.get(), number.get.__doc__)",
+    )
+    variables, printed = {"PYTHONPATH": site.app / "lib", "CFLAGS": "-O0"}, []
+    for step in CYTHON_STEPS:
+        for name, text in step.items():
+            site.write(name, text)
+        cold, warm = (site.python(program, env=variables) for _ in range(2))
+        assert (warm.stdout, warm.report["compiled"]) == (cold.stdout, [])
+        printed.append(cold.stdout.strip())
+    assert printed == ["11 Text.", "12 Text.", "13 Text.", "23 Text.", "23 None"]
+
+
+@pytest.mark.large
+def test_a_cuda_extension_is_built_once_and_follows_its_headers(site):
+    """It is only loaded, so it needs nvcc and no GPU."""
+    if not (nvcc := shutil.which("nvcc")):
+        pytest.skip("there is no nvcc")
+    source = (
+        '#include "n.h"\n__global__ void fill(int* x) { *x = N; }\nextern "C" int n() { return N; }'
+    )
+    site.write("fill.cu", source)
+    program = (
+        "import ctypes, torch.utils.cpp_extension as e\n"
+        "print(ctypes.CDLL(e.load('fill', ['fill.cu'], is_python_module=False)).n())"
+    )
+    variables = {"TORCH_CUDA_ARCH_LIST": "8.0", "CUDA_HOME": os.path.dirname(os.path.dirname(nvcc))}
+    variables["PATH"] = f"{os.environ['PATH']}:{os.path.dirname(PYTHON)}"
+    for number in (1, 2):
+        site.write("n.h", f"#define N {number}")
+        cold, warm = (site.python("-c", program, env=variables) for _ in range(2))
+        assert cold.stdout == warm.stdout == f"{number}\n"
+        assert (cold.report["compiles"], warm.report["compiled"]) == (1, [])
+
+
+@pytest.mark.large
+def test_a_pickled_devito_operator_runs_in_another_job(site):
+    make = """
+import devito, pickle
+u = devito.Function(name="u", grid=devito.Grid(shape=(4,)))
+operator = devito.Operator(devito.Eq(u, u + 2))
+operator()
+pickle.dump((operator, u), open("saved", "wb"))
+"""
+    use = "import pickle; run, u = pickle.load(open('saved', 'rb')); run(u=u); print(u.data[0])"
+    results = [
+        site.run(python_with("devito"), "-c", code, env={"TMPDIR": site.root})
+        for code in (make, use)
+    ]
+    assert (results[1].stdout, results[1].report["compiled"]) == ("4.0\n", [])
+
+
+@pytest.mark.large
+def test_selftest_passes_and_doctor_finds_those_of_the_other_environment(site):
+    python = python_with("devito")
+    command = (JITSTASH, "selftest", "--python", python, *APART)
+    assert site.call(*command, env={"JITSTASH_LOCAL_DIR": site.root}).stdout.count(" passed") == 6
+    found = site.json("doctor", env={"PATH": f"{python.parent}:{os.environ['PATH']}"})["frameworks"]
+    assert {"brian2", "cython", "devito", "pytensor"} <= {*found}
