@@ -29,7 +29,7 @@ print(model.fit_transform(points).sum())
     "scipy": "import scipy.stats, scipy.signal, pandas, matplotlib.pyplot; print(pandas.NA)",
 }
 ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1)
-ROUNDS = 1
+ROUNDS = 3
 
 
 def measure(cluster: Cluster, name: str) -> bool:
@@ -56,12 +56,10 @@ def measure(cluster: Cluster, name: str) -> bool:
     figures = {}
     for imports in ("off", "on"):
         [first] = operations(rounds[-1][imports], "common")
-        [three] = operations(R := run(imports, 3), "common")
-        print(R["areas"]["common"])
+        [three] = operations(run(imports, 3), "common")
         seconds = statistics.median(one[imports]["wall_s"] for one in rounds)
         figures[imports] = first, (three - first) / 2, seconds
         [tier] = operations(rounds[-1][imports])
-        print(rounds[-1][imports]["areas"]["common"])
         print(
             f"{name:6} {imports:8} {first:10} {(three - first) / 2:13.0f} {tier:5} {seconds:7.1f}"
         )

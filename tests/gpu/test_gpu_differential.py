@@ -32,7 +32,7 @@ CUPY_CHANNELS = {
         header = {"preamble": '#include "a.h"', "options": include}
         x = cupy.ReductionKernel("int32 x", "int32 y", "@E", "a + b", "y = a * N", "0", **header)(x)
     """,
-    "fusion": "x = cupy.fuse(lambda x: @E * N)(x)",
+    "fusion": "x = cupy.fuse(kernel_name='fused')(lambda x: @E * N)(x)",
     "library": """
         import cupyx.scipy.ndimage
         x = cupy.sort(cupyx.scipy.ndimage.maximum_filter(cupy.arange(20), N).cumsum())

@@ -14,7 +14,7 @@ ALL = {"JITSTASH_CACHE": "all", "WIDTH": 1024, "XLA_PYTHON_CLIENT_PREALLOCATE": 
 
 
 def tuning_results(site):
-    return [label for label in site.labels() if label.endswith(".textproto")]
+    return [label for label in site.labels() if label.endswith((".textproto", ".pb"))]
 
 
 def test_a_fresh_node_loads_the_tuned_executable(site):

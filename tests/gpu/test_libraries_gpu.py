@@ -20,7 +20,7 @@ sparse = cupyx.scipy.sparse.csr_matrix(x)
 found = [
     row, x.sum(axis=0), x.argmax(), x.astype("e").mean(), cupy.sort(x), cupy.unique(x),
     cupy.histogram(x, 5)[0], cupy.fft.fft2(x).real, cupy.linalg.inv(x + 50 * cupy.eye(16)),
-    cupy.random.default_rng(1).normal(size=4), cupyx.scipy.ndimage.gaussian_filter(x, 2),
+    cupy.random.default_rng(1).random(size=4), cupyx.scipy.ndimage.gaussian_filter(x, 2),
     cupyx.scipy.ndimage.label(x > 3)[0], cupyx.scipy.special.erf(x), (sparse @ sparse).toarray(),
     cupyx.scipy.signal.lfilter(cupy.ones(2), cupy.array([2.0, 1.0]), x),
 ]

@@ -9,6 +9,7 @@ pytestmark = needs("numba_cuda")
 PROGRAM = """
 import json, os
 import numba, numpy as np
+vars(np).setdefault("row_stack", np.vstack)  # numba-cuda needs it, and NumPy 2.5 lacks it.
 from numba import cuda
 
 FACTOR = int(os.environ["FACTOR"])

@@ -39,6 +39,8 @@ def test_a_fresh_node_trains_without_compiling(site):
 def test_without_the_graph_a_fresh_node_still_neither_tunes_nor_compiles_a_kernel(site):
     program = site.write("program.py", TUNED)
     no_graphs = ON_GPU | {"TORCHINDUCTOR_FX_GRAPH_CACHE": 0, "TORCHINDUCTOR_AUTOGRAD_CACHE": 0}
+    # PyTorch's workers and its main process give one kernel different keys.
+    no_graphs["TORCHINDUCTOR_COMPILE_THREADS"] = 1
     cold = printed(site.python(program, env=no_graphs, timeout=900))
     assert cold["right"] and cold["timings"] > 0
     warm = site.python(program, env=no_graphs)

@@ -367,3 +367,15 @@ def test_none_compiles_what_the_tier_holds(site, run):
 def test_a_program_that_never_compiles_touches_no_tier(site, run):
     assert run("finish(torch.ones(2).sum().item())")[0] == 2
     assert not site.tier.exists()
+
+
+@pytest.mark.large
+def test_graphs_for_a_gpu_are_shared_whichever_is_compiled_first(site):
+    """The first Triton kernel of a process changes a class of Inductor's, and a variable."""
+    programs = programs_of("torch")
+    absent = {"PYTHONPATH": programs / "absent_gpu", "PYTHONDONTWRITEBYTECODE": 1}
+    cold, warm = (
+        site.python(programs / "gpu_graphs.py", *order, env=absent) for order in ("01", "10")
+    )
+    assert (cold.report["uncacheable"], cold.report["warnings"]) == (0, [])
+    assert (warm.report["hits"], warm.report["compiled"]) == (2, [])

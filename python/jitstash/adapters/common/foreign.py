@@ -67,6 +67,16 @@ class Framework:
         changes = (name for one in namespaces for name in one.changes(self._is_own_wrapper))
         return self._changed_before or next(changes, "")
 
+    def accept_own_additions(self) -> None:
+        """Take up the methods that the framework has added to its classes while it compiled."""
+
+        def is_own(old: object, new: object) -> bool:
+            is_added = old is None and not self.foreign_code_in(getattr(new, "__func__", new))
+            return is_added or self._is_own_wrapper(old, new)
+
+        for namespace in [*self._namespaces.values()]:
+            namespace.changes(is_own)
+
     def _is_own_wrapper(self, old: object, new: object) -> bool:
         """The framework may decorate a function of its own later on, and so may jitstash."""
         function = getattr(new, "__func__", new)

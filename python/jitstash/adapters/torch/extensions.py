@@ -165,7 +165,8 @@ def _compiling(stock: Any) -> Any:
     def compile(*arguments: Any, **named: Any) -> Any:
         given = signature.bind(*arguments, **named).arguments
         # Inductor replaces some of its functions for the time of a compile.
-        if (found := _in_compile.get()) is None and (replaced := pytorch.replaced()):
+        is_outermost = (found := _in_compile.get()) is None
+        if is_outermost and (replaced := pytorch.replaced()):
             found = f"the program has replaced {replaced}"
         if given.get("decompositions") is not None:
             found = "the program has given its own decompositions"
@@ -177,6 +178,8 @@ def _compiling(stock: Any) -> Any:
                 return stock(*arguments, **named)
         finally:
             _in_compile.reset(token)
+            if is_outermost and not found:  # Its first Triton kernel gives a class more methods.
+                pytorch.accept_own_additions()
 
     return compile
 

@@ -22,6 +22,8 @@ _SWITCH = re.compile(
     r"(enabled|deterministic|allow_tf32))"
 )
 _LONGEST_SHAPE = 16
+# Inductor sets this before its first compile, unless the user has. So it is the same as no setting.
+_INDUCTORS_ASSEMBLER = ("TRITON_PTXAS_PATH", (None, f"{os.path.dirname(torch.__file__)}/bin/ptxas"))
 
 
 class Sharing:
@@ -72,7 +74,7 @@ def switches() -> list[object]:
     found += sorted(item for item in variables if not item[0].endswith(("_DIR", "_THREADS")))
     if back_end := _triton_back_end():  # A graph's entry holds its Triton kernels.
         found += [
-            back_end.settings(),
+            [one for one in back_end.settings() if one != _INDUCTORS_ASSEMBLER],
             sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars(),
         ]
     return found

@@ -60,7 +60,10 @@ def files_named_in(options: Any) -> list[str]:
     """Triton reads a library once for each process, and a file of ptxas's options never."""
     libraries = dict(getattr(options, "extern_libs", None) or ()).values()
     words = re.split(r"[\s=,]+", getattr(options, "ptx_options", None) or "")
-    return [files.content_digest(path) for path in (*libraries, *words)]
+    found = [files.content_digest(path) for path in (*libraries, *words)]
+    # Triton's key has the version of the first ptxas, but Inductor then chooses another.
+    assembler = os.environ.get("TRITON_PTXAS_PATH")
+    return [*found, repr(files.program_identity(assembler))] if assembler else found
 
 
 def _knob(path: str) -> Any:
