@@ -29,6 +29,10 @@ _IMPORTLIB_FILE = "<frozen importlib._bootstrap_external>"
 _LIBRARY = os.path.dirname(os.__file__) + "/"
 _NO_DEBUG_RANGES = not sys.flags.ignore_environment and bool(os.getenv("PYTHONNODEBUGRANGES"))
 
+_OWN_CODECS = (b"utf-8", b"utf8", b"ascii", b"latin-1", b"latin1", b"iso-8859-1")
+# Tools that replace the clock find it among a module's variables, but not in a tuple.
+_BUILT_IN = (time.perf_counter, marshal.loads, marshal.dumps)
+
 _core: "Any" = None
 _cache: "Any" = None  # It is None while imports are off.
 _stock: "dict[str, Any]" = {}
@@ -54,6 +58,8 @@ def serve(core: "ModuleType") -> None:
         (_importlib, "_path_isfile", _path_isfile),
     ):
         stock = _stock[name] = getattr(owner, name)
+        if name == "get_code" and name in vars(owner):  # Another import hook has come first.
+            continue
         for attribute in ("__name__", "__qualname__", "__doc__"):
             setattr(replacement, attribute, getattr(stock, attribute))
         vars(replacement)["__wrapped__"] = stock
@@ -74,7 +80,9 @@ def _ask(function: str, *arguments: object) -> "Any":
     """Return the core's answer. None leaves the work to Python, and so does any failure."""
     try:
         return _cache and getattr(_core, function)(_cache, *arguments)
-    except (ValueError, MemoryError, RuntimeError):
+    except (ValueError, MemoryError, RuntimeError) as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # A signal's handler has raised it.
+            raise
         return None
 
 
@@ -93,7 +101,7 @@ def _is_installed(path: object) -> bool:
 @_as_importlib
 def _note_if_target(finder: "Any") -> None:
     if any(name.endswith(".dist-info") for name in finder._path_cache):
-        directory = os.path.join(finder.path, "")
+        directory = finder.path.rstrip("/") + "/"
         if directory not in _targets:
             _targets.append(directory)
 
@@ -142,20 +150,36 @@ def _invalidate_caches(self: "Any") -> None:
 
 @_as_importlib
 def _get_code(self: "Any", fullname: str) -> "Any":
-    # A subclass, or a loader with a patch of its own, may make other code of the same file.
-    if type(self) is _SourceFileLoader and len(vars(self)) == 2 and _is_installed(self.path):
-        self = _ServedLoader(self.name, self.path)
-    return _stock["get_code"](self, fullname)
+    if not isinstance(self, _SourceFileLoader):
+        return _stock["get_code"](self, fullname)
+    inherited = super(_SourceFileLoader, self).get_code
+    # A subclass, or a loader with a patch, may make other code of the same file.
+    is_plain = type(self) is _SourceFileLoader and len(vars(self)) == 2
+    if is_plain and _is_stock(_importlib.SourceLoader.get_code) and _is_installed(self.path):
+        return _stock["get_code"](_ServedLoader(self.name, self.path), fullname)
+    return inherited(fullname)
 
 
 @_as_importlib
-def _is_stock(method: str) -> bool:
-    function = getattr(_SourceFileLoader, method)
-    return (
-        getattr(function, "__globals__", None) is vars(_importlib)
-        and "compile" not in vars(_importlib)
-        and type(compile).__name__ == "builtin_function_or_method"
-    )
+def _is_stock(method: "Any") -> bool:
+    """A proxy passes on the attributes of its function, but has a type of its own."""
+    return type(method) is type(_is_stock) and method.__globals__ is vars(_importlib)
+
+
+@_as_importlib
+def _is_built_in(function: object) -> bool:
+    return type(function) is type(len)
+
+
+@_as_importlib
+def _compiles_as_usual(data: bytes) -> bool:
+    """Tell whether the bytes are a file's, and only Python's own code will make code of them."""
+    if type(data) is not bytes or "compile" in vars(_importlib) or not _is_built_in(compile):
+        return False
+    head = b" ".join(data.split(b"\n", 2)[:2]).lower().replace(b"coding=", b"coding:")
+    codecs = [(rest.split() or [b""])[0] for rest in head.split(b"coding:")[1:]]
+    methods = (_SourceFileLoader.get_data, _SourceFileLoader.source_to_code)
+    return all(map(_is_stock, methods)) and all(codec in _OWN_CODECS for codec in codecs)
 
 
 class _ServedLoader(_SourceFileLoader):  # type: ignore[misc, valid-type]
@@ -164,29 +188,30 @@ class _ServedLoader(_SourceFileLoader):  # type: ignore[misc, valid-type]
     @_as_importlib
     def get_data(self, path: str) -> bytes:
         data: bytes | None = None
-        if _is_stock("get_data") and path == self.path:
+        if _is_stock(_SourceFileLoader.get_data) and path == self.path:
             data = _ask("read_source", path)
-        elif _is_stock("get_data"):
+        elif _is_stock(_SourceFileLoader.get_data):
             data = _ask("read_bytecode", self.path, path)
         return super().get_data(path) if data is None else data
 
     @_as_importlib
     def source_to_code(self, data: bytes, path: str, *more: object) -> "Any":
-        if type(data) is not bytes or not _is_stock("source_to_code"):
+        if not _compiles_as_usual(data):
             return super().source_to_code(data, path, *more)
+        now, loads, dumps = _BUILT_IN
         source = (path, data, _compiler())
         found = _ask("find_compiled", *source)
         if isinstance(found, bytes):
-            return marshal.loads(found)
-        kept, start = b"", time.perf_counter()
+            return loads(found)
+        kept, start = b"", now()
         try:
             with _WarningWatch() as watch:
                 code = super().source_to_code(data, path, *more)
             # Python repeats a warning with each compile, and a filter can make it an error.
-            if not watch.has_seen_one:
-                kept = marshal.dumps(code)
+            if not watch.seen:
+                kept = dumps(code)
         finally:
-            _ask("keep_compiled", *source, kept, time.perf_counter() - start)
+            _ask("keep_compiled", *source, kept, now() - start)
             del found  # This releases the lock, which a traceback would otherwise keep.
         return code
 
@@ -202,11 +227,11 @@ def _compiler() -> str:
 class _WarningWatch:
     """Acts as the pattern of a warning filter. It never matches, so it changes nothing."""
 
-    has_seen_one = False
-
     @_as_importlib
-    def match(self, text: str) -> None:
-        self.has_seen_one = True
+    def __init__(self) -> None:
+        self.seen: list[str] = []
+        # In a method of Python's, a thread could pause amid the filters while they move.
+        self.match = self.seen.append
 
     @_as_importlib
     def __enter__(self) -> "_WarningWatch":
@@ -223,4 +248,4 @@ class _WarningWatch:
         if self._filter in self._filters:
             self._filters.remove(self._filter)
         else:  # Another thread has reset the filters.
-            self.has_seen_one = True
+            self.seen.append("")

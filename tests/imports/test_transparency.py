@@ -106,8 +106,13 @@ def test_a_module_of_the_program_can_still_hide_one_of_the_standard_library(pack
         "    def source_to_code(self, data, path, *_): return compile('X = 2', path, 'exec')\n"
         "sys.path_hooks.insert(0, FileFinder.path_hook((Loader, ['.py'])))\n"
         "sys.path_importer_cache.clear()",
+        "class Proxy:\n"
+        "    __globals__ = SourceFileLoader.source_to_code.__globals__\n"
+        "    def __call__(self, *_): return compile('X = 2', 'lib', 'exec')\n"
+        "SourceFileLoader.source_to_code = Proxy()",
+        "SourceFileLoader.__bases__[1].get_code = lambda *_: compile('X = 2', 'lib', 'exec')",
     ],
-    ids=["source_to_code", "get_data", "compile", "subclass"],
+    ids=["source_to_code", "get_data", "compile", "subclass", "proxy", "inherited get_code"],
 )
 def test_a_program_that_changes_how_sources_compile_gets_its_own_code(packages, patch):
     packages.install({"lib.py": "X = 1"}, compiled=False)
@@ -117,10 +122,44 @@ def test_a_program_that_changes_how_sources_compile_gets_its_own_code(packages, 
     assert [packages.run("-c", code).stdout for code in (patched, show)] == ["2\n", "1\n"]
 
 
+def test_what_a_patched_loader_has_read_is_not_stored(packages):
+    packages.install({"lib.py": "encrypted"}, compiled=False)
+    patch = "SourceFileLoader.get_data = lambda self, path: open(path).read() and b'X = 1'"
+    result = packages.run("-c", f"from importlib.machinery import *; {patch}; import lib")
+    assert result.compiled == []
+
+
+def test_a_codec_of_the_programs_decodes_its_source_each_time(packages):
+    packages.install({"lib.py": "# coding: mine\nprint(N)"}, compiled=False)
+    program = """
+import codecs, sys
+def decode(data, errors=None): return bytes(data).decode().replace("N", sys.argv[1]), len(data)
+codecs.register(lambda name: codecs.CodecInfo(None, decode) if name == "mine" else None)
+import lib
+"""
+    assert [packages.run("-c", program, number).stdout for number in "12"] == ["1\n", "2\n"]
+
+
+def test_an_import_does_not_read_a_clock_that_the_program_has_replaced(packages):
+    packages.install({"lib.py": ""}, compiled=False)
+    assert packages.run("-c", "import time; time.perf_counter = None; import lib").compiled
+
+
+def test_an_exception_from_a_signal_handler_reaches_the_program(library):
+    program = """
+import signal, sys
+def handle(*_): raise RuntimeError("deadline")
+signal.signal(signal.SIGUSR1, handle)
+sys.modules["jitstash._core"].list_directory = lambda *_: signal.raise_signal(signal.SIGUSR1)
+import lib
+"""
+    assert "RuntimeError: deadline" in library.run("-c", program, status=1).stderr
+
+
 def test_a_failure_of_the_core_costs_only_the_cache(library):
     failing = """
 import sys
-def fail(*arguments): raise MemoryError
+fail = "{".format  # Like the core's functions, it has no frame.
 for name in "list_directory read_source read_bytecode find_compiled keep_compiled".split():
     setattr(sys.modules["jitstash._core"], name, fail)
 import lib; print(lib.part.half(4))

@@ -22,7 +22,7 @@ _COMPILERS = (
 )
 _WRAPPER = """#!/bin/bash
 if [[ " $* " == *" -c "* || " $* " == *" -shared "* ]]; then echo >> {root}/builds; fi
-if [[ -e {root}/hold && -n $STALL_AT && " $* " == *" $STALL_AT "* ]]; then
+if [[ -n $STALL_AT && " $* " == *" $STALL_AT "* ]]; then
     for word; do [[ $last == -o ]] && echo half > "$word"; last=$word; done
     touch {root}/held; sleep 300
 fi
@@ -96,7 +96,6 @@ class Framework:
     @contextlib.contextmanager
     def stalled(self, word, **options):
         """Hold a job at the compiler's first call with that word, and kill it at the end."""
-        (self.site.root / "hold").touch()
         command = (JITSTASH, "run", "--", *self.command)
         variables = self.variables({"STALL_AT": word} | options.pop("env", {}))
         with self.site.start(*command, env=variables, start_new_session=True, **options) as job:
@@ -108,5 +107,4 @@ class Framework:
             finally:
                 # Ninja gives its commands a process group of their own.
                 subprocess.run(["pkill", f"-{signal.SIGKILL.value}", "--session", str(job.pid)])
-        for name in ("hold", "held"):
-            (self.site.root / name).unlink()
+        (self.site.root / "held").unlink()

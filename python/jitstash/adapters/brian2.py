@@ -57,7 +57,8 @@ def _try_flag(stock: Callable[..., bool], compiler: Any, flagname: str) -> bool:
                 compiler.compile, [str(source)], output_dir=ours.path, extra_postargs=[flagname]
             )
             found = functools.partial(setuptools_builds.commands_of, compiler, build)
-            with sys.modules["brian2.utils.logger"].std_silent():
+            # An exception that left std_silent() would print the compiler's errors.
+            with sys.modules["brian2.utils.logger"].std_silent(), contextlib.suppress(Exception):
                 commands.run(ours, f"trial of {flagname}", found, build)
-            return True
+                return True
     return stock(compiler, flagname)

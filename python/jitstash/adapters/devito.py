@@ -34,6 +34,7 @@ def _patch() -> None:
         patching.around(compiler, "jit_compile", _jit_compile),
         patching.around(compiler, "load", _in_our_directory),
         patching.around(compiler, "save", _in_our_directory),
+        patching.around(compiler, "save_header", _save_header),
         patching.around(compiler, "get_jit_dir", _get_directory),
         patching.around(compiler, "get_codepy_dir", _get_directory),
         patching.around(compiler, "build_extension", _build_extension),
@@ -51,6 +52,11 @@ def _in_our_directory(stock: Callable[..., Any], *arguments: Any, **named: Any) 
         return stock(*arguments, **named)
     finally:
         _directory.reset(token)
+
+
+def _save_header(stock: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    _in_our_directory(stock, *arguments, **named)
+    return stock(*arguments, **named)
 
 
 def _get_directory(stock: Callable[..., Path], self: Any) -> Path:

@@ -116,6 +116,9 @@ SHARED = {
         {"NUMBER": "3"},
         {"cc": script('exec gcc $(cat {app}/flags) "$@"'), "flags": "-DN=4"},
         {"flags": "-DN=5"},
+        {"cc": script('{app}/inner "$@"'), "inner": script('gcc -DN=6 "$@"')},
+        {"inner": script('n=7; if [ -e {app}/eight ]; then n=8; fi; gcc -DN=$n "$@"')},
+        {"eight": ""},
     ),
     "compiler that comes first on PATH": (
         "",
@@ -135,11 +138,23 @@ UNSHARED = {
         "",
         {"main.c": "#define Q(x) #x\n" + chosen_by("__has_include(Q(m.h))")},
     ),
-    "asks other programs": (
+    "id takes part": (
         "",
         {"main.c": VALUE, "CC": "./cc", "cc": script('exec gcc -DN=$(id -u) "$@"')},
     ),
-    "in front of": ("", {"main.c": VALUE, "CC": "env gcc -DN=1"}),
+    "grep takes part": (
+        "-DN=1",
+        {"main.c": VALUE, "CC": "./cc", "cc": script('if grep -q N main.c; then gcc "$@"; fi')},
+    ),
+    "a variable names a program": (
+        "-DN=1",
+        {"main.c": VALUE, "CC": "./cc", "cc": script('real=gcc; exec "$real" "$@"')},
+    ),
+    "no fixed path": (
+        "",
+        {"main.c": VALUE, "CC": "./cc", "cc": script('gcc "-DN=$(cat n)" "$@"'), "n": "1"},
+    ),
+    "env takes part": ("", {"main.c": VALUE, "CC": "env gcc -DN=1"}),
     "changed during": (
         "",
         {
@@ -248,10 +263,28 @@ def test_a_hit_starts_no_process(site):
     assert (site.app / "calls").read_text().count("execve(") == 1
 
 
-@pytest.mark.parametrize(("numbers", "is_published"), [(10, True), (5000, False)])
-def test_a_table_of_data_stays_out_of_a_shared_tier(site, numbers, is_published):
+DATA = {
+    "few numbers": ("int table[] = {1, 2, 3};", ""),
+    "numbers": (f"int table[] = {{{', '.join(map(str, range(5000)))}}};", ""),
+    "characters": ("char table[] = {" + "'A', 'C', " * 2500 + "};", ""),
+    "raw text": ('char* text = R"x(' + "ACGT\n" * 2000 + ')x";', ""),
+    "continued text": ('char* text = "' + "ACGT\\\n" * 2000 + '";', ""),
+    "linked file": ("", "-Wl,-z,noexecstack,-b,binary,data,-b,default"),
+}
+
+
+@pytest.mark.parametrize("kind", DATA)
+def test_data_stays_out_of_a_shared_tier(site, kind):
     subprocess.run([JITSTASH, "init", site.tier, "--shared"], env=site.environment(), check=True)
-    site.write("n.h", n(1) + f"int table[] = {{{', '.join(map(str, range(numbers)))}}};")
-    site.write("main.c", INCLUDING)
-    site.python(PROGRAM)
-    assert bool(site.packs()) == is_published
+    text, flags = DATA[kind]
+    apply(site, {"main.c": INCLUDING, "n.h": n(1) + text, "data": "A" * 5000}, {})
+    assert site.python(PROGRAM, *flags.split()).report["uncacheable"] == 0
+    assert bool(site.packs()) == (kind == "few numbers")
+
+
+def test_a_project_that_is_its_own_environment_keeps_its_data_too(site):
+    subprocess.run([JITSTASH, "init", site.tier, "--shared"], env=site.environment(), check=True)
+    site.call(PYTHON, "-m", "venv", "--without-pip", ".")
+    apply(site, {"main.c": INCLUDING, "include/n.h": n(1) + DATA["numbers"][0]}, {})
+    result = site.run(site.app / "bin/python", PROGRAM, f"-I{site.app}/include")
+    assert (result.report["compiles"], result.report["uncacheable"], site.packs()) == (1, 0, [])

@@ -138,3 +138,44 @@ def test_selftest_passes_and_doctor_finds_those_of_the_other_environment(site):
     assert site.call(*command, env={"JITSTASH_LOCAL_DIR": site.root}).stdout.count(" passed") == 6
     found = site.json("doctor", env={"PATH": f"{python.parent}:{os.environ['PATH']}"})["frameworks"]
     assert {"brian2", "cython", "devito", "pytensor"} <= {*found}
+
+
+@frameworks()
+def test_forks_build_at_once_and_load_what_their_parent_has_built(site, name):
+    program = """
+import os, runpy, sys
+del sys.argv[0]
+def build(): runpy.run_path(sys.argv[0])
+def in_forks():
+    for _ in range(2):
+        if os.fork() == 0:
+            build(); sys.stdout.flush(); os._exit(0)
+    assert os.wait()[1] == os.wait()[1] == 0
+in_forks(); build(); sys.stdout.flush(); in_forks()
+"""
+    framework = Framework(site, name)
+    stock = framework.stock().stdout
+    framework.command = (framework.command[0], "-c", program, *framework.command[1:])
+    assert framework.run().stdout == stock * 5
+
+
+@pytest.mark.large
+def test_a_program_that_pytorch_has_built_outlasts_the_process(site):
+    site.write("hello.cpp", 'extern "C" int puts(const char*); int main() { puts("hello"); }')
+    build = (
+        "import torch.utils.cpp_extension as e\n"
+        "print(e.load('hello', ['hello.cpp'], is_python_module=False, is_standalone=True))"
+    )
+    path = {"PATH": f"{os.environ['PATH']}:{PYTHON.parent}"}
+    script = 'LD_LIBRARY_PATH=$(echo "${0%/*}"/../lib/*/site-packages/torch/lib) $("$0" -c "$1")'
+    for _ in range(2):
+        assert site.run("sh", "-c", script, PYTHON, build, env=path).stdout == "hello\n"
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("quote", ["'", '"""'])
+def test_a_long_text_in_a_pyx_file_stays_out_of_a_shared_tier(site, quote):
+    site.call(JITSTASH, "init", site.tier, "--shared")
+    site.write("genome.pyx", f"GENOME = {quote}{'ACGT' * 2000}{quote}")
+    result = site.python("-c", "import pyximport; pyximport.install(); import genome")
+    assert (result.report["compiles"], result.report["uncacheable"], site.packs()) == (2, 0, [])

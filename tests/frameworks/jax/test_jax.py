@@ -38,10 +38,12 @@ class Gpu:
 
     def compile_and_load(self, module, **named):
         options = named["compile_options"].executable_build_options.debug_options
-        result = pathlib.Path(options.xla_gpu_per_fusion_autotune_cache_dir, "fusion.textproto")
-        if not result.exists():
-            print("tuning", file=sys.stderr)
-            result.write_text("the fastest")
+        for name in ("fusion.textproto", "CUDA: 9.0, Cores: 132/fusion.pb", "device/1/fusion.pb"):
+            result = pathlib.Path(options.xla_gpu_per_fusion_autotune_cache_dir, name)
+            if not result.exists():
+                print("tuning", file=sys.stderr)
+                result.parent.mkdir(parents=True, exist_ok=True)
+                result.write_text("the fastest")
         return self.cpu.compile_and_load(module, **named)
 
 inner = compiler.compile_or_get_cached

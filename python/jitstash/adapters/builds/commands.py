@@ -25,6 +25,9 @@ _VARIABLES = (
     *("NVCC_CCBIN", "CUDAFE_FLAGS", "PTXAS_FLAGS"),
 )
 
+_C_TEXT = re.compile(r"\.(c|cc|cp|cpp|cxx|C|cu|cuh|hip|h|hh|hpp|hxx|inc|inl|ipp|tcc)$")
+_GCC_PREFIX = re.compile(r"(.*)/lib(?:exec)?/gcc/.*/cc1")
+
 Commands = Sequence[Sequence[str]]
 _Found = dict[tuple[str, str], object]
 
@@ -112,7 +115,8 @@ class _Build:
 
     def holds_data(self, is_data: Callable[[str], bool]) -> bool:
         own = self._own_files(self.before).values()
-        if any(path.endswith((".a", ".o")) for path in own):
+        others = [path for path in own if not _C_TEXT.search(path)]
+        if any(one.endswith((".a", ".o")) or os.path.getsize(one) > SMALL_TABLES for one in others):
             return True
         written = [path for path in map(self._path_of, self._sources) if self._place.holds(path)]
         texts = [os.fsencode(" ".join(word for word in self._words if word.startswith("-D")))]
@@ -157,10 +161,19 @@ class _Build:
         """Return the user's own inputs, with their full paths."""
         files = (path for (kind, path), digest in found.items() if kind == "file" and digest)
         paths = {one: self._path_of(one) for one in files}
+        # A facility's compiler may lie anywhere.
+        programs = (os.path.normpath(path) for kind, path in found if kind == "binary")
+        prefixes = [match[1] for match in map(_GCC_PREFIX.match, programs) if match]
+        of_gcc = [
+            f"{one}/{part}/"
+            for one in prefixes
+            for part in ("include/c++", "lib/gcc", "libexec/gcc")
+        ]
         return {
             one: path
             for one, path in paths.items()
-            if not is_installed(path) and not self._place.holds(path)
+            if not (is_installed(path) or os.path.normpath(path).startswith((*of_gcc,)))
+            and not self._place.holds(path)
         }
 
 

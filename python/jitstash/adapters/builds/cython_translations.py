@@ -159,7 +159,8 @@ class _Translation:
 
     def _holds_data(self) -> bool:
         own = [text for path, text in self._read.items() if not is_installed(path)]
-        return sum(map(bytes_of_literals, (*own, self._constants))) > SMALL_TABLES
+        sizes = (bytes_of_literals(text, is_python=True) for text in (*own, self._constants))
+        return sum(sizes) > SMALL_TABLES
 
     def notes(self) -> dict[str, object]:
         notes: dict[str, object] = {"options": without_hashes(self._options)}

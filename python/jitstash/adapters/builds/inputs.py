@@ -19,10 +19,16 @@ from .lookup import Unknown
 from .place import Place
 
 _LARGE_BINARY = 2**20
-_INSTALLED = tuple(
-    os.path.join(form, "")
-    for prefix in (sys.prefix, sys.base_prefix, "/usr", "/lib", "/lib64")
-    for form in (prefix, os.path.realpath(prefix))
+_SYSROOT = f"{os.uname().machine}-conda-linux-gnu"
+# Users' projects also lie below /usr, and a project may be its own virtual environment.
+_INSTALLED = (
+    "/usr/local/cuda",
+    *(
+        f"{form}/{part}/".replace("//", "/")
+        for prefix in (sys.base_prefix, "/usr", "/usr/local", "/")
+        for form in (prefix, os.path.realpath(prefix))
+        for part in ("bin", "include", "lib", "lib64", "libexec", "share", "targets", _SYSROOT)
+    ),
 )
 
 
@@ -39,6 +45,7 @@ class Questions(NamedTuple):
 
 
 def is_installed(path: str) -> bool:
+    path = os.path.normpath(path)
     return path.startswith(_INSTALLED) or "/site-packages/" in path or "/dist-packages/" in path
 
 

@@ -1,4 +1,4 @@
-"""Gives each framework a build directory that only this process and its forks use.
+"""Gives each framework a build directory that only this process builds in.
 
 No other process can then hold its locks, or see a file in it that is half written.
 """
@@ -37,24 +37,27 @@ class Place(NamedTuple):
         return text.replace(_STANDS_FOR_DIRECTORY, self.path)
 
 
-_places: dict[str, Place] = {}
+_places: dict[tuple[str, int], Place] = {}  # The keys are the framework and the process.
 _forked: set[None] = set()
 os.register_at_fork(before=lambda: _forked.add(None))
 
 
-def directory_for(framework: str, version: str = "") -> str | None:
-    """Return the framework's directory, or None if the node has no room for one that runs code."""
-    if framework not in _places:
+def directory_for(framework: str, version: str = "", *, lasts: bool = False) -> str | None:
+    """Return the framework's directory, or None if the node has no room for one that runs code.
+
+    It ends with the process, or if it `lasts` with the run.
+    """
+    if (key := (framework, os.getpid())) not in _places:
         if not (parent := os.environ.get(_VARIABLE)):
             return None
         os.makedirs(parent, 0o700, exist_ok=True)
         path = os.path.join(os.path.realpath(parent), os.urandom(8).hex())
         abi = sysconfig.get_config_var("SOABI").replace("-linux-gnu", "")
         namespace = "-".join(filter(None, (framework, version, abi, "k1")))
-        if _places.setdefault(framework, Place(path, namespace)).path == path:
+        if _places.setdefault(key, Place(path, namespace)).path == path and not lasts:
             atexit.register(_remove, path)
-    os.makedirs(_places[framework].path, 0o700, exist_ok=True)
-    return _places[framework].path
+    os.makedirs(_places[key].path, 0o700, exist_ok=True)
+    return _places[key].path
 
 
 def holding(path: str | os.PathLike[str]) -> Place | None:

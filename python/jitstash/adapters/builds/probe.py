@@ -64,14 +64,15 @@ class Probe:
 
     def questions(self, commands: Sequence[Sequence[str]]) -> Questions:
         self._outputs = {self.path_of(output_of(command)) for command in commands}
+        objects = self._outputs - {self.path_of(output_of(commands[-1]))}
         try:
-            for output in self._outputs:  # Clang's driver wants the linker's inputs to exist.
+            for output in objects:  # Clang's driver wants the linker's inputs to exist.
                 os.makedirs(os.path.dirname(output), exist_ok=True)
                 Path(output).touch()
             for command in commands:
                 self._add_command([*command])
         finally:
-            for output in self._outputs:
+            for output in objects:
                 Path(output).unlink(missing_ok=True)
 
         def hidden(paths: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from . import scripts
 from .inputs import all_on_path
 from .lookup import Unknown
 
@@ -22,13 +23,6 @@ _OF_OPEN_MPI = [
 _VARIABLE = re.compile(r"\$\{?#?([A-Za-z_]\w*)")
 _NOT_OF_THE_BUILD = {"PATH", "PWD", "TMPDIR"}  # The programs on PATH count one by one.
 _SHELL = re.compile(r"#!.*\b(ba|da|k|z)?sh\b")
-_READS_FILE = re.compile(
-    r"""(?:\b(?:cat|source)\s|(?:^|[;&|\s])\.\s|(?<![<\d])<(?![<&(]))\s*(\S+)"""
-)
-_RUNS_PROGRAM = re.compile(r"(?:\$\((?!\()|`)\s*([^\s<`)]+)")
-_HARMLESS = (
-    "basename dirname readlink realpath echo printf cat cd pwd expr sed tr cut which command"
-)
 
 
 def add(probe: Probe, command: Sequence[str], drivers: Sequence[str]) -> None:
@@ -61,7 +55,7 @@ def _add_wrapper(probe: Probe, path: str, drivers: set[str], seen: set[str]) -> 
             raise Unknown(f"the compiler {name} is a script that cannot be followed")
         _add_script(probe, name, text, drivers, seen)
     elif name not in _PASSES_ON:
-        raise Unknown(f"{name} stands in front of the compiler, and cannot be followed")
+        raise Unknown(f"{name} takes part in the build, and cannot be followed")
 
 
 def _add_script(probe: Probe, name: str, text: str, drivers: set[str], seen: set[str]) -> None:
@@ -73,18 +67,16 @@ def _add_script(probe: Probe, name: str, text: str, drivers: set[str], seen: set
         if any(os.environ.get(f"MPI{language}_PROFILE") for language in ("CC", "CXX")):
             raise Unknown(f"{name} reads a profile")
         return
-    if "${!" in text or set(_RUNS_PROGRAM.findall(text)) - set(_HARMLESS.split()):
-        raise Unknown(f"the compiler {name} is a script that asks other programs")
-    for word in _READS_FILE.findall(text):
-        path = word.rstrip("\"');`").lstrip("\"'")
-        if not re.fullmatch(r"/[^$`*?]+", path):
-            raise Unknown(f"the compiler {name} is a script that reads files")
-        probe.files.add(path)
+    reads = scripts.reads_of(name, text)
+    probe.sought.update(("/", path) for path in reads.tested)
+    probe.files.update(reads.files, reads.sourced)
+    for path in reads.sourced:
         if path not in seen and os.path.isfile(path):
             seen.add(path)
             _add_script(probe, name, Path(path).read_text(errors="replace"), drivers, seen)
-    for word in re.findall(r"""\bexec\s+["']?([\w./+-]+)""", text):
+    for word in reads.programs:
         probe.programs.add(word)
-        for path in all_on_path(word, probe.directory)[:1]:
-            if path not in seen and (path not in drivers or _is_script(path)):
-                _add_wrapper(probe, path, drivers, seen)
+        if not (paths := all_on_path(word, probe.directory)):
+            raise Unknown(f"the compiler {name} runs {word}, which is not on PATH")
+        if paths[0] not in seen and (paths[0] not in drivers or _is_script(paths[0])):
+            _add_wrapper(probe, paths[0], drivers, seen)

@@ -14,8 +14,13 @@ _NUMBER = rb"\.?\d[\w.]*(?:(?<=[eEpP])[-+]\w+)?"
 _LITERAL = re.compile(rb"(?<![\w.])" + _NUMBER)
 # Between two elements lie a comma, and perhaps brackets, signs, and a cast or constructor.
 _BETWEEN = rb"[\s)}]*,[-+\s({]*(?:[A-Za-z_][\w:]*\s*[(){][-+\s({]*)?"
-_TABLE = re.compile(rb"(?<![\w.])%s(?:%s%s){15,}" % (_NUMBER, _BETWEEN, _NUMBER))
-_TEXT_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/|#\s*line\b[^\n]*')
+_ELEMENT = rb"(?:%s|'(?:[^'\\\n]|\\\w{1,3}|\\.)')" % _NUMBER
+_TABLE = re.compile(rb"(?<![\w.])%s(?:%s%s){15,}" % (_ELEMENT, _BETWEEN, _ELEMENT))
+_TEXT_OR_COMMENT = re.compile(
+    rb'(R"([^\s()]{0,16})\((?s:.*?)\)\2"|"(?:[^"\\\n]|\\(?s:.))*")'
+    rb"|//[^\n]*|/\*(?s:.*?)\*/|#\s*line\b[^\n]*"
+)
+_PYTHON_TEXT_OR_COMMENT = re.compile(rb"""(?s)(('{3}|"{3}|['"])(?:\\.|(?!\2)[^\\])*\2)|#[^\n]*""")
 
 
 class Reach(enum.Enum):
@@ -31,13 +36,14 @@ def reach_of(*, holds_data: bool, asked: bool = True, directory: str | None = No
     return Reach.OWNER if directory and _is_private(directory) else Reach.TIERS
 
 
-def bytes_of_literals(source: bytes) -> int:
-    """Estimate the data that a generated C-like source spells out.
+def bytes_of_literals(source: bytes, *, is_python: bool = False) -> int:
+    """Estimate the data that a C-like or Python source spells out.
 
     A table counts whole. Other numbers and texts count once each, however often they appear.
     """
-    texts = set(_TEXT_OR_COMMENT.findall(source))
-    code = _TEXT_OR_COMMENT.sub(b" ", source)
+    pattern = _PYTHON_TEXT_OR_COMMENT if is_python else _TEXT_OR_COMMENT
+    texts = {text for text, _ in pattern.findall(source)}
+    code = pattern.sub(b" ", source)
     elements = sum(table.count(b",") + 1 for table in _TABLE.findall(code))
     scattered = set(_LITERAL.findall(_TABLE.sub(b" ", code)))
     return BYTES_PER_NUMBER * (elements + len(scattered)) + sum(map(len, texts))

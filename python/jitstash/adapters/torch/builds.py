@@ -17,6 +17,8 @@ from ..builds.lookup import Unknown
 from ..common import patching
 from ..common.privacy import SMALL_TABLES, bytes_of_literals
 
+_directories: dict[str, str] = {}  # In a fork too, PyTorch takes what it has built to be there.
+
 
 def share_builds(extension: Any) -> None:
     patching.expect(extension, "_get_build_directory", "name verbose")
@@ -30,9 +32,13 @@ def share_builds(extension: Any) -> None:
 def _get_build_directory(stock: Callable[..., str], name: str, verbose: bool) -> str:
     with guarded("torch"):
         is_named = is_users_directory(os.environ.get("TORCH_EXTENSIONS_DIR"))
-        if not is_named and (ours := place.directory_for("torch-extensions", torch.__version__)):
-            os.makedirs(directory := os.path.join(ours, name), exist_ok=True)
-            return directory
+        # PyTorch gives programs the paths of what it has built.
+        ours = not is_named and place.directory_for(
+            "torch-extensions", torch.__version__, lasts=True
+        )
+        if ours:
+            os.makedirs(_directories.setdefault(name, os.path.join(ours, name)), exist_ok=True)
+            return _directories[name]
     return stock(name, verbose)
 
 
