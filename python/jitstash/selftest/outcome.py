@@ -43,7 +43,7 @@ def watch_builds() -> list[list[str]]:
     def watch(event: str, given: tuple[Any, ...]) -> None:
         if event == "subprocess.Popen":
             words = " ".join(map(str, given[1])).split()
-            if {"-c", "-shared"} & {*words[2:]} or words[:2] == ["ninja", "-v"]:
+            if "-c" in words[2:] or "-shared" in words or words[:2] == ["ninja", "-v"]:
                 builds.append(words)
 
     sys.addaudithook(watch)

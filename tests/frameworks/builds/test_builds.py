@@ -166,7 +166,7 @@ def test_a_program_that_pytorch_has_built_outlasts_the_process(site):
         "import torch.utils.cpp_extension as e\n"
         "print(e.load('hello', ['hello.cpp'], is_python_module=False, is_standalone=True))"
     )
-    path = {"PATH": f"{os.environ['PATH']}:{PYTHON.parent}"}
+    path = {"PATH": f"{os.environ['PATH']}:{os.path.dirname(PYTHON)}"}
     script = 'LD_LIBRARY_PATH=$(echo "${0%/*}"/../lib/*/site-packages/torch/lib) $("$0" -c "$1")'
     for _ in range(2):
         assert site.run("sh", "-c", script, PYTHON, build, env=path).stdout == "hello\n"
