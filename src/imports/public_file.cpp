@@ -37,7 +37,7 @@ std::optional<std::string> PublicFiles::unbound_path(const std::string& path) co
   const auto file = m_top.open(path, O_PATH);
   if (!file) return std::nullopt;
   const dev_t device = file->status().value_or(FileStatus{}).identity.first;
-  const std::string real =
+  std::string real =
       m_top.link_target(fmt::format("/proc/self/fd/{}", file->descriptor().value_or(-1)))
           .value_or("");
   const Mount* holder = mount_holding(m_mounts, real);

@@ -25,9 +25,10 @@ std::optional<std::string> StepCopies::list(const std::string& directory,
                                             const std::string& subdirectory) {
   return copy_of(directory, [&]() -> Result<std::string> {
     std::string listing;
+    const std::string below = directory + '/' + subdirectory;
     for (const auto& name : TRY(m_top.list(directory + "/."))) {
       listing.append(name).push_back('\0');
-      if (name == subdirectory) TRY(m_top.open(directory + '/' + name, O_RDONLY | O_NONBLOCK));
+      if (name == subdirectory) TRY(m_top.open(below, O_RDONLY | O_NONBLOCK));
     }
     return listing;
   });

@@ -88,7 +88,7 @@ TEST_F(ImportsTest, AFailureAtAnyStepGivesTheFileOrLeavesItToPython) {
     for (int step = 0; step == 0 || failing.steps() >= step; ++step) {
       failing.fail({});
       Importer importer(failing, in_step(place + std::to_string(step)));
-      failing.fail({.step = step, .error = EIO});
+      failing.fail({.step = step, .error = EIO, .only = {}});
       EXPECT_EQ(importer.imports.read_source(source).value_or("source"), "source");
       EXPECT_EQ(importer.imports.read_bytecode(source, pyc).value_or(Value("bytecode")).bytes(),
                 "bytecode");
