@@ -131,6 +131,7 @@ def test_the_hits_of_a_forked_worker_count(site):
     assert site.json("stats")["hits"] == 4
 
 
+@pytest.mark.large
 def test_with_no_launcher_and_no_tier_the_node_is_kept_within_its_limit(site):
     program = CLIENT + textwrap.dedent("""
         import glob, time

@@ -25,6 +25,7 @@ def env(site):
     return {"PYTHONPATH": PROJECT / "tests/support", **not_in_home}
 
 
+@pytest.mark.large
 def test_the_cases_under_the_launcher(site, env):
     cases = PROJECT / "tests/memory/programs/cloudvolume_cases.py"
     options = ("-q", "-p", "no:cacheprovider", "--noconftest", f"--basetemp={site.root / 'cases'}")

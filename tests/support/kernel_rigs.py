@@ -90,3 +90,9 @@ def stock_home(site):
     home = site.root / "stock-home"
     home.mkdir(exist_ok=True)
     return {"HOME": home}
+
+
+def sampled(cases, step):
+    """Return the cases as parameters. CI runs every `step`th, and `make test-large` the others."""
+    marks = [(), *[pytest.mark.large] * (step - 1)]
+    return [pytest.param(case, marks=marks[place % step]) for place, case in enumerate(cases)]

@@ -66,6 +66,7 @@ def test_pyopencl_s_binaries(site):
 
 
 @needs("warp")
+@pytest.mark.large
 def test_warp(site):
     check_calls(site, [programs_of("warp") / "warp_fill.py"], last_line)
 

@@ -2,7 +2,7 @@
 
 import pytest
 from differential import compare, seeds
-from kernel_rigs import needs, needs_pocl, with_nvrtc, with_pycuda
+from kernel_rigs import needs, needs_pocl, sampled, with_nvrtc, with_pycuda
 from rigs import programs_of
 
 NOTHING = {"options": "", "kernel": ""}
@@ -175,7 +175,7 @@ LOOPY_CHANNELS = {
 
 
 @needs("cupy")
-@pytest.mark.parametrize("version", ["installed", "cupy-13.6.0"])
+@pytest.mark.parametrize("version", sampled(["installed", "cupy-13.6.0"], 2))
 @seeds
 def test_cupy(site, seed, version):
     compare(

@@ -92,6 +92,7 @@ def test_processes_that_tune_alone_share_executables(site):
     assert hits_and_tuning(site, AS_GPU, **alone) == [(3, False), (3, False)]
 
 
+@pytest.mark.large
 def test_settings_that_make_processes_wait_for_each_other_make_them_miss_alike(site):
     # XLA's CPU backend cannot do what they ask, so only the adapter sees them.
     prelude = """

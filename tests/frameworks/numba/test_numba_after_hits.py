@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from kernel_rigs import sampled
 
 HEADER = """\
 import functools, os, sys
@@ -76,7 +77,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", sampled(PROGRAMS, 2))
 def test_after_a_hit_this_is_as_after_a_compile(site, name):
     program = site.write("app.py", HEADER + textwrap.dedent(PROGRAMS[name]))
     stock = site.stock(program, "plain").stdout

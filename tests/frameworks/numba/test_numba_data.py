@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from kernel_rigs import sampled
 
 HEADER = """\
 import numpy as np
@@ -126,7 +127,7 @@ LOADERS = {
 }
 
 
-@pytest.mark.parametrize("name", LOADERS)
+@pytest.mark.parametrize("name", sampled(LOADERS, 2))
 def test_data_that_a_callback_loads_goes_only_where_its_owner_alone_can_read(site, name):
     job = """
         import sys

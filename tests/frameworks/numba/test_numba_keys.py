@@ -4,7 +4,7 @@ import textwrap
 
 import numba
 import pytest
-from kernel_rigs import release
+from kernel_rigs import release, sampled
 from numba_differential import batches, compare
 from numba_programs import WAYS
 from rigs import JITSTASH, PYTHON
@@ -130,7 +130,7 @@ CHANGES_TO_NUMBA = {
 }
 
 
-@pytest.mark.parametrize("name", CHANGES_TO_NUMBA)
+@pytest.mark.parametrize("name", sampled(CHANGES_TO_NUMBA, 3))
 def test_a_change_to_numba_itself_is_followed(site, name):
     start = "import os, sys\nCHANGE = sys.argv[1] == 'change'\n"
     program = site.write("app.py", HEADER + start + textwrap.dedent(CHANGES_TO_NUMBA[name]))
@@ -268,7 +268,7 @@ UNNAMED = {
 }
 
 
-@pytest.mark.parametrize("name", UNNAMED)
+@pytest.mark.parametrize("name", sampled(UNNAMED, 2))
 def test_an_extension_that_no_name_leads_to_is_in_the_key(site, name):
     def run(value):
         body = textwrap.dedent(UNNAMED[name]).replace("N", value)

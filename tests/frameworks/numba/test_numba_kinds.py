@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from kernel_rigs import sampled
 from rigs import programs_of
 
 REASONS = (
@@ -15,7 +16,7 @@ REASONS = (
 )
 
 
-@pytest.mark.parametrize("mode", ["marked", "all"])
+@pytest.mark.parametrize("mode", sampled(["all", "marked"], 2))
 def test_a_moved_program_on_a_fresh_node_compiles_only_what_is_refused(site, mode):
     def run(directory, threads, seed):
         program = shutil.copy(

@@ -126,6 +126,7 @@ def test_a_cpp_wrapper_is_shared_and_one_thread_can_build(run):
     assert run(SUM, **settings) == (9900, 0, 0, 0)
 
 
+@pytest.mark.large
 def test_a_custom_operators_new_backward_formula_takes_effect(run):
     text = """
         @torch.library.custom_op("test::same", mutates_args=())

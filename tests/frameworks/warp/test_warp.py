@@ -40,6 +40,7 @@ def test_warp_finds_what_an_earlier_job_compiled_ahead_of_time(site):
 
 
 @needs("warp")
+@pytest.mark.large
 def test_warp_shares_a_module_for_a_gpu_with_the_tile_operations_that_it_links(site):
     program = site.write("app.py", WARP_TILES)
     cold, warm = site.python(program), site.python(program)
