@@ -60,7 +60,8 @@ public:
       TRY(read_key(plain_key(typed.str()), node));
     }
     m_source = fmt::format("{}: [framework.{}]", place_of(table, m_path), m_result.name);
-    if (m_result.variable.empty() && (!m_result.files.empty() || m_result.off.empty())) {
+    const bool has_effect = !m_result.off.empty() || !m_result.adapter.empty();
+    if (m_result.variable.empty() && (!m_result.files.empty() || !has_effect)) {
       return refuse("name the variable that moves its cache, as in variable = \"TOOL_CACHE_DIR\"");
     }
     if (m_result.ends_with_run && !m_result.files.empty()) {

@@ -1,5 +1,6 @@
 """JAX on the CPU. Where the adapter treats a GPU differently, the backend calls itself one."""
 
+import pytest
 from kernel_rigs import needs, printed
 from ml_rigs import (
     AFTER_PRELOAD,

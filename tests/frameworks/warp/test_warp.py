@@ -1,5 +1,6 @@
 """Warp on the CPU, and its modules for a named GPU."""
 
+import pytest
 from kernel_rigs import needs, printed
 from rigs import programs_of
 
