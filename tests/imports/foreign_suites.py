@@ -31,6 +31,7 @@ def outcomes(run, packages, python, suite):
     # The modules that the tests write then count as installed, and so are served too.
     env = {"TMPDIR": packages.path, "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
     done = run(*suite, results, python=python, env=env, status=None, timeout=3600)
+    assert results.exists(), done.stderr
     found = {}
     for test in ElementTree.parse(results).iter("testcase"):
         verdicts = [part.tag for part in test if part.tag in ("failure", "error", "skipped")]
