@@ -179,3 +179,24 @@ def test_a_long_text_in_a_pyx_file_stays_out_of_a_shared_tier(site, quote):
     site.write("genome.pyx", f"GENOME = {quote}{'ACGT' * 2000}{quote}")
     result = site.python("-c", "import pyximport; pyximport.install(); import genome")
     assert (result.report["compiles"], result.report["uncacheable"], site.packs()) == (2, 0, [])
+
+
+@frameworks()
+def test_enable_needs_no_launcher(site, name):
+    framework = Framework(site, name)
+    python, *program = framework.command
+    start = "import jitstash, runpy, sys; jitstash.enable(); runpy.run_path(sys.argv.pop(1))"
+    found = []
+    for _ in range(2):
+        done = site.call(python, "-c", start, *program, env=framework.variables())
+        found.append((done.stdout, framework.builds() > 0, "jitstash: " in done.stderr))
+    assert found == [(found[0][0], True, False), (found[0][0], False, False)]
+
+
+@pytest.mark.large
+def test_a_failing_build_gives_the_compilers_error_each_time(site):
+    site.write("wrong.pyx", 'cdef extern from "absent.h":\n    pass')
+    for _ in range(2):
+        result = site.python("-c", "import pyximport; pyximport.install(); import wrong", status=1)
+        assert result.stderr.count("absent.h: No such file") == 1
+        assert result.report["warnings"] == []
