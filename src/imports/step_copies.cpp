@@ -26,7 +26,9 @@ std::optional<std::string> StepCopies::list(const std::string& directory,
   return copy_of(directory, [&]() -> Result<std::string> {
     std::string listing;
     const std::string below = directory + '/' + subdirectory;
-    for (const auto& name : TRY(m_top.list(directory + "/."))) {
+    // The slash follows a link. With "/." NFS would not ask the server if the directory has
+    // changed.
+    for (const auto& name : TRY(m_top.list(directory + '/'))) {
       listing.append(name).push_back('\0');
       if (name == subdirectory) TRY(m_top.open(below, O_RDONLY | O_NONBLOCK));
     }

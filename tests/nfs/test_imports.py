@@ -3,6 +3,7 @@
 import os
 import sysconfig
 
+import pytest
 from nfs_cluster import EXPORTED, SHARED
 from rigs import PYTHON
 
@@ -10,6 +11,7 @@ PACKAGES = "numpy numpy.libs scipy scipy.libs"
 PROGRAM = "import scipy.stats, scipy.signal; print(scipy.stats.norm.cdf(0))"
 
 
+@pytest.mark.parametrize("nfs", ["4.2"], indirect=True)  # It takes minutes.
 def test_a_warm_node_and_a_further_rank_make_fewer_requests(nfs):
     nfs.server.shell(f"""[ -d {EXPORTED}/site-packages ] && exit; mkdir {EXPORTED}/site-packages
         cd {sysconfig.get_path("purelib")}
