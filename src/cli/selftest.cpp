@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "config/catalog.h"
 #include "launcher/subprocess.h"
+#include "node/node_directory.h"
 #include "os/files.h"
 #include "os/machine.h"
 #include "util/text.h"
@@ -47,7 +48,10 @@ private:
 };
 
 Result<std::string> find_local_storage(const Context& context) {
-  if (!context.settings.local_dir.empty()) return context.settings.local_dir;
+  if (const std::string& named = context.settings.local_dir; !named.empty()) {
+    TRY(NodeDirectory::ensure_local_dir(FileSystem::real().top(), named));
+    return named;
+  }
   for (const auto& path : context.local_candidates) {
     const auto place = FileSystem::real().top().directory(path, Links::follow);
     const Volume volume = place ? place->volume().value_or(Volume{}) : Volume{};

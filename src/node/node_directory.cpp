@@ -124,8 +124,7 @@ NodeDirectory::open(FileSystem& file_system, const Settings& settings, const Tru
                     const std::vector<std::string>& candidates) {
   const File top = file_system.top();
   if (!settings.local_dir.empty()) {
-    const File base =
-        TRY(ensure_path(top, settings.local_dir, k_common_directory, Parents::common));
+    const File base = TRY(ensure_local_dir(top, settings.local_dir));
     return open_in(base, subtree_for(settings, trust), trust.self);
   }
   for (const auto& path : candidates) {
@@ -135,6 +134,10 @@ NodeDirectory::open(FileSystem& file_system, const Settings& settings, const Tru
     if (directory) return directory;
   }
   return fail(ErrorKind::missing, join(candidates, ", "), "none is both local and writable");
+}
+
+Result<File> NodeDirectory::ensure_local_dir(const File& top, const std::string& path) {
+  return ensure_path(top, path, k_common_directory, Parents::common);
 }
 
 bool NodeDirectory::lies_in_one(std::string_view path) {

@@ -21,6 +21,9 @@ public:
   open(FileSystem& file_system, const Settings& settings, const Trust& trust,
        const std::vector<std::string>& candidates);
 
+  /// Opens the directory that the setting local_dir names, and makes it if it is missing.
+  static Result<File> ensure_local_dir(const File& top, const std::string& path);
+
   /// Returns the default places, best first.
   static std::vector<std::string> candidates(const Job& job, const Environment& environment);
 

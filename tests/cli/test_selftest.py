@@ -14,7 +14,7 @@ SELFTEST = (JITSTASH, "selftest", "--python", PYTHON)
 
 @pytest.fixture
 def selftest(site):
-    local, shared = site.root / "local", site.root / "shared"
+    local, shared = site.root / "not made yet/local", site.root / "shared"
 
     def run(*words, status=0, **variables):
         variables = with_nvrtc() | llvm(15) | {"JITSTASH_LOCAL_DIR": local} | variables
@@ -24,7 +24,6 @@ def selftest(site):
         assert [*local.iterdir(), *shared.iterdir()] == []
         return done
 
-    local.mkdir()
     shared.mkdir()
     return run
 
