@@ -200,3 +200,25 @@ def test_a_failing_build_gives_the_compilers_error_each_time(site):
         result = site.python("-c", "import pyximport; pyximport.install(); import wrong", status=1)
         assert result.stderr.count("absent.h: No such file") == 1
         assert result.report["warnings"] == []
+
+
+@pytest.mark.large
+def test_pytensors_numba_back_end_sees_a_changed_constant(site):
+    program = """
+import sys
+import numpy as np, pytensor, pytensor.tensor as pt
+x, y = pt.matrix(), pt.vector()
+weights = pt.linalg.solve(x, y)
+loss = pt.sum(pt.sigmoid(x @ weights) ** 2 + float(sys.argv[1]) * pt.gammaln(1 + y))
+function = pytensor.function([x, y], [loss, pytensor.grad(loss, y)], mode="NUMBA")
+print(function(np.eye(3) + 0.5, np.arange(3.0)))
+"""
+    command = (python_with("pytensor"), "-c", program)
+
+    def stock(factor):
+        flags = {"PYTENSOR_FLAGS": f"base_compiledir={site.root}/stock-{factor}"}
+        return site.call(*command, factor, env=flags).stdout
+
+    cold, warm, changed = (site.run(*command, factor) for factor in "223")
+    assert cold.stdout == warm.stdout == stock("2") != changed.stdout == stock("3")
+    assert warm.report["hits"] > 0

@@ -158,3 +158,25 @@ def test_a_callee_that_reads_a_method_of_a_class_has_not_changed_by_a_second_rea
     """
     site.write("main.py", program)
     assert [job(), job()] == [[0, 1, 1], [0, 1, 0]]
+
+
+def test_a_programs_own_counter_of_names_stops_no_caching_and_makes_no_clash(site, job):
+    """Each job's function would get the same symbol, and the caller would link only one of them."""
+    program = """
+        import itertools, sys
+        import numba
+
+        numba.core.bytecode.FunctionIdentity._unique_ids = itertools.count(1)
+
+        def times(factor):
+            return numba.njit(cache=True)(lambda x: factor * x)
+
+        first, *others = (times(int(word)) for word in sys.argv[1:])
+        print(first(1), first.stats.cache_misses.total())
+        for second in others:
+            print(second(1), second.stats.cache_misses.total())
+            print(numba.njit(lambda x: 10 * first(x) + second(x))(1))
+    """
+    site.write("main.py", program)
+    assert [job("2"), job("3")] == [[2, 1], [3, 1]]
+    assert job("2", "3") == [2, 0, 3, 0, 23]

@@ -34,6 +34,8 @@ _WATCHES_COMPILER = re.compile(
 )
 # Numba changes this switch within a compile, so each function's key has it instead.
 _INHERITED = "numba.parfors.parfor.sequential_parfor_lowering"
+# No compile uses what a program puts here; see relocations.make_names_unique.
+_COUNTER = "numba.core.bytecode.FunctionIdentity._unique_ids"
 _ABSENT = object()
 
 
@@ -167,7 +169,7 @@ def _compare(namespace: _Watched) -> None:
         own_name = _own_name(value)
         if (
             is_note
-            or full_name == _INHERITED
+            or full_name in (_INHERITED, _COUNTER)
             or value is original
             or (original is _ABSENT and own_name)
         ):

@@ -10,7 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import caching, callconv, codegen, compiler, imputils, pythonapi, serialize
+from numba.core import (
+    bytecode,
+    caching,
+    callconv,
+    codegen,
+    compiler,
+    imputils,
+    pythonapi,
+    serialize,
+)
 from numba.core.base import BaseContext
 from numba.core.ccallback import CFunc
 from numba.core.cpu import CPUContext
@@ -132,6 +141,7 @@ if hasattr(context, "_ResolveCache"):  # Older versions do not remember failures
     ]
 # The adapter calls or replaces these.
 _PARAMETERS = (
+    (bytecode.FunctionIdentity, "from_function", "pyfunc"),
     (Dispatcher, "enable_caching", "self"),
     (CFunc, "enable_caching", "self"),
     (UFuncDispatcher, "enable_caching", "self"),

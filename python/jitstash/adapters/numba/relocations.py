@@ -63,9 +63,16 @@ class _Numbers:
 
 def make_names_unique() -> None:
     global _counted_before_us
-    _counted_before_us = next(bytecode.FunctionIdentity._unique_ids) > 1
-    numbers = bytecode.FunctionIdentity._unique_ids = _Numbers()
+    identity = bytecode.FunctionIdentity
+    _counted_before_us = next(identity._unique_ids) > 1
+    numbers, stock = _Numbers(), identity.from_function
     os.register_at_fork(after_in_child=numbers.start_afresh)
+
+    def from_function(pyfunc: object) -> object:
+        identity._unique_ids = numbers  # A program may have put its own here, as PyTensor does.
+        return stock(pyfunc)
+
+    identity.from_function = staticmethod(from_function)
 
 
 def _address(source: Source, objects: Objects) -> int:
