@@ -162,7 +162,9 @@ private:
       note(fmt::format("cannot write to {} ({})", root.path(), written.error().cause), fix);
     }
     if (!stage.runs_code()) {
-      note("no local directory is both safe from other users and allowed to run code", fix);
+      note("no local directory is safe from other users, allowed to run code, and has a path that "
+           "needs no quotes",
+           fix);
     }
   }
 

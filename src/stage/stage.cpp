@@ -30,8 +30,15 @@ bool is_assigned_here(const NodeDirectory& place, const std::string& directory) 
   return (place.root().status(directory).value_or(FileStatus{}).mode & S_ISVTX) != 0;
 }
 
+/// PyTorch puts its directory into a compiler's command line without quotes. No shell expands that
+/// line, so the brackets in the TMPDIR of a PBS job array do no harm.
+bool needs_quotes(std::string_view path) {
+  return path.find_first_of(" \t\n\"'\\$`;&|<>()") != std::string_view::npos;
+}
+
 std::shared_ptr<const NodeDirectory> exec_directory_of(const Node& node) {
   for (const auto& path : node.context().local_candidates) {
+    if (needs_quotes(path)) continue;
     const auto exec_directory = node.directory().exec_directory_in(path);
     if (exec_directory && (*exec_directory)->has_safe_path()) return *exec_directory;
   }
@@ -92,7 +99,8 @@ std::string why_unshared(const Declaration& declaration, std::optional<std::stri
 
 Stage::Stage(Node& node) : m_node(&node), m_declarations(catalog(node.settings())) {
   if (node.directory().has_safe_path()) m_place = node.shared_directory();
-  m_runs_code = m_place && m_place->root().volume().value_or(Volume{}).runs_code;
+  m_runs_code = m_place && m_place->root().volume().value_or(Volume{}).runs_code &&
+                !needs_quotes(m_place->root().path());
   const bool is_usable = m_runs_code;
   if (is_usable && m_place->room() > 0) return;
   if (const auto exec_directory = exec_directory_of(node)) {

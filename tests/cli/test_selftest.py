@@ -14,7 +14,7 @@ SELFTEST = (JITSTASH, "selftest", "--python", PYTHON)
 
 @pytest.fixture
 def selftest(site):
-    local, shared = site.root / "not made yet/local", site.root / "shared"
+    local, shared = site.root / "missing/local", site.root / "shared"
 
     def run(*words, status=0, **variables):
         variables = with_nvrtc() | llvm(15) | {"JITSTASH_LOCAL_DIR": local} | variables
@@ -52,7 +52,9 @@ def test_it_shows_progress_a_table_and_lines_for_a_bug_report(site, selftest):
 
 @pytest.mark.large
 def test_every_framework_passes(site, selftest):
-    found = verdicts(selftest("--json"))
+    # Stock Cython fails in a directory with brackets, such as that of a PBS job array.
+    cython = verdicts(selftest("--json", "cython"))
+    found = verdicts(selftest("--json", JITSTASH_LOCAL_DIR=site.root / "pbs.12[3].server")) | cython
     for name in ("brian2", "devito", "pycuda", "pytensor"):
         assert found.pop(name)["reason"] == "not installed"
     check_passed(found)

@@ -229,6 +229,18 @@ def test_frameworks_get_another_place_if_the_node_directory_is_noexec(site, tool
     assert site.labels() == ["t/t.bin"]
 
 
+@pytest.mark.parametrize(
+    ("name", "moves"), [("my scratch", True), ("it's", True), ("pbs.12[3].server", False)]
+)
+def test_frameworks_get_no_path_that_needs_quotes(site, tool, name, moves):
+    local, other = site.root / name, site.root / "other"
+    other.mkdir()
+    result = tool(
+        command=("printenv", "TOOL_CACHE"), env={"JITSTASH_LOCAL_DIR": local, "TMPDIR": other}
+    )
+    assert Path(result.stdout.strip()).is_relative_to(other if moves else local)
+
+
 @pytest.mark.root
 def test_frameworks_get_no_path_that_another_user_could_redirect(site, tool):
     local, other = site.root / "theirs", site.root / "other"

@@ -9,6 +9,14 @@ from kernel_rigs import together
 from rigs import JITSTASH, PYTHON, files_in
 
 
+@frameworks("cython")
+def test_the_directory_of_a_pbs_job_array_serves_as_any_other(site, name):
+    framework = Framework(site, name)
+    cold, warm = framework.run(node="pbs.12[3].server"), framework.run(node="pbs.12[4].server")
+    assert cold.stdout == warm.stdout == framework.stock().stdout
+    assert (warm.builds, warm.report["compiled"]) == (0, [])
+
+
 @frameworks("ffcx")
 def test_a_node_compiles_once_and_a_fresh_node_never(site, name):
     framework = Framework(site, name)
@@ -222,3 +230,12 @@ print(function(np.eye(3) + 0.5, np.arange(3.0)))
     cold, warm, changed = (site.run(*command, factor) for factor in "223")
     assert cold.stdout == warm.stdout == stock("2") != changed.stdout == stock("3")
     assert warm.report["hits"] > 0
+
+
+def test_a_pyx_file_of_an_installed_package_is_shared(site):
+    source = site.write("lib/site-packages/answer.pyx", "value = 42")
+    program = "import pyximport; pyximport.install(); import answer; print(answer.value)"
+    env = {"PYTHONPATH": source.parent, "CFLAGS": "-O0"}
+    cold, warm = (site.python("-c", program, env=env) for _ in range(2))
+    assert (cold.stdout, warm.stdout) == ("42\n", "42\n")
+    assert (warm.report["hits"], warm.report["compiled"]) == (2, [])

@@ -9,7 +9,7 @@ import functools
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,18 @@ def share() -> None:
     """Share the translations, and the builds that follow them."""
     setuptools_builds.share()
     after_import("Cython.Compiler.Main", _patch)
+    after_import("Cython.Build.Dependencies", _patch_patterns)
+
+
+def _patch_patterns() -> None:
+    dependencies = sys.modules["Cython.Build.Dependencies"]
+    patching.expect(dependencies, "extended_iglob", "pattern")
+    patching.replace(patching.around(dependencies, "extended_iglob", _files_matching))
+
+
+def _files_matching(stock: Callable[[str], Iterator[str]], pattern: str) -> Iterator[str]:
+    """Cython takes a source's path for a pattern, and PBS has brackets in a job array's TMPDIR."""
+    return iter([pattern]) if place.holding(pattern) else stock(pattern)
 
 
 def _patch() -> None:

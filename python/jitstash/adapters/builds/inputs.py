@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ... import _core
 from ..common import hardware
 from .lookup import Unknown
-from .place import Place
+from .place import Place, is_in_any
 
 _LARGE_BINARY = 2**20
 _SYSROOT = f"{os.uname().machine}-conda-linux-gnu"
@@ -46,7 +46,9 @@ class Questions(NamedTuple):
 
 def is_installed(path: str) -> bool:
     path = os.path.normpath(path)
-    return path.startswith(_INSTALLED) or "/site-packages/" in path or "/dist-packages/" in path
+    if path.startswith(_INSTALLED) or "/site-packages/" in path or "/dist-packages/" in path:
+        return not is_in_any(path)  # A build repeats its source's path within its own directory.
+    return False
 
 
 class Answers:

@@ -65,6 +65,11 @@ def holding(path: str | os.PathLike[str]) -> Place | None:
     return next((one for one in [*_places.values()] if one.holds(os.path.abspath(path))), None)
 
 
+def is_in_any(path: str) -> bool:
+    """Tell whether the path, which may come from hide(), lies in a place of ours."""
+    return path.startswith((_STANDS_FOR_DIRECTORY, *(one.path for one in [*_places.values()])))
+
+
 def _remove(path: str) -> None:
     """The run's end would do it, but a run may start thousands of programs. A fork may need it."""
     if not _forked:
