@@ -52,9 +52,9 @@ def test_it_shows_progress_a_table_and_lines_for_a_bug_report(site, selftest):
 
 @pytest.mark.large
 def test_every_framework_passes(site, selftest):
-    # Stock Cython fails in a directory with brackets, such as that of a PBS job array.
+    # PBS has brackets in a job array's TMPDIR, and Flux this letter. Stock Cython fails there.
     cython = verdicts(selftest("--json", "cython"))
-    found = verdicts(selftest("--json", JITSTASH_LOCAL_DIR=site.root / "pbs.12[3].server")) | cython
+    found = verdicts(selftest("--json", JITSTASH_LOCAL_DIR=site.root / "12[3]-ƒ4")) | cython
     for name in ("brian2", "devito", "pycuda", "pytensor"):
         assert found.pop(name)["reason"] == "not installed"
     check_passed(found)
