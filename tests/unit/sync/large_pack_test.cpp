@@ -266,7 +266,7 @@ TEST_F(LargePackTest, ANodeThatFailsAtAnyStepOfACopyGivesNoWrongValue) {
     expect_hits(process, k_entries - 2, k_entries);
     for (const auto& file : files_in(local)) {
       if (file.filename() == Locks::k_file) continue;
-      const fs::path saved = fs::path(temp / "saved") / fs::relative(file, local);
+      const fs::path saved = fs::path(temp / "saved") / file.lexically_relative(local);
       fs::remove(file);
       if (fs::exists(saved)) fs::copy(saved, file);
     }
