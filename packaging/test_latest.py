@@ -17,7 +17,7 @@ from rigs import PREFIX, PROJECT, Site, programs_of
 WORK = PROJECT / "build/latest"
 OLDEST_PYTHON = 10
 # These have no wheels for any Python, so a build from source is their ordinary install.
-SOURCE_ONLY = [f"--no-binary={name}" for name in ("pycuda", "cgen", "genpy")]
+SOURCE_ONLY = [f"--no-binary={name}" for name in ("pycuda", "cgen", "codepy", "genpy")]
 
 
 @dataclass
