@@ -23,7 +23,8 @@ include(cmake/Dependencies.cmake)
 
 # Most of a file's build time goes into the same headers, so this halves a clean build.
 option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+# Batches of 64 save another third of the CPU time, but use fewer cores and up to 2 GB each.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "The number of files that are compiled at once")
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -ffunction-sections -fdata-sections
                     $<$<BOOL:${JITSTASH_WERROR}>:-Werror>)
