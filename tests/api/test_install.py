@@ -24,6 +24,7 @@ def check_main_job(site, jitstash, python):
     assert [(one.stdout, one.stderr) for one in results] == [("42 1\n", ""), ("42 0\n", "")]
 
 
+@pytest.mark.large
 def test_the_wheel_serves_a_python_that_it_is_not_installed_in(site, tmp_path, find_python):
     (wheel,) = PROJECT.glob("build/wheels/*.whl")
     install = make_environment(tmp_path / "install", PYTHON, wheel)

@@ -225,6 +225,7 @@ def test_pyopencl(site, seed, binaries):
 
 @needs("warp")
 @seeds
+@pytest.mark.large
 def test_warp(site, seed):
     compare(
         *(site, seed),

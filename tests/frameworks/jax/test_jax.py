@@ -80,6 +80,7 @@ def hits_and_tuning(site, prelude, **variables):
 
 
 @needs("mpi4py")
+@pytest.mark.large
 def test_processes_that_tune_together_share_results_and_no_executable(site):
     assert hits_and_tuning(site, AS_GPU) == [(0, True), (0, True)]
     # The one hit is of the module that runs on a single process.

@@ -279,6 +279,7 @@ def test_a_parent_that_never_imports_numba_publishes_for_its_pool(site, method):
     assert [site.call("sh", "-c", script).stdout for _ in range(2)] == ["[(2, 0)]\n", "[(2, 1)]\n"]
 
 
+@pytest.mark.large
 def test_dask_workers_hit_for_a_function_of_the_main_module(site):
     code = """
         from distributed import Client

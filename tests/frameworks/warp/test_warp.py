@@ -32,6 +32,7 @@ def test_warp_is_warm_on_a_second_node(site):
 
 
 @needs("warp")
+@pytest.mark.large
 def test_warp_finds_what_an_earlier_job_compiled_ahead_of_time(site):
     kernel, launch = WARP.read_text().split("out = wp.zeros")
     site.python(site.write("app.py", kernel + 'wp.compile_aot_module("__main__", device="cpu")'))
